@@ -1,0 +1,88 @@
+//! Reads the GPU kernel bundles that `cargo gpu-build` makes, and picks the right image for a device.
+//!
+//! A crate whose build script calls `cargo_gpu_build::build_script()` gets its bundle from [`include_bundle!`].
+//! [`Bundle::select`] then hands out the bytes that `hipModuleLoadData` or `cuModuleLoadData` wants.
+//!
+//! ```
+//! use gpu_bundle::{Gpu, Target, Verdict};
+//!
+//! let built: Vec<Target> = vec!["gfx90a".parse()?, "sm_80".parse()?, "compute_80".parse()?];
+//!
+//! let rtx_4090: Gpu = "sm_89".parse()?;
+//! assert_eq!(rtx_4090.best(built.iter().copied()), Some((built[1], Verdict::Compatible)));
+//!
+//! let rtx_5090: Gpu = "sm_120".parse()?;
+//! assert_eq!(rtx_5090.best(built.iter().copied()), Some((built[2], Verdict::Jit)));
+//! # Ok::<(), gpu_bundle::ParseError>(())
+//! ```
+
+#![cfg_attr(not(feature = "driver"), forbid(unsafe_code))]
+#![deny(unsafe_code)]
+
+#[allow(missing_docs)]
+mod amd;
+mod bundle;
+#[allow(missing_docs)]
+mod catalog;
+mod compat;
+#[cfg(feature = "driver")]
+#[allow(unsafe_code)]
+pub mod driver;
+mod error;
+#[allow(missing_docs)]
+mod format;
+#[allow(missing_docs)]
+mod gpu;
+#[allow(missing_docs)]
+mod nvidia;
+#[allow(missing_docs)]
+mod target;
+mod version;
+mod wire;
+
+pub use bundle::{Bundle, Image};
+pub use compat::Verdict;
+pub use error::{Error, ParseError};
+pub use gpu::Gpu;
+pub use target::{Backend, Target};
+pub use version::Version;
+
+/// What `cargo-gpu-build` shares with this crate. It is no part of the interface and changes in any release.
+#[doc(hidden)]
+#[allow(missing_docs)]
+pub mod internal {
+    pub use crate::amd::{AmdId, Processor};
+    pub use crate::catalog::{AMD, AmdRow, NVIDIA, NvidiaRow, driver_branch, toolkit_of_ptx};
+    pub use crate::format::{Encoding, Group, ImageRecord, Index, MAGIC, MAX_GROUP_BYTES};
+    pub use crate::gpu::Chip;
+    pub use crate::nvidia::{Arch, Sm, Suffix};
+    pub use crate::target::Kind;
+    pub use crate::wire::Wire;
+}
+
+/// Declares `BUNDLE`, the crate's [`Bundle`], and `modules`, which has a name constant for each kernel module.
+///
+/// The crate's build script must call `cargo_gpu_build::build_script()`.
+///
+/// ```text
+/// mod gpu { gpu_bundle::include_bundle!(); }
+///
+/// let image = gpu::BUNDLE.select(gpu::modules::SAXPY, &device)?;
+/// ```
+#[macro_export]
+macro_rules! include_bundle {
+    () => {
+        /// This crate's compiled GPU kernels.
+        #[allow(dead_code)]
+        pub static BUNDLE: $crate::Bundle = $crate::Bundle::from_static(include_bytes!(concat!(
+            env!("GPU_BUNDLE_DIR", "call `cargo_gpu_build::build_script()` in build.rs, or run `cargo gpu-build init`"),
+            "/bundle.gpub"
+        )));
+
+        /// The names of the kernel modules.
+        #[allow(dead_code)]
+        pub mod modules {
+            include!(concat!(env!("GPU_BUNDLE_DIR"), "/modules.rs"));
+        }
+    };
+}

@@ -1,0 +1,209 @@
+//! The binary encoding of a bundle's index: variable-length integers, and lists that start with their length.
+//!
+//! It stands in for serde, whose derive macros would cost every user's build more than the rest of this crate.
+
+use std::collections::BTreeMap;
+use std::path::PathBuf;
+use std::time::Duration;
+
+use crate::{Backend, Target, Version};
+
+/// A value that can be written to bytes and read back.
+pub trait Wire: Sized {
+    /// Appends the value.
+    fn put(&self, out: &mut Vec<u8>);
+
+    /// Reads a value off the front of `input`. Bad input gives `None`.
+    fn take(input: &mut &[u8]) -> Option<Self>;
+
+    /// The value's bytes.
+    fn to_wire(&self) -> Vec<u8> {
+        let mut out = Vec::new();
+        self.put(&mut out);
+        out
+    }
+
+    /// Reads a value that fills `input` exactly.
+    fn from_wire(mut input: &[u8]) -> Option<Self> {
+        Self::take(&mut input).filter(|_| input.is_empty())
+    }
+}
+
+/// Implements `Wire` for a struct, field by field, or for an enum, by a tag and the variant's fields.
+#[doc(hidden)]
+#[macro_export]
+macro_rules! wire {
+    (struct $name:ident { $($field:ident),* $(,)? }) => {
+        impl $crate::internal::Wire for $name {
+            fn put(&self, out: &mut Vec<u8>) {
+                $($crate::internal::Wire::put(&self.$field, out);)*
+            }
+            fn take(input: &mut &[u8]) -> Option<Self> {
+                Some(Self { $($field: $crate::internal::Wire::take(input)?),* })
+            }
+        }
+    };
+    (enum $name:ident { $($tag:literal => $variant:ident $(($item:ident))? $({ $($field:ident),* })?),* $(,)? }) => {
+        impl $crate::internal::Wire for $name {
+            fn put(&self, out: &mut Vec<u8>) {
+                match self {
+                    $(Self::$variant $(($item))? $({ $($field),* })? => {
+                        out.push($tag);
+                        $($crate::internal::Wire::put($item, out);)?
+                        $($($crate::internal::Wire::put($field, out);)*)?
+                    })*
+                }
+            }
+            fn take(input: &mut &[u8]) -> Option<Self> {
+                Some(match *input.split_off_first()? {
+                    $($tag => {
+                        $(let $item = $crate::internal::Wire::take(input)?;)?
+                        $($(let $field = $crate::internal::Wire::take(input)?;)*)?
+                        Self::$variant $(($item))? $({ $($field),* })?
+                    })*
+                    _ => return None,
+                })
+            }
+        }
+    };
+}
+
+wire!(struct Version { major, minor });
+wire!(enum Backend { 0 => Hip, 1 => Cuda });
+
+impl Wire for u64 {
+    fn put(&self, out: &mut Vec<u8>) {
+        let mut rest = *self;
+        while rest >= 0x80 {
+            out.push(rest as u8 | 0x80);
+            rest >>= 7;
+        }
+        out.push(rest as u8);
+    }
+
+    fn take(input: &mut &[u8]) -> Option<Self> {
+        let (mut value, mut shift) = (0, 0);
+        while shift < 64 {
+            let (&byte, rest) = input.split_first()?;
+            *input = rest;
+            value |= u64::from(byte & 0x7f) << shift;
+            if byte < 0x80 {
+                return Some(value);
+            }
+            shift += 7;
+        }
+        None
+    }
+}
+
+/// Implements `Wire` for a type by way of another type.
+macro_rules! wire_as {
+    ($name:ty, $carrier:ty, $to:expr, $from:expr) => {
+        impl Wire for $name {
+            fn put(&self, out: &mut Vec<u8>) {
+                let convert: fn(&Self) -> $carrier = $to;
+                convert(self).put(out);
+            }
+            fn take(input: &mut &[u8]) -> Option<Self> {
+                <$carrier>::take(input).and_then($from)
+            }
+        }
+    };
+}
+
+wire_as!(u32, u64, |n| (*n).into(), |n| n.try_into().ok());
+wire_as!(usize, u64, |n| *n as u64, |n| n.try_into().ok());
+wire_as!(bool, u64, |on| (*on).into(), |n| (n < 2).then_some(n == 1));
+wire_as!(Duration, u64, |time| time.as_micros() as u64, |micros| Some(Duration::from_micros(micros)));
+wire_as!(Target, String, Target::to_string, |name| name.parse().ok());
+wire_as!(PathBuf, String, |path| path.to_string_lossy().into_owned(), |path| Some(path.into()));
+
+pub(crate) fn put_bytes(bytes: &[u8], out: &mut Vec<u8>) {
+    bytes.len().put(out);
+    out.extend_from_slice(bytes);
+}
+
+pub(crate) fn take_bytes<'a>(input: &mut &'a [u8]) -> Option<&'a [u8]> {
+    let length = usize::take(input)?;
+    input.split_off(..length)
+}
+
+impl Wire for String {
+    fn put(&self, out: &mut Vec<u8>) {
+        put_bytes(self.as_bytes(), out);
+    }
+
+    fn take(input: &mut &[u8]) -> Option<Self> {
+        str::from_utf8(take_bytes(input)?).ok().map(str::to_owned)
+    }
+}
+
+impl Wire for [u8; 32] {
+    fn put(&self, out: &mut Vec<u8>) {
+        out.extend_from_slice(self);
+    }
+
+    fn take(input: &mut &[u8]) -> Option<Self> {
+        input.split_off(..32)?.try_into().ok()
+    }
+}
+
+impl<T: Wire> Wire for Option<T> {
+    fn put(&self, out: &mut Vec<u8>) {
+        self.is_some().put(out);
+        if let Some(value) = self {
+            value.put(out);
+        }
+    }
+
+    fn take(input: &mut &[u8]) -> Option<Self> {
+        Some(if bool::take(input)? { Some(T::take(input)?) } else { None })
+    }
+}
+
+impl<A: Wire, B: Wire> Wire for (A, B) {
+    fn put(&self, out: &mut Vec<u8>) {
+        self.0.put(out);
+        self.1.put(out);
+    }
+
+    fn take(input: &mut &[u8]) -> Option<Self> {
+        Some((A::take(input)?, B::take(input)?))
+    }
+}
+
+impl<T: Wire> Wire for Vec<T> {
+    fn put(&self, out: &mut Vec<u8>) {
+        self.len().put(out);
+        for item in self {
+            item.put(out);
+        }
+    }
+
+    fn take(input: &mut &[u8]) -> Option<Self> {
+        // The length is untrusted, so nothing is reserved for it.
+        let mut items = Self::new();
+        for _ in 0..usize::take(input)? {
+            items.push(T::take(input)?);
+        }
+        Some(items)
+    }
+}
+
+impl<K: Wire + Ord, V: Wire> Wire for BTreeMap<K, V> {
+    fn put(&self, out: &mut Vec<u8>) {
+        self.len().put(out);
+        for (key, value) in self {
+            key.put(out);
+            value.put(out);
+        }
+    }
+
+    fn take(input: &mut &[u8]) -> Option<Self> {
+        let mut map = Self::new();
+        for _ in 0..usize::take(input)? {
+            map.insert(K::take(input)?, V::take(input)?);
+        }
+        Some(map)
+    }
+}
