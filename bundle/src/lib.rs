@@ -58,6 +58,9 @@ pub mod internal {
     pub use crate::nvidia::{Arch, Sm, Suffix};
     pub use crate::target::Kind;
     pub use crate::wire::Wire;
+
+    /// Where this crate was compiled from, for `cargo gpu-build init`.
+    pub const SOURCE: &str = env!("CARGO_MANIFEST_DIR");
 }
 
 /// Declares `BUNDLE`, the crate's [`Bundle`], and `modules`, which has a name constant for each kernel module.

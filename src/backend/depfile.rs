@@ -1,0 +1,60 @@
+//! Reads what a preprocessor says it read, and where it looked.
+
+/// The prerequisites of a Makefile rule, as gcc and clang escape them. `None` if there is no rule.
+pub fn parse(text: &str) -> Option<Vec<String>> {
+    // Nobody escapes a colon, but only the one after the target is followed by a space.
+    let (_, prerequisites) = text.split_once(": ").or_else(|| text.split_once(":\\"))?;
+    let (mut paths, mut path) = (Vec::new(), String::new());
+    let mut chars = prerequisites.chars().peekable();
+    while let Some(c) = chars.next() {
+        match (c, chars.peek()) {
+            ('\\', Some(' ' | '#')) | ('$', Some('$')) => path.extend(chars.next()),
+            ('\\', Some('\n' | '\r')) => {}
+            (' ' | '\t' | '\n' | '\r', _) => paths.extend((!path.is_empty()).then(|| std::mem::take(&mut path))),
+            _ => path.push(c),
+        }
+    }
+    paths.extend((!path.is_empty()).then_some(path));
+    Some(paths)
+}
+
+/// What `-v` makes a preprocessor print.
+#[derive(Debug, Default, PartialEq)]
+pub struct SearchPath {
+    pub folders: Vec<String>,
+    /// Folders that would be searched if they existed.
+    pub missing: Vec<String>,
+}
+
+/// Splits a preprocessor's output into its search path, if it printed one, and its diagnostics.
+pub fn split_search_path(output: &str) -> (Option<SearchPath>, String) {
+    const NOISE: &[&str] = &["ignoring duplicate directory", "  as it is a non-system directory", "clang -cc1 version"];
+    let (mut found, mut current, mut listing) = (None, SearchPath::default(), false);
+    let mut rest = String::new();
+    for line in output.lines() {
+        if let Some(folder) = line.strip_prefix("ignoring nonexistent directory \"") {
+            current.missing.push(folder.strip_suffix('"').unwrap_or(folder).to_owned());
+        } else if line.starts_with("#include ") && line.ends_with("search starts here:") {
+            listing = true;
+        } else if line == "End of search list." {
+            (found, listing) = (Some(std::mem::take(&mut current)), false);
+        } else if listing {
+            current.folders.push(line.strip_prefix(' ').unwrap_or(line).to_owned());
+        } else if !NOISE.iter().any(|noise| line.starts_with(noise)) {
+            rest.extend([line, "\n"]);
+        }
+    }
+    (found, rest)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn escapes_are_undone() {
+        let paths = parse("x: a\\ b.cu \\\n h\\#x.h d$$x.h \\\r\n c:d.h back\\slash.h\n").unwrap();
+        assert_eq!(paths, ["a b.cu", "h#x.h", "d$x.h", "c:d.h", "back\\slash.h"]);
+        assert_eq!(parse(""), None);
+    }
+}

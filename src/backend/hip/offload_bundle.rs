@@ -1,0 +1,39 @@
+//! Writes clang's offload bundle, the container in which HIP expects several code objects.
+
+use gpu_bundle::Target;
+use gpu_bundle::internal::Kind;
+
+use crate::error::{Error, Result};
+
+pub const MAGIC: &[u8] = b"__CLANG_OFFLOAD_BUNDLE__";
+pub const COMPRESSED_MAGIC: &[u8] = b"CCOB";
+const PAGE: usize = 4096;
+
+pub fn is_bundle(bytes: &[u8]) -> bool {
+    bytes.starts_with(MAGIC) || bytes.starts_with(COMPRESSED_MAGIC)
+}
+
+pub fn write(mut images: Vec<(Target, Vec<u8>)>) -> Result<Vec<u8>> {
+    // The runtime takes the first entry that fits, so the most specific come first.
+    let named_features = |target: Target| if let Kind::Amd(id) = target.kind() { id.named_features() } else { 0 };
+    images.sort_by_key(|(target, _)| (std::cmp::Reverse(named_features(*target)), target.to_string()));
+    let host = ("host-x86_64-unknown-linux-gnu-".to_owned(), &[][..]);
+    let devices = images.iter().map(|(target, image)| (format!("hipv4-amdgcn-amd-amdhsa--{target}"), image.as_slice()));
+    let entries: Vec<(String, &[u8])> = [host].into_iter().chain(devices).collect();
+
+    let mut table = [MAGIC, &(entries.len() as u64).to_le_bytes()].concat();
+    let mut file = vec![0; PAGE];
+    for (id, image) in &entries {
+        file.resize(file.len().next_multiple_of(PAGE), 0);
+        table.extend([file.len(), image.len(), id.len()].into_iter().flat_map(|number| (number as u64).to_le_bytes()));
+        table.extend(id.as_bytes());
+        file.extend_from_slice(image);
+    }
+    if table.len() > PAGE {
+        return Err(Error::input(format!("{} targets are too many for one offload bundle", images.len()))
+            .note("the HIP runtime reads only the first 4096 bytes of its table")
+            .help("list generic targets in place of their members"));
+    }
+    file[..table.len()].copy_from_slice(&table);
+    Ok(file)
+}

@@ -1,0 +1,99 @@
+//! What the driver itself costs: on a very large package, and to compile.
+
+use std::time::Duration;
+
+use anyhow::{Context, Result};
+use duct::cmd;
+
+use super::{Bench, compare, medians, time_and_memory};
+use crate::corpus::quietly;
+use crate::toolchains::{Toolchain, link};
+use crate::{cargo, fresh_folder, repository};
+
+const TARGETS: [&str; 12] = [
+    "gfx900", "gfx906", "gfx908", "gfx90a", "gfx942", "gfx950", "gfx1030", "gfx1100", "gfx1101", "gfx1151", "gfx1200",
+    "gfx1201",
+];
+
+pub fn scale(bench: &Bench) -> Result<()> {
+    let compiler = fresh_folder(&bench.work.join("compiler"))?;
+    let stand_in = compiler.join("stand-in");
+    fs_err::write(&stand_in, include_str!("stand-in-clang.sh"))?;
+    cmd!("chmod", "+x", &stand_in).run()?;
+    link(&Toolchain::Rocm.install()?.join("llvm/bin/clang++"), &compiler.join("clang++"))?;
+    fs_err::write(compiler.join("k.hip"), "extern \"C\" __global__ void k() {}\n")?;
+    for target in TARGETS {
+        let (arch, output) = (format!("--offload-arch={target}"), format!("{target}.hsaco"));
+        quietly(
+            &cmd!(
+                compiler.join("clang++"),
+                "-O3",
+                "-c",
+                "--cuda-device-only",
+                "--no-gpu-bundle-output",
+                arch,
+                "k.hip",
+                "-o",
+                output
+            )
+            .dir(&compiler),
+        )?;
+    }
+    for sources in [125, 500] {
+        let root = bench.work.join(sources.to_string());
+        (0..sources)
+            .try_for_each(|number| write(&root.join(format!("kernels/k{number}.hip")), &format!("// {number}\n")))?;
+        write(&root.join("src/lib.rs"), "")?;
+        write(
+            &root.join("Cargo.toml"),
+            &format!(
+                "[package]\nname = \"large\"\nedition = \"2024\"\nmetadata.gpu.archs = {TARGETS:?}\n[workspace]\n"
+            ),
+        )?;
+        let build = cmd!(&bench.tool, "--kernels-only", "--quiet")
+            .dir(&root)
+            .env("HIPCC", &stand_in)
+            .env("GPU_BUILD_CACHE", root.join("cache"));
+        let ((cold, memory), [idle]) = (time_and_memory(&build)?, medians([&build], 5)?);
+        println!("  {sources} sources by 12 targets: cold {cold:.1?} and {memory:.0} MB; nothing changed {idle:.1?}");
+    }
+    Ok(())
+}
+
+pub fn build_script_cost(bench: &Bench) -> Result<()> {
+    let cost = |name: &str, dependency: &str| {
+        let (root, manifest) = (bench.work.join(name), bench.work.join(name).join("Cargo.toml"));
+        write(
+            &manifest,
+            &format!(
+                "[package]\nname = \"user\"\nedition = \"2024\"\n[workspace]\n[build-dependencies]\n{dependency}\n"
+            ),
+        )?;
+        write(&root.join("src/lib.rs"), "")?;
+        write(&root.join("build.rs"), "fn main() {}\n")?;
+        let run = |command: &str| {
+            quietly(
+                &cargo([command, "--manifest-path", &manifest.to_string_lossy()])
+                    .env("CARGO_TARGET_DIR", root.join("target")),
+            )
+        };
+        run("fetch")?;
+        let before = children_cpu_time()?;
+        run("build")?;
+        Ok::<_, anyhow::Error>(children_cpu_time()? - before)
+    };
+    let ours = cost("ours", &format!("cargo-gpu-build = {{ path = {:?}, default-features = false }}", repository()))?;
+    compare("CPU time to compile, against cudaforge", ours, cost("theirs", "cudaforge = \"=0.1.6\"")?);
+    Ok(())
+}
+
+fn children_cpu_time() -> Result<Duration> {
+    let stat = fs_err::read_to_string("/proc/self/stat")?;
+    let fields = stat.rsplit_once(") ").context("/proc/self/stat is not as expected")?.1.split(' ');
+    Ok(Duration::from_millis(10 * fields.skip(13).take(2).map(str::parse::<u64>).sum::<Result<u64, _>>()?))
+}
+
+fn write(path: &std::path::Path, text: &str) -> Result<()> {
+    fs_err::create_dir_all(path.with_file_name(""))?;
+    Ok(fs_err::write(path, text)?)
+}

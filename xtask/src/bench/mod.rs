@@ -1,0 +1,124 @@
+//! `cargo xtask bench`: each figure is a ratio of two measurements taken side by side in this run.
+
+mod driver;
+mod libraries;
+mod modules;
+
+use std::path::{Path, PathBuf};
+use std::time::{Duration, Instant};
+
+use anyhow::{Context, Result, ensure};
+use duct::{Expression, cmd};
+
+use crate::corpora::{CUDA_LIBRARY_TARGETS, HIP_LIBRARY_TARGETS};
+use crate::corpus::{CUDA_LIBRARY, CUDA_MODULES, HIP_LIBRARY, HIP_MODULES, build_tool, cores, quietly, work_folder};
+use crate::fresh_folder;
+use crate::toolchains::Toolchain;
+
+type Part = (&'static str, fn(&Bench) -> Result<()>);
+
+const PARTS: &[Part] = &[
+    ("hip", |bench| modules::run(bench, &HIP_MODULES, &["gfx90a", "gfx942", "gfx1100", "gfx1201"])),
+    ("cuda", |bench| modules::run(bench, &CUDA_MODULES, &["sm_80", "sm_86", "sm_90a", "sm_120"])),
+    ("hip-library", |bench| libraries::run(bench, &HIP_LIBRARY, HIP_LIBRARY_TARGETS)),
+    ("cuda-library", |bench| libraries::run(bench, &CUDA_LIBRARY, CUDA_LIBRARY_TARGETS)),
+    ("scale", driver::scale),
+    ("build-script", driver::build_script_cost),
+];
+
+pub struct Bench {
+    tool: PathBuf,
+    /// Where CMake, Ninja and ccache are.
+    peers: PathBuf,
+    /// An empty folder for this part.
+    work: PathBuf,
+}
+
+pub fn run(wanted: &[String]) -> Result<()> {
+    let names: Vec<&str> = PARTS.iter().map(|(name, _)| *name).collect();
+    ensure!(wanted.iter().all(|name| names.contains(&name.as_str())), "the parts are {}", names.join(", "));
+    // A copy, so that a build in this repository cannot change what is being measured.
+    let tool = fresh_folder(&work_folder().join("tool"))?.join("cargo-gpu-build");
+    fs_err::copy(build_tool(true)?, &tool)?;
+    let peers = Toolchain::BenchTools.install()?.join("bin");
+    println!("{} cores", cores());
+    for (name, part) in PARTS.iter().filter(|(name, _)| wanted.is_empty() || wanted.iter().any(|each| each == name)) {
+        println!("\n{name}");
+        part(&Bench {
+            tool: tool.clone(),
+            peers: peers.clone(),
+            work: fresh_folder(&work_folder().join("bench").join(name))?,
+        })?;
+    }
+    Ok(())
+}
+
+impl Bench {
+    /// Configures a project in `root` for Ninja, and gives the command that builds it.
+    fn cmake(&self, root: &Path, project: &str, options: &[String]) -> Result<Expression> {
+        fs_err::write(root.join("CMakeLists.txt"), format!("cmake_minimum_required(VERSION 3.27)\n{project}"))?;
+        let ninja = self.peers.join("ninja");
+        let fixed = [
+            "-S.",
+            "-Bbuild",
+            "-GNinja",
+            "-DCMAKE_BUILD_TYPE=Release",
+            &format!("-DCMAKE_MAKE_PROGRAM={}", ninja.display()),
+        ]
+        .map(str::to_owned);
+        quietly(&cmd(self.peers.join("cmake"), fixed.iter().chain(options)).dir(root))?;
+        Ok(cmd!(ninja, "-C", "build", "-j", cores().to_string()).dir(root))
+    }
+
+    /// Builds a small program that drives a peer crate, and gives its path.
+    fn peer_program(&self, name: &str, dependency: &str, main: &str) -> Result<PathBuf> {
+        let root = fresh_folder(&self.work.join(name).join("src"))?.with_file_name("");
+        fs_err::write(
+            root.join("Cargo.toml"),
+            format!("[package]\nname = \"{name}\"\nedition = \"2024\"\n[workspace]\n[dependencies]\n{dependency}\n"),
+        )?;
+        fs_err::write(root.join("src/main.rs"), format!("fn main() {{\n{main}\n}}\n"))?;
+        quietly(
+            &crate::cargo(["build", "--manifest-path", &root.join("Cargo.toml").to_string_lossy()])
+                .env("CARGO_TARGET_DIR", root.join("target")),
+        )?;
+        Ok(root.join("target/debug").join(name))
+    }
+}
+
+fn time(work: impl FnOnce() -> Result<()>) -> Result<Duration> {
+    let start = Instant::now();
+    work().map(|()| start.elapsed())
+}
+
+fn time_command(command: &Expression) -> Result<Duration> {
+    time(|| quietly(command).map(drop))
+}
+
+/// The median of runs that take turns.
+fn medians<const N: usize>(commands: [&Expression; N], rounds: usize) -> Result<[Duration; N]> {
+    let mut times: [Vec<Duration>; N] = std::array::from_fn(|_| Vec::new());
+    for _ in 0..rounds {
+        for (command, times) in commands.iter().zip(&mut times) {
+            times.push(time_command(command)?);
+        }
+    }
+    Ok(times.map(|mut times| *times.select_nth_unstable(rounds / 2).1))
+}
+
+/// A command's time, and the peak of its own memory in MB, without its children's.
+fn time_and_memory(command: &Expression) -> Result<(Duration, f64)> {
+    let (start, running) = (Instant::now(), command.stderr_null().start()?);
+    let (status, mut peak) = (format!("/proc/{}/status", running.pids().first().context("nothing was started")?), 0.0);
+    while running.wait_timeout(Duration::from_millis(20))?.is_none() {
+        let text = std::fs::read_to_string(&status).unwrap_or_default();
+        let kib =
+            text.lines().find_map(|line| line.strip_prefix("VmHWM:")?.split_whitespace().next()?.parse::<f64>().ok());
+        peak = kib.map_or(peak, |kib| kib * 1024.0 / 1e6);
+    }
+    Ok((start.elapsed(), peak))
+}
+
+fn compare(case: &str, ours: Duration, theirs: Duration) {
+    println!("  {case:52} {:6.3}x  ({ours:.1?} against {theirs:.1?})", ours.div_duration_f64(theirs));
+}

@@ -1,0 +1,148 @@
+//! A module corpus against the compiler alone, CMake with Ninja, ccache, cudaforge and the vendor's compression.
+
+use std::path::Path;
+use std::time::Duration;
+
+use anyhow::{Result, ensure};
+use duct::{Expression, cmd};
+
+use super::{Bench, compare, medians, time, time_and_memory, time_command};
+use crate::corpus::{Checkout, Corpus, quietly, run_all};
+use crate::toolchains::Toolchain;
+
+/// Neither corpus has a header that every source includes, so each tool is made to include this one.
+const HEADER: &str = "common.h";
+
+pub fn run(bench: &Bench, corpus: &'static Corpus, targets: &'static [&'static str]) -> Result<()> {
+    let check_out = |name: &str| {
+        let checkout = corpus.check_out(&bench.work.join(name), targets, false)?;
+        checkout.write_manifest(false, &format!("force-include = [\"{HEADER}\"]\n"))?;
+        fs_err::write(checkout.root.join(HEADER), "// Included by every source.\n#pragma once\n")?;
+        Ok::<_, anyhow::Error>(checkout)
+    };
+    let (first, second, cache) = (check_out("first")?, check_out("second")?, bench.work.join("cache"));
+    let ours = |checkout: &Checkout| checkout.gpu_build(&bench.tool, &cache, &["--kernels-only"]);
+    let ccache = bench.peers.join("ccache").display().to_string();
+    let with_ccache =
+        |command: Expression| command.env("CCACHE_DIR", bench.work.join("ccache")).env("CCACHE_NOHASHDIR", "1");
+    let plain = |checkout: &Checkout, launcher: Option<&String>| {
+        let commands = checkout
+            .plain_commands(&["-include", HEADER])?
+            .into_iter()
+            .map(|words| [Vec::from_iter(launcher.cloned()), words].concat());
+        let commands = commands.map(|words| with_ccache(cmd(&words[0], &words[1..]).dir(&checkout.root))).collect();
+        time(|| run_all(commands))
+    };
+
+    let alone = plain(&first, None)?;
+    let (cold, memory) = time_and_memory(&ours(&first)?)?;
+    compare("cold, against the compiler alone", cold, alone);
+    if !corpus.is_hip {
+        compare("cold, against cudaforge once for each target", cold, cudaforge(bench, &first)?);
+    }
+    let metadata = crate::cargo([
+        "metadata",
+        "--no-deps",
+        "--format-version=1",
+        "--offline",
+        "--manifest-path",
+        &first.root.join("Cargo.toml").to_string_lossy(),
+    ]);
+    let [idle, asking] = medians([&ours(&first)?, &metadata], 21)?;
+    compare("nothing changed, against cargo metadata", idle, asking);
+
+    plain(&first, Some(&ccache))?;
+    compare("second checkout, against ccache", time_command(&ours(&second)?)?, plain(&second, Some(&ccache))?);
+
+    // Ninja's first build comes from ccache, to save time. The one that is measured does not.
+    let ninja = with_ccache(bench.cmake(&first.root, &cmake_project(&first, &ccache)?, &[])?);
+    quietly(&ninja)?;
+    fs_err::write(first.root.join(HEADER), "// Included by every source.\n// A new line.\n#pragma once\n")?;
+    let rebuild = time_command(&ninja.env("CCACHE_DISABLE", "1"))?;
+    compare("comment edited in the common header, against Ninja", time_command(&ours(&first)?)?, rebuild);
+    compare("cold, against Ninja's full rebuild", cold, rebuild);
+
+    let (_, release_memory) =
+        time_and_memory(&first.gpu_build(&bench.tool, &cache, &["--kernels-only", "--release"])?)?;
+    println!("  the driver's peak memory: {memory:.0} MB cold, {release_memory:.0} MB compressing a release");
+    sizes(&first)
+}
+
+/// CMake's own HIP support misses edits to a header of device code, so the header is named as a dependency.
+fn cmake_project(checkout: &Checkout, launcher: &str) -> Result<String> {
+    let (mut project, mut outputs) = ("project(corpus NONE)\n".to_owned(), String::new());
+    for words in checkout.plain_commands(&["-include", HEADER])? {
+        let [.., source, _, output] = &words[..] else { continue };
+        let root = "${CMAKE_SOURCE_DIR}";
+        let command: String = words.iter().map(|word| format!(" {word:?}")).collect();
+        project += &format!(
+            "add_custom_command(OUTPUT {root}/{output} COMMAND {launcher:?}{command} DEPENDS {source} {HEADER} WORKING_DIRECTORY {root} VERBATIM)\n"
+        );
+        outputs += &format!(" {root}/{output}");
+    }
+    Ok(project + &format!("add_custom_target(images ALL DEPENDS{outputs})\n"))
+}
+
+/// With its defaults cudaforge writes PTX only, and so does less than we do.
+fn cudaforge(bench: &Bench, checkout: &Checkout) -> Result<Duration> {
+    let (sources, flags) = (&checkout.sources, checkout.flags());
+    let main = format!(
+        "cudaforge::KernelBuilder::new().source_files({sources:?}).arg(\"-O3\").args({flags:?}).build_ptx().unwrap();"
+    );
+    let (program, nvcc) = (bench.peer_program("forge", "cudaforge = \"=0.1.6\"", &main)?, checkout.corpus.compiler()?);
+    let once = |target: &&str| {
+        let command = cmd!(&program)
+            .dir(&checkout.root)
+            .env("NVCC", &nvcc)
+            .env("OUT_DIR", crate::fresh_folder(&bench.work.join(target))?);
+        time_command(&command.env("CUDA_COMPUTE_CAP", target.trim_start_matches("sm_")))
+    };
+    checkout.targets.iter().map(once).sum()
+}
+
+fn sizes(checkout: &Checkout) -> Result<()> {
+    let (results, size) = (checkout.root.join("target/gpu/release/corpus"), |path: &Path| {
+        Ok::<_, anyhow::Error>(fs_err::metadata(path)?.len())
+    });
+    let mut theirs = 0;
+    for source in &checkout.sources {
+        let images = checkout.targets.iter().map(|target| (target, Checkout::image(source, target)));
+        let (program, args): (_, Vec<String>) = if checkout.corpus.is_hip {
+            let ids: String =
+                checkout.targets.iter().map(|target| format!(",hipv4-amdgcn-amd-amdhsa--{target}")).collect();
+            let fixed = [
+                "-type=o",
+                "-bundle-align=4096",
+                "-compress",
+                "-output=../packed",
+                &format!("-targets=host-x86_64-unknown-linux-gnu{ids}"),
+                "-input=/dev/null",
+            ]
+            .map(str::to_owned);
+            (
+                Toolchain::Rocm.install()?.join("llvm/bin/clang-offload-bundler"),
+                fixed.into_iter().chain(images.map(|(_, image)| format!("-input={image}"))).collect(),
+            )
+        } else {
+            let fixed = ["-64", "--compress-all", "--compress-mode=size", "--create=../packed"].map(str::to_owned);
+            let images = images.map(|(target, image)| {
+                format!("--image3=kind=elf,sm={},file={image}", target.trim_start_matches("sm_"))
+            });
+            (checkout.corpus.compiler()?.with_file_name("fatbinary"), fixed.into_iter().chain(images).collect())
+        };
+        quietly(&cmd(program, args).dir(&results))?;
+        theirs += size(&results.join("../packed"))?;
+    }
+    let bundle = results.join("corpus.gpub");
+    let ours = size(&bundle)?;
+    ensure!(theirs > 0);
+    println!(
+        "  {:52} {:6.3}x  ({ours} against {theirs} bytes)",
+        "release bundle, against the vendor's compression",
+        ours as f64 / theirs as f64
+    );
+    let load_time =
+        ["run", "--quiet", "--release", "-p", "gpu-bundle", "--example", "load_time", "--", &bundle.to_string_lossy()];
+    print!("  getting one image: {}", quietly(&crate::cargo(load_time))?);
+    Ok(())
+}
