@@ -28,6 +28,9 @@ mod event;
 mod exec;
 #[cfg(feature = "cli")]
 mod formats;
+#[cfg(all(feature = "cli", any(test, fuzzing)))]
+#[doc(hidden)]
+pub mod fuzz;
 mod handover;
 mod hash;
 mod limits;

@@ -82,7 +82,7 @@ impl Index {
     /// The header and the index: all that precedes the groups.
     pub fn encode(&self) -> Vec<u8> {
         let body = self.to_wire();
-        let checksum = XxHash64::oneshot(0, &body);
+        let checksum = checksum(&body);
         [MAGIC, &VERSION.to_le_bytes()[..], &(body.len() as u32).to_le_bytes(), &checksum.to_le_bytes(), &body].concat()
     }
 
@@ -95,9 +95,9 @@ impl Index {
             return Err(Error::UnknownVersion { version });
         }
         let length = u32::from_le_bytes(take_array(&mut rest)?) as usize;
-        let checksum = u64::from_le_bytes(take_array(&mut rest)?);
+        let expected = u64::from_le_bytes(take_array(&mut rest)?);
         let body = rest.get(..length).ok_or(CUT_SHORT)?;
-        if XxHash64::oneshot(0, body) != checksum {
+        if checksum(body) != expected {
             return Err(damaged("its index fails its checksum"));
         }
         let index = Self::from_wire(body).filter(Self::is_consistent).ok_or(damaged("its index is malformed"))?;
@@ -132,6 +132,10 @@ impl Index {
                     && self.groups.get(image.group).is_some_and(|group| fits(image, group))
             })
     }
+}
+
+pub fn checksum(index: &[u8]) -> u64 {
+    XxHash64::oneshot(0, index)
 }
 
 const CUT_SHORT: Error = Error::Damaged { what: "it is cut short" };

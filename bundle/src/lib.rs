@@ -53,7 +53,7 @@ pub use version::Version;
 pub mod internal {
     pub use crate::amd::{AmdId, Processor};
     pub use crate::catalog::{AMD, AmdRow, NVIDIA, NvidiaRow, driver_branch, toolkit_of_ptx};
-    pub use crate::format::{Encoding, Group, ImageRecord, Index, MAGIC, MAX_GROUP_BYTES};
+    pub use crate::format::{Encoding, Group, ImageRecord, Index, MAGIC, MAX_GROUP_BYTES, checksum};
     pub use crate::gpu::Chip;
     pub use crate::nvidia::{Arch, Sm, Suffix};
     pub use crate::target::Kind;

@@ -5,6 +5,8 @@ mod list;
 mod resolve;
 mod selector;
 
+#[cfg(any(test, fuzzing))]
+pub use dialect::parse_variable;
 pub use list::{Item, parse_gpus, parse_list};
 pub use resolve::expand_sets;
 pub use resolve::{Machine, Resolved, overrides, resolve};

@@ -94,9 +94,11 @@ pub fn candidates(backend: Backend, env: &Env) -> Result<Vec<Candidate>> {
         wheels.iter().for_each(|root| add("in a Python wheel", first_in(root)));
     }
     let mut seen = std::collections::BTreeSet::new();
-    found.retain(|candidate| {
-        seen.insert(candidate.program.canonicalize().unwrap_or_else(|_| candidate.program.clone()))
-    });
+    // /usr/local/cuda is usually a link to the folder beside it.
+    let place = |program: &Path| {
+        (program.parent().and_then(|folder| folder.canonicalize().ok()), program.file_name().map(ToOwned::to_owned))
+    };
+    found.retain(|candidate| seen.insert(place(&candidate.program)));
     if found.is_empty() {
         let variables = text::list([layout.program_variable].iter().chain(layout.root_variables));
         let places = text::list(layout.system_roots.iter().map(|root| format!("/{root}")));

@@ -55,7 +55,9 @@ impl Roots {
     pub fn is_toolchain(&self, path: &str) -> bool {
         match self.find(path) {
             Some((root, _)) => root.is_toolchain,
-            None => path.starts_with("/usr/include/") || path.starts_with("/usr/lib/"),
+            None => ["/usr/include/", "/usr/lib/", "/usr/lib64/", "/lib/", "/lib64/"]
+                .iter()
+                .any(|system| path.starts_with(system)),
         }
     }
 

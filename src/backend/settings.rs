@@ -13,8 +13,10 @@ pub struct Settings {
     pub source: String,
     /// `-I` and `-isystem`.
     pub search: Vec<Arg>,
-    /// `-D`, `-U` and `-include`.
+    /// `-D` and `-U`.
     pub macros: Vec<Arg>,
+    /// `-include`, and each header after one.
+    pub forced: Vec<Arg>,
     pub flags: Vec<String>,
     pub roots: Roots,
     pub named_files: Vec<PathBuf>,
@@ -107,7 +109,8 @@ impl Settings {
                 flags.push(flag.clone());
             }
         }
-        macros.extend(headers.into_iter().flat_map(|header| [place("-include".to_owned()), place(header)]));
+        let forced: Vec<Arg> =
+            headers.into_iter().flat_map(|header| [place("-include".to_owned()), place(header)]).collect();
 
         let source = as_argument(&source.to_string_lossy());
         let words = || flags.iter().chain(host_flags).flat_map(|flag| flag.split([',', '=', ' ']));
@@ -116,13 +119,13 @@ impl Settings {
         let named_files = named.map(PathBuf::from).filter(|path| site.root.join(path).is_file()).collect();
 
         // A root that no argument mentions is left out, so that a wrapper sees the same command in every checkout.
-        let texts = || search.iter().chain(&macros).filter(|arg| arg.located).map(|arg| &arg.text).chain([&source]);
+        let texts = || search.iter().chain(&forced).map(|arg| &arg.text).chain([&source]);
         let mentioned = |path: &Path| texts().any(|text| text.contains(&*path.to_string_lossy()));
         let variables =
             site.folders.iter().map(|(name, path)| (name.as_str(), path.as_path())).filter(|(_, path)| mentioned(path));
         let package = (records_positions || mentioned(site.root)).then_some(("package", site.root));
         let roots = Roots::new(&compiler.roots, variables.chain(package));
-        Ok(Self { source, search, macros, flags, roots, named_files, records_positions })
+        Ok(Self { source, search, macros, forced, flags, roots, named_files, records_positions })
     }
 
     /// A name for this source within `scope` that is the same on every machine.
@@ -132,12 +135,15 @@ impl Settings {
 
     /// The words of `command`, completed for an editor.
     pub fn editor_command(&self, command: Command) -> Vec<String> {
-        let command =
-            command.with(self.search.iter().chain(&self.macros).cloned()).args(["-fsyntax-only", &self.source]);
+        let command = command.with(self.for_preprocessor()).args(["-fsyntax-only", &self.source]);
         [command.program.display().to_string()]
             .into_iter()
             .chain(command.args.into_iter().map(|arg| arg.text))
             .collect()
+    }
+
+    pub fn for_preprocessor(&self) -> impl Iterator<Item = Arg> {
+        self.search.iter().chain(&self.macros).chain(&self.forced).cloned()
     }
 
     pub fn prefix_maps(&self) -> impl Iterator<Item = Arg> {

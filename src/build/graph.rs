@@ -219,7 +219,7 @@ impl<'a> Graph<'a> {
             Err(error) => (Err(error.into()), Vec::new(), Outcome::default()),
         };
         let (verb, reason) = match (&result, made.is_empty()) {
-            (Err(_), _) => (None, reason),
+            (Err(_), _) => (None, format!("{reason}, and it failed")),
             (Ok(_), true) => (None, format!("{reason}, but what the compiler would read is the same")),
             (Ok(_), false) => (Some(if job.recipe.scans.is_empty() { "Packed" } else { "Compiled" }), reason),
         };

@@ -143,10 +143,14 @@ impl Run<'_> {
         for _ in 0..ATTEMPTS {
             let start = disk::now();
             let (scanned, (settles_at, file)) = self.scan_once()?;
+            if settles_at == Duration::MAX && file == newest {
+                return Err(
+                    Error::input(format!("the compiler lists {file} among its inputs, but it cannot be read")).into()
+                );
+            }
             if settles_at < start {
                 return Ok(scanned);
             }
-            // A file that has vanished never settles, and the next scan will say so.
             std::thread::sleep(settles_at.saturating_sub(disk::now()).min(Duration::from_secs(2)));
             newest = file;
         }
@@ -167,14 +171,16 @@ impl Run<'_> {
             let listed = std::fs::read(self.folder.join(DEPFILE))
                 .ok()
                 .and_then(|text| depfile::parse(&String::from_utf8_lossy(&text)));
-            let read = listed
+            let mut read = listed
                 .filter(|read| !read.is_empty())
                 .ok_or_else(|| self.no_output(&scan.command, "list of the files that it read"))?;
+            // The files of the recipe itself are in its key already.
+            read.retain(|file| !Path::new(file).starts_with(&*self.folder));
             let forced = scan
                 .command
                 .args
                 .windows(2)
-                .filter(|pair| pair[0].text == "-include")
+                .filter(|pair| pair[0].text == "-include" && pair[1].preprocessor)
                 .map(|pair| pair[1].text.as_str());
             lookup.observer.observe(&mut observed, &read, search.as_ref(), &forced.collect::<Vec<_>>(), roots);
 

@@ -209,12 +209,11 @@ impl Finder<'_> {
     }
 }
 
-/// A name reaches `cargo::` lines and depfiles, which have no way to escape a line break.
+/// A name reaches `cargo::` lines and depfiles, which have no way to escape a line break or a backslash.
 fn check_source(path: &Path, known_plain: bool) -> Result<()> {
-    if path.to_str().is_none_or(|text| text.contains(char::is_control)) {
-        return Err(
-            Error::input(format!("the name {path:?} has a control character or is not UTF-8")).help("rename it")
-        );
+    if path.to_str().is_none_or(|text| text.contains(|c: char| c.is_control() || (cfg!(unix) && c == '\\'))) {
+        return Err(Error::input(format!("the name {path:?} has a control character or a backslash, or is not UTF-8"))
+            .help("rename it"));
     }
     if !known_plain && !fs_err::metadata(path)?.is_file() {
         return Err(Error::input(format!("{} is not a regular file", path.display())));

@@ -138,7 +138,7 @@ impl Checkout {
         if !limited.is_empty() {
             text += &format!("rule = [{{ sources = {limited:?}, only = \">=sm_80\" }}]\n");
         }
-        text += if as_library { "[package.metadata.gpu.library.corpus]\n" } else { "" };
+        text += if as_library { "sources = []\n[package.metadata.gpu.library.corpus]\n" } else { "" };
         text += &format!("sources = {:?}\nflags = {:?}\n{more}", self.sources, self.flags());
         Ok(fs_err::write(self.root.join("Cargo.toml"), text)?)
     }

@@ -90,7 +90,7 @@ impl Toolchain {
             Self::TestTools => conda(&prefix, &["sccache", "redis-server", "actionlint"]),
             Self::BenchTools => conda(&prefix, &["cmake", "ninja", "ccache"]),
             Self::VendorLibraries => pip(&prefix, &["nvidia-curand==10.4.0.*"])
-                .and_then(|()| debian_packages(&prefix, &["download", "librocrand1"])),
+                .and_then(|()| debian_packages(&prefix, "bookworm", &["download", "librocrand1"])),
         }
         .with_context(|| format!("cannot install {name}"))?;
         fs_err::write(marker, "")?;
@@ -143,15 +143,15 @@ fn debian_mirror() -> Result<String> {
     Ok(of_release.context("apt has no source for this Debian release")?.0.to_owned())
 }
 
-/// Has apt fetch packages of Debian testing, with a state of its own so that the system is untouched, and unpacks them.
-fn debian_packages(prefix: &Path, request: &[&str]) -> Result<()> {
+/// Has apt fetch packages of a Debian suite, with a state of its own so that the system is untouched, and unpacks them.
+fn debian_packages(prefix: &Path, suite: &str, request: &[&str]) -> Result<()> {
     let state = prefix.join(".apt");
     ["lists/partial", "archives/partial", "none"]
         .iter()
         .try_for_each(|folder| fs_err::create_dir_all(state.join(folder)))?;
     fs_err::write(
         state.join("sources.list"),
-        format!("deb [signed-by={DEBIAN_KEYRING}] {} testing main\n", debian_mirror()?),
+        format!("deb [signed-by={DEBIAN_KEYRING}] {} {suite} main\n", debian_mirror()?),
     )?;
     // With an empty list of installed packages, apt fetches every dependency down to the C library.
     fs_err::write(state.join("status"), "")?;
@@ -178,7 +178,7 @@ fn debian_packages(prefix: &Path, request: &[&str]) -> Result<()> {
             .chain(args.iter().map(|arg| (*arg).to_owned()));
         cmd("apt-get", args).dir(state.join("archives"))
     };
-    step("reading the package lists of Debian testing", apt(&["update", "--error-on=any"]))?;
+    step(&format!("reading the package lists of Debian {suite}"), apt(&["update", "--error-on=any"]))?;
     step("downloading packages", apt(request))?;
     let packages = find(&state, "archives/*.deb")?;
     let progress = indicatif::ProgressBar::new(packages.len() as u64);
@@ -192,6 +192,7 @@ fn debian_packages(prefix: &Path, request: &[&str]) -> Result<()> {
 fn rocm(prefix: &Path) -> Result<()> {
     debian_packages(
         prefix,
+        "testing",
         &[
             "install",
             "--yes",

@@ -14,6 +14,7 @@ use crate::error::{Error, Result};
 use crate::plan::Options;
 
 const RESPONSE_FILE: &str = "host.rsp";
+const FORCED_HEADER: &str = "forced.h";
 
 pub struct Arguments<'a> {
     cuda: &'a Cuda,
@@ -77,14 +78,20 @@ impl<'a> Arguments<'a> {
             // nvcc records the folder whatever the prefix maps say.
             recipe.salt = site.root.display().to_string();
         }
+        if !self.forces_plainly() {
+            let include = |name: &Arg| {
+                let path = Some(site.root.join(&name.text)).filter(|path| path.is_file());
+                format!("#include <{}>\n", path.map_or(name.text.clone(), |path| path.display().to_string()))
+            };
+            recipe.files.push((
+                FORCED_HEADER.to_owned(),
+                self.settings.forced.iter().skip(1).step_by(2).map(include).collect(),
+            ));
+        }
         if !self.is_plain() {
-            let mut words: Vec<&str> = self.for_host_compiler().map(|arg| arg.text.as_str()).collect();
-            // The file's contents come before nvcc's own -include, and the user's headers expect to come after it.
-            if let Some(first) = words.iter().position(|word| *word == "-include") {
-                words.splice(first..first, ["-include", "cuda_runtime.h"]);
-            }
+            let words = self.for_host_compiler().map(|arg| arg.text.as_str());
             let quote = |word: &str| format!("\"{}\"\n", word.replace('\\', "\\\\").replace('"', "\\\""));
-            recipe.files.push((RESPONSE_FILE.to_owned(), words.into_iter().map(quote).collect()));
+            recipe.files.push((RESPONSE_FILE.to_owned(), words.map(quote).collect()));
         }
         recipe
     }
@@ -113,17 +120,15 @@ impl<'a> Arguments<'a> {
         self.cuda.compiler.version >= gpu_bundle::Version::new(12, 9)
     }
 
-    /// Adds the source, and all that the host compiler and its preprocessor are told.
+    /// Completes a command that compiles the source. nvcc then tells its front end the absolute path.
     pub fn with_source(&self, command: Command) -> Result<Command> {
-        if self.absolute_source.contains(['$', '`'])
-            || (self.absolute_source.contains('"') && !self.settings.source.contains('"'))
-        {
-            return Err(Error::input(format!(
-                "nvcc cannot compile {}: it would pass that path through a shell",
-                self.absolute_source
-            ))
-            .help("rename it, so that it has no `$`, backtick or double quote"));
-        }
+        refuse_shell_text(&self.absolute_source)?;
+        self.with_source_to_preprocess(command)
+    }
+
+    /// Adds the source, and all that the host compiler and its preprocessor are told.
+    fn with_source_to_preprocess(&self, command: Command) -> Result<Command> {
+        refuse_shell_text(&self.settings.source)?;
         let command = match self.is_plain() {
             true => {
                 let passed_on = |arg: &Arg| [Arg { text: "-Xcompiler".to_owned(), ..arg.clone() }, arg.clone()];
@@ -131,6 +136,11 @@ impl<'a> Arguments<'a> {
                 command.with(self.host_flags.iter().flat_map(passed_on)).with(preprocessor)
             }
             false => command.args(["-Xcompiler".to_owned(), format!("@{}", in_scratch(RESPONSE_FILE))]),
+        };
+        // These must follow nvcc's own -include, and a response file would come before it.
+        let command = match self.forces_plainly() {
+            true => command.with(self.settings.forced.iter().cloned()),
+            false => command.args(["-include".to_owned(), in_scratch(FORCED_HEADER)]),
         };
         let language = (!self.settings.source.ends_with(".cu")).then_some(["-x", "cu"]);
         Ok(command.args(language.into_iter().flatten()).located([&self.settings.source]))
@@ -147,11 +157,15 @@ impl<'a> Arguments<'a> {
             // -M covers the host pass too, but says nothing of the search path: such a job is scanned in every build.
             _ => nvcc.args(["-M", "-MT", "x"]).output(DEPFILE),
         };
-        Ok(Scan { command: self.with_source(command)?, output: output.to_owned(), summarise: None })
+        Ok(Scan { command: self.with_source_to_preprocess(command)?, output: output.to_owned(), summarise: None })
     }
 
     fn for_host_compiler(&self) -> impl Iterator<Item = &Arg> {
         self.host_flags.iter().chain(&self.settings.search).chain(&self.settings.macros)
+    }
+
+    fn forces_plainly(&self) -> bool {
+        self.settings.forced.iter().all(|arg| is_plain(&arg.text))
     }
 
     fn is_plain(&self) -> bool {
@@ -162,6 +176,14 @@ impl<'a> Arguments<'a> {
 /// What makes gcc or clang list its inputs and print its search path.
 pub fn scan_flags() -> [String; 7] {
     ["-Xpreprocessor", "-v", "-MD", "-MT", "x", "-MF", &in_scratch(DEPFILE)].map(str::to_owned)
+}
+
+fn refuse_shell_text(path: &str) -> Result<()> {
+    match path.chars().find(|c| matches!(c, '$' | '`') || (cfg!(unix) && *c == '\\')) {
+        Some(c) => Err(Error::input(format!("nvcc cannot compile {path}: it would pass that path through a shell"))
+            .help(format!("rename it, so that it has no {c}"))),
+        None => Ok(()),
+    }
 }
 
 pub fn is_plain(text: &str) -> bool {

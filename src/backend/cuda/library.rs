@@ -230,7 +230,7 @@ impl Replay<'_> {
         while let Some(word) = words.next() {
             command = match word {
                 "-include" if words.next_if_eq(&stand_in::HEADER).is_some() => {
-                    command.with(settings.macros.iter().cloned())
+                    command.with(settings.macros.iter().chain(&settings.forced).cloned())
                 }
                 stand_in::HOST_FLAGS => {
                     let search = settings.search.iter().filter(|_| preprocesses);

@@ -116,8 +116,7 @@ fn one_command(
     jobs: &mut Jobs,
 ) -> Artifact {
     let with_source = |command: Command| {
-        let preprocessor = settings.search.iter().chain(&settings.macros).cloned();
-        command.with(settings.prefix_maps()).with(preprocessor).located([&settings.source])
+        command.with(settings.prefix_maps()).with(settings.for_preprocessor()).located([&settings.source])
     };
     let devices = units.iter().map(|unit| hip.device_pass(base.clone(), settings, unit.target));
     let passes = devices.chain([base.clone().args(["--cuda-host-only"]).args(&settings.flags)]);

@@ -4,7 +4,7 @@ mod diagnose;
 pub mod image;
 mod library;
 pub mod offload_bundle;
-mod precompile;
+pub mod precompile;
 mod probe;
 
 use std::path::{Path, PathBuf};
@@ -87,11 +87,8 @@ impl Hip {
         site: &Site<'_>,
     ) -> Recipe {
         let pass = pass.with(settings.prefix_maps()).with(settings.search.iter().cloned());
-        let (macros, forced) = settings
-            .macros
-            .split_at(settings.macros.iter().position(|arg| arg.text == "-include").unwrap_or(settings.macros.len()));
-        let before_source = pass.with(macros.iter().cloned());
-        let whole = before_source.clone().with(forced.iter().cloned()).located([&settings.source]);
+        let before_source = pass.with(settings.macros.iter().cloned());
+        let whole = before_source.clone().with(settings.forced.iter().cloned()).located([&settings.source]);
         let shortcuts = !site.plain && !settings.records_positions;
         let precompiles = shortcuts && !site.has_wrapper;
 

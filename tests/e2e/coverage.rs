@@ -1,0 +1,80 @@
+//! `coverage`: knowing where an artifact runs before it ships.
+
+use serde_json::json;
+
+use crate::support::{Project, kernel, project, simple};
+
+#[test]
+fn story_2_specific_and_generic_targets_together() {
+    let p = project(
+        r#"archs = "gfx908 gfx90a gfx942 gfx950 gfx1030 gfx1100 gfx1101 gfx1200 gfx1201 gfx9-4-generic gfx10-3-generic gfx11-generic gfx12-generic"
+        rule = [{ sources = "kernels/sort.hip", generic = false }]"#,
+    )
+    .file("kernels/add.hip", &kernel("1"))
+    .file("kernels/sort.hip", &format!("#ifdef __gfx11_generic__\n#error faulty\n#endif\n{}", kernel("2")));
+    p.gpu("coverage").ok().says("gfx1101 gfx11-generic not built").says("gfx950 gfx9-4-generic").lacks("gfx90a gfx9");
+    p.gpu("--dry-run").says("has `generic = false`: built for gfx1200, gfx1201");
+
+    p.build("").ok();
+    let bundle = p.bundle();
+    let overlaps = p.gpu("coverage --message-format json").json("gpu-overlap");
+    assert_eq!(overlaps.len(), 7);
+    assert_eq!(overlaps[0]["bytes"], bundle.get("add", "gfx942".parse().unwrap()).unwrap().bytes().unwrap().len());
+    let chosen = |module: &str, gpu: &str| bundle.select(module, &gpu.parse().unwrap()).unwrap().target().to_string();
+    assert_eq!(
+        [chosen("add", "gfx1100"), chosen("add", "gfx1151"), chosen("sort", "gfx1151")],
+        ["gfx1100", "gfx11-generic", "gfx1151"]
+    );
+    assert!(!p.images().iter().any(|image| image.starts_with("sort") && image.ends_with("generic")));
+}
+
+#[test]
+fn story_3_blackwell_gets_only_ptx() {
+    let rule = "rule = [{ sources = 'kernels/hopper.cu', only = 'sm_90a' }]";
+    let p =
+        simple(&format!("archs = '7.5 8.0+PTX 9.0a'\n{rule}")).file("kernels/hopper.cu", &kernel("2")).without("NVCC");
+    p.gpu("coverage")
+        .ok()
+        .says("sm_120 Blackwell: RTX 50xx, RTX PRO 6000 jit compute_80 -\n no - - hopper")
+        .says("No image runs on sm_50");
+    let rows = p.gpu("coverage --gpu sm_100 --message-format json").exits(1).json("gpu-coverage");
+    let brief: Vec<_> =
+        rows.iter().map(|row| json!([row["gpu"], row["module"], row["verdict"], row["image"]])).collect();
+    assert_eq!(brief, [json!(["sm_100", "hopper", "no", null]), json!(["sm_100", "k", "jit", "compute_80"])]);
+
+    let p = p.manifest(&format!("archs = '7.5 8.0+PTX 9.0a'\nrequire = ['sm_120', 'sm_86']\n{rule}"));
+    p.gpu("coverage")
+        .fails(1, "no machine code for sm_120\n")
+        .says("add \"sm_120\" to `archs`; that takes CUDA 12.8 or later");
+    p.gpu("dist --out out").fails(1, "no machine code for sm_120");
+    // A module that a rule leaves out is reported, and is no failure.
+    p.gpu("coverage --arch 80,120").ok().says("hopper");
+}
+
+#[test]
+fn c02_c04_a_bare_list_needs_no_package() {
+    let p = Project::new("nothing").without("HIPCC NVCC");
+    p.gpu("coverage --arch sm_80 --gpu 8.7")
+        .exits(1)
+        .says("Jetson Orin no")
+        .says("reports conflict")
+        .says("sm_87 or PTX");
+    let row =
+        p.gpu("coverage --arch compute_52 --gpu 8.6 --message-format json").exits(1).json("gpu-coverage").remove(0);
+    assert_eq!(json!([row["module"], row["verdict"], row["image"]]), json!([null, "jit", "compute_52"]));
+    p.gpu("coverage --arch gfx90a:xnack+ --gpu gfx90a").fails(1, "no machine code for gfx90a:xnack-\n");
+    p.gpu("coverage --arch gfx90a:xnack+,gfx90a:xnack- --gpu gfx90a").ok();
+}
+
+#[test]
+fn c17_a_bundle_says_which_driver_each_image_needs() {
+    let p = simple("archs = ['sm_86', 'compute_86']\nrequire = 'sm_120'");
+    p.build("").ok();
+    let file = p.bundle_path();
+    p.at("elsewhere")
+        .gpu(&format!("coverage {file}"))
+        .ok()
+        .says("L40 compatible sm_86 driver 580")
+        .says("jit compute_86 driver 580");
+    p.gpu(&format!("coverage {file} --gpu sm_80")).fails(1, "sm_80");
+}

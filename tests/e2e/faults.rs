@@ -1,0 +1,65 @@
+//! Compilers that misbehave in ways that a real one will not on demand.
+
+use std::os::unix::process::CommandExt;
+use std::process::Stdio;
+
+use crate::support::{Project, TOOL, files_in, simple, wait_for};
+
+fn with_fault(body: &str) -> Project {
+    simple("archs = ['gfx90a']").faulty_clang(body)
+}
+
+#[test]
+fn a_compiler_that_crashes_floods_or_writes_nothing_gets_a_clear_message() {
+    with_fault("kill -SEGV $$").build("").fails(101, "crashed").says("SIGSEGV");
+    with_fault("yes flood").build("").fails(101, "printing more than 64.0 MiB");
+    with_fault("exit 0").build("").fails(101, "reported success but wrote no output");
+    with_fault("echo junk >\"$out\"").build("").fails(101, "not an AMD code object");
+}
+
+#[test]
+fn a_compiler_that_hangs_is_stopped() {
+    let p = with_fault("[ -e $home/well ] || sleep 600; real \"$@\"").file("../well", "");
+    p.build("").ok();
+    p.write("kernels/k.cu", crate::support::kernel("2"));
+    std::fs::remove_file(p.home.join("well")).unwrap();
+    p.with("GPU_BUILD_TIMEOUT", "5").build("").fails(101, "did not finish within 5 s").says("GPU_BUILD_TIMEOUT");
+}
+
+#[test]
+fn c19_only_a_bare_code_object_of_the_right_target_is_accepted() {
+    let plain = "real -x hip -c --cuda-device-only kernels/k.cu -o \"$out\"";
+    for (flags, expected) in [
+        ("--offload-arch=gfx90a", "it is an offload bundle"),
+        ("--offload-arch=gfx90a --offload-compress", "it is an offload bundle"),
+        ("--offload-arch=gfx906 --no-gpu-bundle-output", "asked for gfx90a and wrote code for gfx906"),
+        ("--offload-arch=gfx90a:xnack+ --no-gpu-bundle-output", "wrote code for gfx90a:xnack+"),
+    ] {
+        let p = with_fault(&format!("{plain} {flags}"));
+        p.build("").fails(101, expected);
+        assert!(!p.root.join("target/gpu/debug").exists());
+    }
+}
+
+/// Signals the tool's group, as a terminal does, or the tool alone.
+fn interrupt(p: &Project, args: &[&str], signal: &str, group: bool) {
+    std::fs::remove_file(p.home.join("pid")).ok();
+    let mut tool = p.command(TOOL, args).process_group(0).stderr(Stdio::null()).spawn().unwrap();
+    wait_for(|| std::fs::read_to_string(p.home.join("pid")).is_ok_and(|pid| pid.ends_with('\n')));
+    p.exec("sh", &["-c", &format!("kill -{signal} {}{}", if group { "-" } else { "" }, tool.id())]).ok();
+    assert_eq!(tool.wait().unwrap().code(), Some(130));
+    let stat = format!("/proc/{}/stat", p.read("../pid").trim());
+    wait_for(|| std::fs::read_to_string(&stat).map_or(true, |stat| stat.contains(") Z ")));
+    wait_for(|| std::fs::read_dir(p.home.join("tmp")).unwrap().next().is_none());
+    assert!(files_in(&p.home.join("cache")).keys().all(|name| !name.ends_with(".tmp")));
+}
+
+#[test]
+fn ctrl_c_ends_every_compiler_and_leaves_no_temporary_file() {
+    let p = with_fault("touch \"$TMPDIR/junk\"; sleep 900 & echo $! >$home/pid; wait");
+    interrupt(&p, &["--kernels-only"], "INT", true);
+    interrupt(&p, &["--kernels-only"], "TERM", false);
+    let p = p.with_listing();
+    interrupt(&p, &[], "INT", true);
+    interrupt(&p, &[], "TERM", false);
+}

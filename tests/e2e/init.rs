@@ -1,0 +1,92 @@
+//! `init`, and the other commands of a first five minutes.
+
+use serde_json::Value;
+
+use crate::support::{Project, REPOSITORY, TOOL, files_in, kernel, simple};
+
+#[test]
+fn a_new_crate_builds_and_a_second_run_changes_nothing() {
+    let outside = Project::new("outside");
+    std::os::unix::fs::symlink(TOOL, outside.home.join("bin/cargo-gpu-build")).unwrap();
+    outside.cargo("new --vcs none fresh-from-init").ok();
+    let p = outside.at("outside/fresh-from-init").with_cargo();
+    let untouched = files_in(&p.root);
+    p.cargo("gpu-build init").fails(2, "there is no default");
+    assert!(files_in(&p.root) == untouched);
+
+    p.cargo("gpu-build init --arch gfx90a,sm_80").ok().says("Created kernels/saxpy.cu");
+    p.cargo("gpu-build").compiles(&["kernels/saxpy.cu [gfx90a]", "kernels/saxpy.cu [sm_80]"]).lacks("warning");
+    let set_up = files_in(&p.root);
+    p.cargo("gpu-build init --arch gfx90a,sm_80").ok().says("set up already");
+    assert!(files_in(&p.root) == set_up);
+}
+
+#[test]
+fn an_existing_crate_keeps_all_that_it_has() {
+    let manifest = "\u{feff}# Mine.\r\n[package]\r\nname = \"old\" # why\r\nedition = \"2024\"\r\nmetadata = { other = 1 }\r\n\r\n[dependencies]\r\n# None yet.\r\n";
+    let p = Project::new("old")
+        .file("Cargo.toml", manifest)
+        .file("build.rs", "// fn main() is below.\nfn main() {\n    println!(\"mine\");\n}\n")
+        .file("src/lib.rs", "mod gpu {}\n")
+        .file("kernels/deep/mine.hip", &kernel("1"));
+    p.gpu("init --arch 8.0+PTX --git https://example.com/tool.git").ok().lacks("saxpy");
+    let edited = p.read("Cargo.toml");
+    assert!(
+        edited.starts_with("\u{feff}# Mine.\r\n[package]\r\nname = \"old\" # why\r\n")
+            && edited.contains("# None yet.\r\n"),
+        "{edited}"
+    );
+    assert!(
+        edited.contains("git = \"https://example.com/tool.git\"") && !edited.replace("\r\n", "").contains('\n'),
+        "{edited}"
+    );
+    assert_eq!(
+        p.read("build.rs"),
+        "// fn main() is below.\nfn main() {\n    cargo_gpu_build::build_script();\n    println!(\"mine\");\n}\n"
+    );
+    assert!(p.read("src/lib.rs").starts_with("mod gpu {}\n") && p.read("src/lib.rs").contains("pub mod gpu_kernels"));
+    p.gpu("targets").prints("sm_80\ncompute_80\n");
+
+    simple("").gpu("init --arch sm_80 --path /").fails(2, "not a checkout");
+    simple("").gpu(&format!("init --arch sm_80 --path {REPOSITORY}")).ok();
+}
+
+#[test]
+fn every_commands_help_has_an_example_and_completions_know_them_all() {
+    let p = Project::new("nothing");
+    let help = p.gpu("--help").ok().says("Example:").stdout;
+    let commands = help
+        .split("Commands:\n")
+        .nth(1)
+        .unwrap()
+        .lines()
+        .take_while(|line| !line.is_empty())
+        .filter(|line| !line.starts_with("   "));
+    let commands: Vec<&str> =
+        commands.filter_map(|line| line.split_whitespace().next()).filter(|name| *name != "help").collect();
+    assert!(commands.len() >= 14);
+    let completions = p.gpu("completions fish").ok().stdout;
+    for command in commands {
+        p.gpu(&format!("{command} --help")).ok().says("Example:");
+        assert!(completions.contains(&format!("\"{command}\"")), "{command}");
+    }
+    p.write("completions.bash", p.gpu("completions bash").ok().stdout);
+    p.exec("bash", &["-n", "completions.bash"]).ok();
+    p.gpu("tragets").exits(2).says("targets");
+}
+
+#[test]
+fn compile_commands_let_clang_understand_a_kernel_and_keep_other_entries() {
+    let p = simple("archs = 'gfx1100'\ninclude = 'include'\ndefines.PAIR = '1, 2'")
+        .file("include/v.h", "#include <hip/hip_runtime.h>\nconstexpr int both[] = {PAIR};")
+        .file("kernels/k.cu", &format!("#include <v.h>\n{}", kernel("threadIdx.x + both[1]")))
+        .file("compile_commands.json", r#"[{"file": "/other.c", "command": "cc"}]"#);
+    p.gpu("compile-commands").ok();
+    p.gpu("compile-commands").ok();
+    let entries: Vec<Value> = serde_json::from_str(&p.read("compile_commands.json")).unwrap();
+    assert_eq!((entries.len(), &entries[1]["file"]), (2, &"/other.c".into()));
+    let words: Vec<&str> =
+        entries[0]["arguments"].as_array().unwrap().iter().map(|word| word.as_str().unwrap()).collect();
+    // As clangd is, this clang is run without its configuration file.
+    p.exec(words[0], &[&["--no-default-config"], &words[1..]].concat()).ok();
+}

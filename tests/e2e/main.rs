@@ -1,0 +1,29 @@
+//! The real binary and the real compilers, on throw-away crates. Stand-ins are only for faults and for GPUs.
+//!
+//! A name that starts with `c` and a number is a failure that users of other tools have reported.
+
+#[path = "../support/mod.rs"]
+mod support;
+
+mod cache;
+mod compile;
+mod coverage;
+mod detect;
+mod discovery;
+mod dist;
+mod docs;
+mod doctor;
+mod errors;
+mod faults;
+mod init;
+mod inspect;
+mod library;
+mod lists;
+mod odd_text;
+mod oracles;
+mod prebuild;
+mod rules;
+mod scheduler;
+mod script;
+mod shortcuts;
+mod stale;

@@ -1,0 +1,121 @@
+//! Precompiled headers and early cutoff save work, and never change a byte.
+
+use crate::support::{Project, Run, kernel, project};
+
+const RUNTIME: &str = "#include <hip/hip_runtime.h>\n";
+
+/// The header that the precompiled header of a source was made from, if it used one.
+fn precompiled_for(p: &Project, run: &Run, source: &str) -> Option<String> {
+    let line = run.stderr.lines().rfind(|line| line.contains(&format!("kernels/{source}.hip -c"))).unwrap();
+    let pch = p.bytes(line.split_once("-include-pch ")?.1.trim_end_matches('`'));
+    let made_from =
+        run.stderr.lines().filter_map(|line| line.split_once(" -S -Xclang -emit-pch")?.0.rsplit(' ').next());
+    Some(p.read(made_from.into_iter().find(|header| crate::support::contains(&pch, header)).unwrap()).trim().to_owned())
+}
+
+#[test]
+fn headers_are_precompiled_only_where_that_provably_changes_nothing() {
+    let body =
+        "#include <assert.h>\nextern \"C\" __global__ void k(int *out) { assert(*out); *out = threadIdx.x + VALUE; }\n";
+    let cases = [
+        ("direct", format!("// a comment\n{RUNTIME}"), true),
+        ("conditional", format!("#ifndef __HIPCC__\n#error\n#else\n{RUNTIME}#endif\n"), true),
+        ("indirect", "#include \"guarded.h\"\n".to_owned(), true),
+        ("knob", format!("{RUNTIME}#include \"knob.h\"\n"), true),
+        ("ndebug", format!("#define NDEBUG\n{RUNTIME}"), false),
+        (
+            "tested",
+            format!("#ifndef hipStreamNonBlocking\n#define BEFORE\n#endif\n{RUNTIME}#ifndef BEFORE\n#error\n#endif\n"),
+            false,
+        ),
+        (
+            "indirectly_tested",
+            format!("#define MINE hipStreamNonBlocking\n#if MINE\n#else\n#define BEFORE\n#endif\n{RUNTIME}"),
+            false,
+        ),
+        ("code_first", format!("typedef int early;\n{RUNTIME}"), false),
+    ];
+    let p = project("archs = 'gfx90a'\ndefines.VALUE = 1")
+        .file("kernels/guarded.h", &format!("#ifndef GUARDED_H\n#define GUARDED_H\n{RUNTIME}#endif\n"))
+        .file("kernels/knob.h", "static __device__ int knob;\ninline void set(int v) { (void)hipMemcpyToSymbol(knob, &v, 4); }\n#undef VALUE\n#define VALUE knob\n");
+    cases.iter().for_each(|(name, start, _)| {
+        drop(p.write(&format!("kernels/{name}.hip"), format!("{start}{body}int {name};")))
+    });
+    let run = p.build("-v").ok();
+    for (name, _, is_hoisted) in &cases {
+        assert_eq!(precompiled_for(&p, &run, name).as_deref() == Some(RUNTIME.trim()), *is_hoisted, "{name}");
+    }
+    p.assert_equals_clean_build();
+
+    // One file does not pay for a header, but it uses one that is there.
+    p.write("kernels/direct.hip", format!("{RUNTIME}{}", kernel("7")));
+    p.build("-v").compiles(&["kernels/direct.hip [gfx90a]"]).says("-include-pch").lacks("-emit-pch");
+    p.write("kernels/direct.hip", kernel("threadIdx.x"));
+    p.build("").fails(101, "undeclared identifier 'threadIdx'");
+}
+
+#[test]
+fn nothing_is_precompiled_for_one_source_or_with_debug_information() {
+    let p = project("archs = 'gfx90a'").file("kernels/a.hip", &format!("{RUNTIME}{}", kernel("1")));
+    p.build("-v").ok().lacks("pch");
+    let p = p.manifest("archs = 'gfx90a'\nflags = ['-g']").file("kernels/b.hip", &format!("{RUNTIME}{}", kernel("2")));
+    p.build("-v").ok().lacks("pch");
+}
+
+#[test]
+fn an_edit_that_a_target_does_not_see_compiles_nothing_for_it() {
+    let header = |comment: &str, amd: u32| {
+        format!("{comment}#ifdef __gfx90a__\n#define VALUE {amd}\n#else\n#define VALUE 0\n#endif\n")
+    };
+    let p = project("archs = ['gfx90a', 'gfx1100', 'sm_80']").file("kernels/v.h", &header("", 1));
+    p.write("kernels/k.cu", format!("#include \"v.h\"\n{}", kernel("VALUE")));
+    p.build("").ok();
+    p.write("kernels/v.h", header("// a new line\n", 1));
+    p.build("").compiles(&[]).says("kernels/v.h changed, but what the compiler would read is the same");
+    p.write("kernels/v.h", header("", 2));
+    p.build("").compiles(&["kernels/k.cu [gfx90a]"]);
+    p.clone().manifest("archs = ['gfx90a', 'gfx1100', 'sm_80']\ndefines.UNUSED = 1").build("").compiles(&[]);
+    p.assert_equals_clean_build();
+}
+
+#[test]
+fn edits_that_hide_from_the_preprocessor_are_still_compiled() {
+    let unroll = |n: u32| {
+        format!(
+            "#define M {n}\n#define N M\n__global__ void k(volatile int *x, int n) {{\n#pragma unroll N\nfor (int i = 0; i < n; i++) x[i] = i; }}"
+        )
+    };
+    let raw = |gap: &str| format!("__device__ char text[] = R\"(a\n{gap}b)\";\n{}", kernel("text[*out]"));
+    let lambda = |gap: &str| {
+        format!(
+            "template <class F> __device__ int f(F, int i) {{ return __PRETTY_FUNCTION__[i]; }}\n{}",
+            kernel(&format!("f({gap}[] {{}}, *out)"))
+        )
+    };
+    for (gpu, before, after) in [
+        ("archs = 'gfx90a sm_80'", kernel("__builtin_LINE()"), format!("\n{}", kernel("__builtin_LINE()"))),
+        ("archs = 'gfx90a'", kernel("1 + __builtin_COLUMN()"), kernel("1 +     __builtin_COLUMN()")),
+        ("archs = 'gfx90a'", unroll(2), unroll(8)),
+        ("archs = 'gfx90a sm_80'", raw(""), raw("\n")),
+        ("archs = 'gfx90a'", lambda(" "), lambda("      ")),
+        (
+            "archs = 'gfx90a sm_80'\nhip.flags = '-g'\ncuda.flags = '-lineinfo'",
+            kernel("1"),
+            format!("\n{}", kernel("1")),
+        ),
+    ] {
+        let p = project(gpu).file("kernels/k.cu", &before);
+        let jobs = p.build("").ok().compiled().len();
+        p.write("kernels/k.cu", &after);
+        assert_eq!(p.build("").ok().compiled().len(), jobs, "{after}");
+    }
+}
+
+#[test]
+fn ptx_and_cubin_share_one_front_end_and_ptxas_is_cached() {
+    let p = project("archs = 'compute_80'").file("kernels/k.cu", &kernel("1 + 1"));
+    p.build("").ok();
+    p.build("-v --arch sm_80,compute_80").ok().says_once(" -cubin ").lacks(" -ptx ");
+    p.write("kernels/k.cu", kernel("2"));
+    p.build("-v --arch sm_80,compute_80").ok().says_once(" -ptx ").lacks(" -cubin ");
+}

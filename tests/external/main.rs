@@ -1,0 +1,10 @@
+//! Tests that need conda-forge, a server, or Debian 12's `hipcc` and `g++-aarch64-linux-gnu`.
+
+#[path = "../support/mod.rs"]
+mod support;
+
+mod cross;
+mod installed;
+mod older_compilers;
+mod vendors;
+mod wrapper;

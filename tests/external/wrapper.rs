@@ -1,0 +1,62 @@
+//! A real sccache, backed by a real Redis on loopback.
+
+use std::net::{TcpListener, TcpStream};
+use std::process::{Child, Stdio};
+
+use serde_json::Value;
+
+use crate::support::{Project, project, tools, wait_for};
+
+struct Server(Child);
+
+impl Drop for Server {
+    fn drop(&mut self) {
+        self.0.kill().ok();
+        self.0.wait().ok();
+    }
+}
+
+fn free_port() -> String {
+    TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap().port().to_string()
+}
+
+fn serve(p: &Project, program: &str, args: &[&str], port: &str) -> Server {
+    let server = Server(
+        p.command(tools::installed(&format!("test-tools/bin/{program}")), args).stdout(Stdio::null()).spawn().unwrap(),
+    );
+    wait_for(|| TcpStream::connect(format!("127.0.0.1:{port}")).is_ok());
+    server
+}
+
+#[test]
+fn a_second_checkout_with_our_cache_off_hits_for_both_vendors() {
+    let (redis_port, sccache) = (free_port(), tools::installed("test-tools/bin/sccache"));
+    let p = project("archs = 'gfx90a sm_80 compute_80'\ninclude = 'include'\ndefines.N = 3")
+        .file("include/v.h", "#define VALUE N")
+        .file(
+            "kernels/k.cu",
+            "#include <v.h>\nnamespace { __global__ void k(int *x) { *x = VALUE; } }\nvoid *keep = (void *)k;",
+        )
+        .env("GPU_BUILD_CACHE", "off");
+    let _redis = serve(&p, "redis-server", &["--bind", "127.0.0.1", "--port", &redis_port, "--save", ""], &redis_port);
+    p.build("").ok();
+    let unwrapped = p.bytes(&p.bundle_path());
+
+    // Each checkout has an sccache server of its own, as two machines would.
+    for (checkout, outcome) in [("first", "cache_misses"), ("second", "cache_hits")] {
+        let port = free_port();
+        let p = p.copy_to(checkout).env("GPU_BUILD_WRAPPER", &sccache).env("SCCACHE_SERVER_PORT", &port);
+        let p = p.env("SCCACHE_REDIS_ENDPOINT", format!("redis://127.0.0.1:{redis_port}"));
+        let _sccache = serve(&p.with("SCCACHE_START_SERVER", "1").env("SCCACHE_NO_DAEMON", "1"), "sccache", &[], &port);
+        p.build("").ok();
+        assert!(p.bytes(&p.bundle_path()) == unwrapped);
+        let stats: Value =
+            serde_json::from_str(&p.exec(&sccache, &["--show-stats", "--stats-format=json"]).ok().stdout).unwrap();
+        let counts = &stats["stats"][outcome]["counts"];
+        assert!(["HIP", "CUBIN"].iter().all(|language| counts[language].as_u64() >= Some(1)), "{stats}");
+        assert!(
+            outcome == "cache_misses" || stats["stats"]["cache_misses"]["counts"] == serde_json::json!({}),
+            "{stats}"
+        );
+    }
+}

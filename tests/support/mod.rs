@@ -1,0 +1,320 @@
+//! Throw-away crates, and the real binary run on them with the real compilers.
+
+#![allow(dead_code, reason = "each test binary uses a part")]
+
+pub mod launcher;
+mod run;
+pub mod tools;
+
+use std::collections::BTreeMap;
+use std::fs;
+use std::os::unix::fs::PermissionsExt;
+use std::path::{Path, PathBuf};
+use std::process::Command;
+use std::time::{Duration, Instant};
+
+pub use run::Run;
+
+pub const REPOSITORY: &str = env!("CARGO_MANIFEST_DIR");
+pub const TOOL: &str = env!("CARGO_BIN_EXE_cargo-gpu-build");
+
+/// A kernel that needs no header, named `k`, which stores `value`.
+pub fn kernel(value: &str) -> String {
+    format!("extern \"C\" __global__ void k(int *out) {{ *out = {value}; }}\n")
+}
+
+#[derive(Clone)]
+pub struct Project {
+    pub name: String,
+    /// Holds the crate, its cache, its temporary files, and a stand-in for `/sys` and `/opt`.
+    pub home: PathBuf,
+    pub root: PathBuf,
+    env: BTreeMap<String, String>,
+    has_script: bool,
+    _keep: std::sync::Arc<tempfile::TempDir>,
+}
+
+/// A crate whose manifest ends in `[package.metadata.gpu]` and then `gpu`.
+pub fn project(gpu: &str) -> Project {
+    Project::new("crate").manifest(gpu)
+}
+
+/// The same, with the kernel `kernels/k.cu`.
+pub fn simple(gpu: &str) -> Project {
+    project(gpu).file("kernels/k.cu", &kernel("1"))
+}
+
+impl Project {
+    pub fn new(folder: &str) -> Self {
+        let keep = tempfile::Builder::new().prefix("e2e").tempdir().unwrap();
+        let home = keep.path().canonicalize().unwrap();
+        // Crates that run cargo share one target folder, so each test's needs a name of its own.
+        let name = std::thread::current().name().unwrap().replace("::", "_");
+        let at = |path: &str| home.join(path).display().to_string();
+        let mut env: BTreeMap<String, String> = [
+            ("PATH", format!("{}:{}", at("bin"), tools::path_without_gpu_tools())),
+            ("HOME", at("user")),
+            ("TMPDIR", at("tmp")),
+            ("GPU_BUILD_CACHE", at("cache")),
+            ("__GPU_BUILD_TEST_ROOT", at("system")),
+            ("HIPCC", tools::hipcc().display().to_string()),
+            ("NVCC", tools::cuda("nvcc").display().to_string()),
+            ("CARGO_NET_OFFLINE", "true".into()),
+            ("CARGO_INCREMENTAL", "0".into()),
+            // A GPU in the machine that runs the tests must not take part.
+            ("CUDA_VISIBLE_DEVICES", "".into()),
+            ("ROCR_VISIBLE_DEVICES", "".into()),
+        ]
+        .map(|(name, value)| (name.to_owned(), value))
+        .into();
+        for (name, default) in [("CARGO_HOME", ".cargo"), ("RUSTUP_HOME", ".rustup")] {
+            env.insert(
+                name.into(),
+                std::env::var(name).unwrap_or(std::env::home_dir().unwrap().join(default).display().to_string()),
+            );
+        }
+        ["bin", "user", "tmp", "system", folder].iter().for_each(|path| fs::create_dir_all(home.join(path)).unwrap());
+        Self { name, root: home.join(folder), home, env, has_script: false, _keep: keep.into() }
+    }
+
+    pub fn manifest(self, gpu: &str) -> Self {
+        let dependencies = match self.has_script {
+            true => format!(
+                "[dependencies]\ngpu-bundle = {{ version = \"0.1\", path = \"{REPOSITORY}/bundle\", features = [\"driver\"] }}\n\
+                 [build-dependencies]\ncargo-gpu-build = {{ version = \"0.1\", path = \"{REPOSITORY}\", default-features = false }}\n"
+            ),
+            false => String::new(),
+        };
+        let package = format!("[package]\nname = \"{}\"\nversion = \"0.1.0\"\nedition = \"2024\"\n", self.name);
+        let this = self.file("Cargo.toml", &format!("{package}{dependencies}[package.metadata.gpu]\n{gpu}\n"));
+        if this.root.join("src").exists() { this } else { this.file("src/main.rs", "fn main() {}\n") }
+    }
+
+    /// Adds the build script, and a program with this body in which `gpu::BUNDLE` is in scope.
+    pub fn with_program(mut self, body: &str) -> Self {
+        self.has_script = true;
+        let gpu = self.read("Cargo.toml").split_once("[package.metadata.gpu]\n").unwrap().1.to_owned();
+        self.manifest(&gpu)
+            .file("build.rs", "fn main() { cargo_gpu_build::build_script(); }\n")
+            .file("src/main.rs", &format!("mod gpu {{ gpu_bundle::include_bundle!(); }}\nfn main() {{\n{body}\n}}\n"))
+            .with_cargo()
+    }
+
+    /// A program that prints each image's module, target and hash.
+    pub fn with_listing(self) -> Self {
+        self.with_program(
+            r#"for i in gpu::BUNDLE.images().unwrap() { println!("{} {} {:?}", i.module(), i.target(), i.hash()); }"#,
+        )
+    }
+
+    /// Lets cargo build here without the network, and without compiling the dependencies again.
+    pub fn with_cargo(self) -> Self {
+        fs::copy(Path::new(REPOSITORY).join("Cargo.lock"), self.root.join("Cargo.lock")).unwrap();
+        self.env("CARGO_TARGET_DIR", concat!(env!("CARGO_TARGET_TMPDIR"), "/crates"))
+    }
+
+    pub fn file(self, path: &str, text: &str) -> Self {
+        self.write(path, text);
+        self
+    }
+
+    pub fn env(mut self, name: &str, value: impl AsRef<std::ffi::OsStr>) -> Self {
+        self.env.insert(name.into(), value.as_ref().to_str().unwrap().into());
+        self
+    }
+
+    pub fn without(mut self, names: &str) -> Self {
+        self.env.retain(|name, _| !names.split(' ').any(|each| each == name));
+        self
+    }
+
+    /// A copy for one run with another variable.
+    pub fn with(&self, name: &str, value: impl AsRef<std::ffi::OsStr>) -> Self {
+        self.clone().env(name, value)
+    }
+
+    /// The same surroundings, in another folder of the home.
+    pub fn at(&self, folder: &str) -> Self {
+        fs::create_dir_all(self.home.join(folder)).unwrap();
+        Self { root: self.home.join(folder), ..self.clone() }
+    }
+
+    /// A second checkout.
+    pub fn copy_to(&self, folder: &str) -> Self {
+        let copy = self.at(folder);
+        self.exec("cp", &["-r", ".", copy.root.to_str().unwrap()]).ok();
+        fs::remove_dir_all(copy.root.join("target")).ok();
+        copy
+    }
+
+    pub fn write(&self, path: &str, contents: impl AsRef<[u8]>) -> PathBuf {
+        let path = self.root.join(path);
+        fs::create_dir_all(path.parent().unwrap()).unwrap();
+        fs::write(&path, contents).unwrap();
+        path
+    }
+
+    /// Changes a file and puts its time back.
+    pub fn write_backdated(&self, path: &str, contents: &str) {
+        let time = fs::metadata(self.root.join(path)).unwrap().modified().unwrap();
+        fs::File::options().write(true).open(self.write(path, contents)).unwrap().set_modified(time).unwrap();
+    }
+
+    pub fn read(&self, path: &str) -> String {
+        fs::read_to_string(self.root.join(path)).unwrap()
+    }
+
+    pub fn bytes(&self, path: &str) -> Vec<u8> {
+        fs::read(self.root.join(path)).unwrap()
+    }
+
+    /// A shell script at a path below the home. Those in `bin` are on `PATH`.
+    pub fn script(&self, path: &str, body: &str) -> PathBuf {
+        // Another thread's fork would hold a file that we wrote open, and running it would fail.
+        let (text, path) = (self.write("../script.txt", format!("#!/bin/sh\n{body}\n")), self.home.join(path));
+        fs::create_dir_all(path.parent().unwrap()).unwrap();
+        self.exec("cp", &[text.to_str().unwrap(), path.to_str().unwrap()]).ok();
+        fs::set_permissions(&path, fs::Permissions::from_mode(0o755)).unwrap();
+        path
+    }
+
+    /// Puts a script in front of the real clang. `body` runs in place of each compilation, with `$out` the output,
+    /// `$home` the home, and `real "$@"` the real thing.
+    pub fn faulty_clang(self, body: &str) -> Self {
+        let (real, home) =
+            (tools::llvm("clang++").canonicalize().unwrap().with_file_name("clang++"), self.home.display());
+        let script = format!(
+            "home='{home}'\nreal() {{ '{}' \"$@\"; }}\nfor word; do\n\
+             case $word in '-###'|-E|-H|-emit-pch|--print-supported-cpus) real \"$@\"; exit;; esac\n\
+             [ \"$last\" = -o ] && out=$word; last=$word\ndone\n{body}",
+            real.display()
+        );
+        let path = self.script("faulty/clang", &script);
+        self.env("HIPCC", path)
+    }
+
+    /// Puts a HIP runtime with two pretend GPUs on the loader's path. It is compiled against the real headers in `include`.
+    pub fn with_amd_gpus(self, include: &Path, [first, second]: [&str; 2]) -> Self {
+        let headers = self.at("headers").root;
+        std::os::unix::fs::symlink(include.join("hip"), headers.join("hip")).unwrap();
+        let (source, output) =
+            (format!("{REPOSITORY}/tests/data/stand-in-hip.cpp"), self.at("lib").root.join("libamdhip64.so.7"));
+        let names = [format!("-DFIRST={first:?}"), format!("-DSECOND={second:?}")];
+        self.exec(
+            "g++",
+            &[
+                "-shared",
+                "-fPIC",
+                "-I",
+                headers.to_str().unwrap(),
+                &names[0],
+                &names[1],
+                &source,
+                "-o",
+                output.to_str().unwrap(),
+            ],
+        )
+        .ok();
+        self.with("LD_LIBRARY_PATH", self.home.join("lib"))
+    }
+
+    pub fn command(&self, program: impl AsRef<std::ffi::OsStr>, args: &[&str]) -> Command {
+        let mut command = Command::new(program);
+        command.args(args).current_dir(&self.root).env_clear().envs(&self.env).env("PWD", &self.root);
+        command
+    }
+
+    pub fn exec(&self, program: impl AsRef<std::ffi::OsStr>, args: &[&str]) -> Run {
+        Run::of(&mut self.command(program, args))
+    }
+
+    /// `cargo gpu-build`, with arguments as a shell would split them.
+    pub fn gpu(&self, args: &str) -> Run {
+        self.exec(TOOL, &shlex::split(args).unwrap().iter().map(String::as_str).collect::<Vec<_>>())
+    }
+
+    /// `cargo gpu-build --kernels-only --explain`.
+    pub fn build(&self, args: &str) -> Run {
+        self.gpu(&format!("--kernels-only --explain {args}"))
+    }
+
+    pub fn cargo(&self, args: &str) -> Run {
+        self.exec("cargo", &args.split(' ').collect::<Vec<_>>())
+    }
+
+    pub fn target_dir(&self) -> PathBuf {
+        self.env.get("CARGO_TARGET_DIR").map_or(self.root.join("target"), PathBuf::from)
+    }
+
+    pub fn binary(&self) -> PathBuf {
+        self.target_dir().join("debug").join(&self.name)
+    }
+
+    /// A file among the debug profile's results.
+    pub fn result(&self, path: &str) -> String {
+        self.target_dir().join("gpu/debug").join(&self.name).join(path).display().to_string()
+    }
+
+    pub fn bundle_path(&self) -> String {
+        self.result(&format!("{}.gpub", self.name))
+    }
+
+    pub fn bundle(&self) -> gpu_bundle::Bundle {
+        gpu_bundle::Bundle::open(self.bundle_path()).unwrap()
+    }
+
+    /// `module target` for each image.
+    pub fn images(&self) -> Vec<String> {
+        self.bundle().images().unwrap().map(|image| format!("{} {}", image.module(), image.target())).collect()
+    }
+
+    pub fn entry_points(&self, module: &str, target: &str) -> Vec<String> {
+        self.bundle().get(module, target.parse().unwrap()).unwrap().entry_points().map(str::to_owned).collect()
+    }
+
+    /// Asserts that the last build's bundle is what the compilers give with no cache and no shortcut.
+    #[track_caller]
+    pub fn assert_equals_clean_build(&self) {
+        let clean = self
+            .with("GPU_BUILD_CACHE", "off")
+            .env("GPU_BUILD_PLAIN", "1")
+            .env("CARGO_TARGET_DIR", self.home.join("clean"));
+        clean.build("").ok();
+        assert!(
+            self.bytes(&self.bundle_path()) == self.bytes(&clean.bundle_path()),
+            "the bundle differs from a clean build's"
+        );
+    }
+
+    /// The shared libraries that a binary needs, sorted, without the loader.
+    pub fn needed(&self, binary: &Path) -> Vec<String> {
+        let dynamic = self.exec("readelf", &["-d", binary.to_str().unwrap()]).ok().stdout;
+        let names =
+            dynamic.lines().filter(|line| line.contains("(NEEDED)")).map(|line| line.split(['[', ']']).nth(1).unwrap());
+        let mut names: Vec<String> = names.filter(|name| !name.starts_with("ld-linux")).map(str::to_owned).collect();
+        names.sort();
+        names
+    }
+}
+
+/// Every file below a folder, by relative path.
+pub fn files_in(folder: &Path) -> BTreeMap<String, Vec<u8>> {
+    let all =
+        glob::glob(&format!("{}/**/*", glob::Pattern::escape(folder.to_str().unwrap()))).unwrap().map(Result::unwrap);
+    all.filter(|path| path.is_file())
+        .map(|path| (path.strip_prefix(folder).unwrap().display().to_string(), fs::read(&path).unwrap()))
+        .collect()
+}
+
+pub fn contains(bytes: &[u8], text: &str) -> bool {
+    bytes.windows(text.len()).any(|window| window == text.as_bytes())
+}
+
+#[track_caller]
+pub fn wait_for(mut condition: impl FnMut() -> bool) {
+    let start = Instant::now();
+    while !condition() {
+        assert!(start.elapsed() < Duration::from_secs(600), "gave up waiting");
+        std::thread::sleep(Duration::from_millis(10));
+    }
+}
