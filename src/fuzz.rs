@@ -70,8 +70,8 @@ mod tests {
     /// The fuzzer's seeds, and each input that has ever failed.
     #[test]
     fn kept_inputs_and_damaged_copies_of_them_are_harmless() {
-        let targets: [(&str, fn(&[u8])); 4] = [
-            ("words", super::words),
+        let targets = [
+            ("words", super::words as fn(&[u8])),
             ("compiler_text", super::compiler_text),
             ("files", super::files),
             ("bundles", super::bundles),

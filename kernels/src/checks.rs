@@ -17,9 +17,7 @@ const TILE: u32 = 16;
 type Case = (Launch, Vec<f32>);
 
 pub fn run_all(device: &Device) -> Result<()> {
-    let cases: [(&str, fn(Image<'_>) -> Case); 3] =
-        [(modules::SAXPY, saxpy), (modules::REDUCE, reduce), (modules::MATMUL, matmul)];
-    for (module, case) in cases {
+    for (module, case) in [modules::SAXPY, modules::REDUCE, modules::MATMUL].into_iter().zip([saxpy, reduce, matmul]) {
         let image = BUNDLE.select(module, device)?;
         let (launch, expected) = case(image);
         let output = run(device, image.bytes()?, &launch).map_err(|error| format!("{image}: {error}"))?;

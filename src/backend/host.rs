@@ -71,7 +71,6 @@ impl HostTools {
             self.compiler = Some(tool.path().to_owned());
             self.env = tool
                 .get_envs()
-                .into_iter()
                 .map(|(name, value)| (name.display().to_string(), value.display().to_string()))
                 .collect();
         }

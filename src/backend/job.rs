@@ -79,8 +79,10 @@ pub struct Step {
 pub enum Action {
     Run(Command),
     /// Work of our own in the job's folder. The text stands for it in keys.
-    Call(String, Box<dyn Fn(&Path) -> Result<()> + Send + Sync>),
+    Call(String, Box<Work>),
 }
+
+type Work = dyn Fn(&Path) -> Result<()> + Send + Sync;
 
 /// How a job's first step could be sped up by a precompiled header.
 pub struct Precompile {

@@ -1,5 +1,6 @@
 //! Compresses each module's images together, per backend, and fills in the bundle's index.
 
+use std::collections::btree_map::Entry;
 use std::collections::{BTreeMap, BTreeSet};
 use std::io::Write;
 use std::sync::OnceLock;
@@ -37,6 +38,9 @@ struct Packed {
 
 wire!(struct Packed { frame, raw_bytes, images });
 
+/// A group's images, compressed.
+type Frame = Vec<u8>;
+
 /// The index of a bundle that has the plan's modules and no image.
 pub fn empty_index(plan: &Plan) -> Index {
     let modules = plan.modules.iter().map(|module| module.name.clone()).collect();
@@ -58,7 +62,7 @@ pub fn fill(
     let members = |group: &[CompiledImage<'_>]| -> Vec<(Target, Hash)> {
         group.iter().map(|image| (image.target, image.hash)).collect()
     };
-    let packed: Vec<OnceLock<Result<(Packed, Vec<u8>)>>> = groups.iter().map(|_| OnceLock::new()).collect();
+    let packed: Vec<OnceLock<Result<(Packed, Frame)>>> = groups.iter().map(|_| OnceLock::new()).collect();
     let mut tasks = Vec::new();
     for (group, slot) in groups.iter().zip(&packed) {
         let members = members(group);
@@ -124,7 +128,7 @@ pub fn fill(
     Ok(frames)
 }
 
-fn pack(members: &[(Target, Hash)], size: u64, best: bool, key: Hash, store: &Store) -> Result<(Packed, Vec<u8>)> {
+fn pack(members: &[(Target, Hash)], size: u64, best: bool, key: Hash, store: &Store) -> Result<(Packed, Frame)> {
     if size > MAX_GROUP_BYTES {
         return Err(Error::input(format!(
             "one module's images come to {}, and the limit is {}",
@@ -136,9 +140,9 @@ fn pack(members: &[(Target, Hash)], size: u64, best: bool, key: Hash, store: &St
     let (mut places, mut images, mut raw_bytes) = (BTreeMap::new(), Vec::new(), 0);
     for &(target, hash) in members {
         let bytes = store.known_blob(hash)?;
-        if !places.contains_key(&hash) {
+        if let Entry::Vacant(place) = places.entry(hash) {
             encoder.write_all(&bytes)?;
-            places.insert(hash, (raw_bytes, bytes.len() as u64));
+            place.insert((raw_bytes, bytes.len() as u64));
             raw_bytes += bytes.len() as u64;
         }
         images.push((backend::read_image(&bytes, target)?, places[&hash]));

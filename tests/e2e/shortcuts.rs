@@ -1,16 +1,13 @@
 //! Precompiled headers and early cutoff save work, and never change a byte.
 
-use crate::support::{Project, Run, kernel, project};
+use crate::support::{Run, kernel, project};
 
 const RUNTIME: &str = "#include <hip/hip_runtime.h>\n";
 
-/// The header that the precompiled header of a source was made from, if it used one.
-fn precompiled_for(p: &Project, run: &Run, source: &str) -> Option<String> {
+/// The precompiled header that a source was compiled with in the end.
+fn precompiled_for(run: &Run, source: &str) -> Option<String> {
     let line = run.stderr.lines().rfind(|line| line.contains(&format!("kernels/{source}.hip -c"))).unwrap();
-    let pch = p.bytes(line.split_once("-include-pch ")?.1.trim_end_matches('`'));
-    let made_from =
-        run.stderr.lines().filter_map(|line| line.split_once(" -S -Xclang -emit-pch")?.0.rsplit(' ').next());
-    Some(p.read(made_from.into_iter().find(|header| crate::support::contains(&pch, header)).unwrap()).trim().to_owned())
+    Some(line.split_once("-include-pch ")?.1.to_owned())
 }
 
 #[test]
@@ -38,12 +35,15 @@ fn headers_are_precompiled_only_where_that_provably_changes_nothing() {
     let p = project("archs = 'gfx90a'\ndefines.VALUE = 1")
         .file("kernels/guarded.h", &format!("#ifndef GUARDED_H\n#define GUARDED_H\n{RUNTIME}#endif\n"))
         .file("kernels/knob.h", "static __device__ int knob;\ninline void set(int v) { (void)hipMemcpyToSymbol(knob, &v, 4); }\n#undef VALUE\n#define VALUE knob\n");
+    (0..2)
+        .for_each(|n| drop(p.write(&format!("kernels/first{n}.hip"), format!("{RUNTIME}{}", kernel(&n.to_string())))));
+    let with_runtime = Some(precompiled_for(&p.build("-v").ok(), "first0").unwrap());
     cases.iter().for_each(|(name, start, _)| {
-        drop(p.write(&format!("kernels/{name}.hip"), format!("{start}{body}int {name};")))
+        drop(p.write(&format!("kernels/{name}.hip"), format!("{start}{body}int in_{name};")))
     });
     let run = p.build("-v").ok();
     for (name, _, is_hoisted) in &cases {
-        assert_eq!(precompiled_for(&p, &run, name).as_deref() == Some(RUNTIME.trim()), *is_hoisted, "{name}");
+        assert_eq!(precompiled_for(&run, name) == with_runtime, *is_hoisted, "{name}");
     }
     p.assert_equals_clean_build();
 

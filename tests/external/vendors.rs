@@ -21,7 +21,7 @@ fn rocrand_is_read() {
     let (p, library) =
         (Project::new("work"), tools::installed("vendor-libraries/usr/lib/x86_64-linux-gnu/librocrand.so.1"));
     p.gpu(&format!("inspect {}", library.display())).ok().says("gfx90a").says("rocrand").says("links libamdhip64.so");
-    p.gpu(&format!("coverage {} --gpu gfx1100,gfx90a", library.display())).ok();
+    p.gpu(&format!("coverage {} --gpu gfx1030,gfx90a", library.display())).ok();
     p.gpu(&format!("coverage {} --gpu sm_80", library.display())).exits(1);
 }
 

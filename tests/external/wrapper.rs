@@ -1,5 +1,6 @@
 //! A real sccache, backed by a real Redis on loopback.
 
+use std::collections::BTreeSet;
 use std::net::{TcpListener, TcpStream};
 use std::process::{Child, Stdio};
 
@@ -42,8 +43,9 @@ fn a_second_checkout_with_our_cache_off_hits_for_both_vendors() {
     p.build("").ok();
     let unwrapped = p.bytes(&p.bundle_path());
 
-    // Each checkout has an sccache server of its own, as two machines would.
-    for (checkout, outcome) in [("first", "cache_misses"), ("second", "cache_hits")] {
+    // Each checkout has an sccache server of its own, as two machines would. Its key for nvcc's front end holds the
+    // source's absolute path, so that step hits only in a checkout at the same path.
+    for (checkout, missed) in [("first", &["CUBIN", "HIP", "PTX"][..]), ("second", &["PTX"]), ("first", &[])] {
         let port = free_port();
         let p = p.copy_to(checkout).env("GPU_BUILD_WRAPPER", &sccache).env("SCCACHE_SERVER_PORT", &port);
         let p = p.env("SCCACHE_REDIS_ENDPOINT", format!("redis://127.0.0.1:{redis_port}"));
@@ -52,10 +54,12 @@ fn a_second_checkout_with_our_cache_off_hits_for_both_vendors() {
         assert!(p.bytes(&p.bundle_path()) == unwrapped);
         let stats: Value =
             serde_json::from_str(&p.exec(&sccache, &["--show-stats", "--stats-format=json"]).ok().stdout).unwrap();
-        let counts = &stats["stats"][outcome]["counts"];
-        assert!(["HIP", "CUBIN"].iter().all(|language| counts[language].as_u64() >= Some(1)), "{stats}");
+        let languages = |outcome: &str| {
+            stats["stats"][outcome]["counts"].as_object().unwrap().keys().cloned().collect::<BTreeSet<_>>()
+        };
+        assert_eq!(Vec::from_iter(languages("cache_misses")), missed, "{stats}");
         assert!(
-            outcome == "cache_misses" || stats["stats"]["cache_misses"]["counts"] == serde_json::json!({}),
+            ["CUBIN", "HIP"].iter().all(|step| missed.contains(step) || languages("cache_hits").contains(*step)),
             "{stats}"
         );
     }

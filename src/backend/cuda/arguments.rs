@@ -110,10 +110,16 @@ impl<'a> Arguments<'a> {
 
     /// Adds what makes the front end's output the same in any folder and on any run.
     pub fn named(&self, command: Command) -> Command {
-        let names = ["--orig_src_path_name", &self.stable_path, "--orig_src_file_name", &self.stable_name];
-        // Debug information must lead to the real file.
-        let names = names.into_iter().filter(|_| !self.settings.records_positions).flat_map(|word| ["-Xcicc", word]);
-        command.args(names).args(self.has_seed_flag().then(|| format!("--frandom-seed={}", self.seed)))
+        command
+            .args(self.stable_names("-Xcicc"))
+            .args(self.has_seed_flag().then(|| format!("--frandom-seed={}", self.seed)))
+    }
+
+    /// One word, since sccache would take a second for a source. Debug information must lead to the real file.
+    pub fn stable_names(&self, to_tool: &str) -> Option<String> {
+        let Self { stable_path, stable_name, settings, .. } = self;
+        (!settings.records_positions)
+            .then(|| format!("{to_tool}=--orig_src_path_name,{stable_path},--orig_src_file_name,{stable_name}"))
     }
 
     pub fn has_seed_flag(&self) -> bool {

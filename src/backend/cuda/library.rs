@@ -79,11 +79,8 @@ pub fn object(
     let mut recipe = host.recipe(site);
     let passes = groups.iter().map(|group| Some(group.arch)).chain([None]);
     recipe.scans = passes.map(|arch| host.scan(arch, super::PREPROCESSED)).collect::<Result<_>>()?;
-    let stable_names = ["--orig_src_path_name", &host.stable_path, "--orig_src_file_name", &host.stable_name];
     let command = host.named(host.nvcc().args(["-c", "--objdir-as-tempdir"]).args(gencodes));
-    let command = command.args(
-        stable_names.into_iter().filter(|_| !host.settings.records_positions).flat_map(|word| ["-Xcudafe", word]),
-    );
+    let command = command.args(host.stable_names("-Xcudafe"));
     recipe.steps = vec![Step::compile(host.with_source(command)?.output(OBJECT).wrappable(), OBJECT, None)];
     let parts = groups.iter().flat_map(FrontEnd::names).chain(["host".to_owned()]).collect();
     Ok(Artifact::new(jobs.add(&source.path, parts, recipe), OBJECT))

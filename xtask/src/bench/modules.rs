@@ -34,8 +34,16 @@ pub fn run(bench: &Bench, corpus: &'static Corpus, targets: &'static [&'static s
         time(|| run_all(commands))
     };
 
-    let alone = plain(&first, None)?;
-    let (cold, memory) = time_and_memory(&ours(&first)?)?;
+    // The HIP corpus is quick, and so both noisy and cheap to repeat. The round with the median ratio is kept.
+    let mut rounds = Vec::new();
+    for _ in 0..if corpus.is_hip { 3 } else { 1 } {
+        crate::fresh_folder(&cache)?;
+        rounds.push((plain(&first, None)?, time_and_memory(&ours(&first)?)?));
+    }
+    let ratio = |(alone, (cold, _)): &(Duration, (Duration, f64))| cold.div_duration_f64(*alone);
+    rounds.sort_by(|a, b| ratio(a).total_cmp(&ratio(b)));
+    let (alone, (cold, memory)) = rounds[rounds.len() / 2];
+    println!("  cold rounds: {:.3?}", rounds.iter().map(ratio).collect::<Vec<_>>());
     compare("cold, against the compiler alone", cold, alone);
     if !corpus.is_hip {
         compare("cold, against cudaforge once for each target", cold, cudaforge(bench, &first)?);
