@@ -33,6 +33,7 @@ pub fn compiler_text(data: &[u8]) {
     depfile::split_search_path(&text);
     includes::requests(data);
     includes::has_guard(data);
+    hip::prelude::splice(b"", data);
     hip::precompile::summarise(data, &Roots::default(), Path::new("/nonexistent"));
 }
 

@@ -84,7 +84,7 @@ pub enum Action {
 
 type Work = dyn Fn(&Path) -> Result<()> + Send + Sync;
 
-/// How a job's first step could be sped up by a precompiled header.
+/// How a job could be sped up by work on the toolchain's headers that it shares with others.
 pub struct Precompile {
     /// Jobs that agree on this can share one.
     pub group: Hash,
@@ -92,6 +92,17 @@ pub struct Precompile {
     pub recipe: Box<dyn Fn(&Path) -> Recipe + Send + Sync>,
     /// The flag that precedes the result's path.
     pub flag: &'static str,
+    pub prelude: Box<dyn Fn() -> Prelude + Send + Sync>,
+}
+
+/// What the compiler reads before every source, preprocessed once so that scans can skip it.
+pub struct Prelude {
+    /// It writes [`Self::TEXT`] and [`Self::MACROS`].
+    pub recipe: Recipe,
+    /// The flag that precedes the path of the macros.
+    pub flag: &'static str,
+    /// Takes the prelude's text and that of a scan which skipped it, and gives that of a whole scan.
+    pub splice: fn(&[u8], &[u8]) -> Option<Vec<u8>>,
 }
 
 #[derive(Clone, Default)]
@@ -146,6 +157,18 @@ impl Recipe {
             precompile: None,
         }
     }
+}
+
+impl Scan {
+    pub fn forced_includes(&self) -> Vec<&str> {
+        let pairs = self.command.args.windows(2).filter(|pair| pair[0].text == "-include" && pair[1].preprocessor);
+        pairs.map(|pair| pair[1].text.as_str()).collect()
+    }
+}
+
+impl Prelude {
+    pub const TEXT: &str = "prelude.i";
+    pub const MACROS: &str = "prelude.h";
 }
 
 impl Step {

@@ -23,7 +23,7 @@ use gpu_bundle::{Backend, Target, Version, wire};
 
 pub use self::discovery::{Candidate, candidates, newest_first};
 pub use self::host::HostTools;
-pub use self::job::{Action, Artifact, Command, DEPFILE, Job, Jobs, Precompile, Recipe, SCRATCH, Scan, Step};
+pub use self::job::{Action, Artifact, Command, DEPFILE, Job, Jobs, Precompile, Prelude, Recipe, SCRATCH, Scan, Step};
 pub use self::link::{LinkItem, link_items};
 pub use self::preprocessed::{Header, Summary};
 pub use self::roots::Roots;

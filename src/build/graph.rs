@@ -2,13 +2,15 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::PathBuf;
-use std::sync::{Mutex, OnceLock};
+use std::sync::{Arc, Mutex, OnceLock};
 use std::time::{Duration, Instant};
 
 use super::history::History;
 use super::inputs::{self, State, lock};
 use super::lookup::{Ingredients, Outputs, Record};
-use super::runner::{Fault, Runner, Scanned};
+use super::prelude::{self, HeadStart};
+use super::runner::{Fault, Runner};
+use super::scanning::Scanned;
 use super::{Session, precompiled};
 use crate::backend::{Artifact, Header, Job};
 use crate::error::{Error, Result};
@@ -28,6 +30,7 @@ pub struct Results {
 pub struct Slot {
     pub done: OnceLock<Done>,
     pub fault: Mutex<Option<Fault>>,
+    head_start: OnceLock<Arc<HeadStart>>,
     scanned: Mutex<Option<Scanned>>,
     precompiled: OnceLock<PathBuf>,
 }
@@ -145,12 +148,14 @@ impl<'a> Graph<'a> {
         let mut tasks: Vec<Task<'a>> = Vec::new();
         let mut header_task: BTreeMap<usize, usize> = BTreeMap::new();
         for members in groups.into_values() {
-            let first_scan = tasks.len();
+            let (parts, group) = (self.jobs[members[0]].parts.join(", "), members.clone());
+            let (prelude_task, first_scan) = (tasks.len(), tasks.len() + 1);
+            tasks.push(minor(format!("prelude [{parts}]"), Vec::new(), Box::new(move || self.prelude(&group))));
             tasks.extend(members.iter().map(|&job| {
-                minor(format!("scan {}", self.jobs[job].label()), Vec::new(), Box::new(move || self.scan(job)))
+                minor(format!("scan {}", self.jobs[job].label()), vec![prelude_task], Box::new(move || self.scan(job)))
             }));
             header_task.extend(members.iter().map(|&job| (job, tasks.len())));
-            let label = format!("headers [{}]", self.jobs[members[0]].parts.join(", "));
+            let label = format!("headers [{parts}]");
             tasks.push(minor(label, (first_scan..tasks.len()).collect(), Box::new(move || self.precompile(&members))));
         }
         let mut task_of: BTreeMap<usize, usize> = BTreeMap::new();
@@ -178,11 +183,22 @@ impl<'a> Graph<'a> {
         Duration::from_micros(if job.recipe.scans.is_empty() { 300_000 } else { 1_000_000 + size * 100 })
     }
 
+    fn prelude(self, members: &[usize]) -> Outcome {
+        let mut outcome = Outcome::default();
+        let prelude = self.jobs[members[0]].recipe.precompile.as_ref().map(|precompile| (precompile.prelude)());
+        let made = prelude.and_then(|prelude| prelude::provide(prelude, members.len(), self.runner, &mut outcome));
+        if let Some(made) = made.map(Arc::new) {
+            members.iter().for_each(|&job| drop(self.slots[job].head_start.set(made.clone())));
+        }
+        outcome
+    }
+
     /// A failure here is left for the compile task to meet again and report.
     fn scan(self, job: usize) -> Outcome {
         let nothing = Outputs::new();
         let Ok(mut run) = self.runner.start(&self.jobs[job].recipe, &nothing) else { return Outcome::default() };
-        *lock(&self.slots[job].scanned) = run.scan().ok().map(|mut scanned| {
+        let head_start = self.slots[job].head_start.get().map(Arc::as_ref);
+        *lock(&self.slots[job].scanned) = run.scan(head_start).ok().map(|mut scanned| {
             if !run.must_compile(&scanned) {
                 scanned.headers.clear();
             }
@@ -199,8 +215,9 @@ impl<'a> Graph<'a> {
         let mut outcome = Outcome::default();
         if let Some(precompile) = &self.jobs[members[0]].recipe.precompile {
             let wanted: Vec<&[Header]> = headers.iter().map(Vec::as_slice).collect();
-            for (&job, file) in members.iter().zip(precompiled::provide(&wanted, precompile, self.runner, &mut outcome))
-            {
+            let head_start = self.slots[members[0]].head_start.get().map(Arc::as_ref);
+            let files = precompiled::provide(&wanted, precompile, head_start, self.runner, &mut outcome);
+            for (&job, file) in members.iter().zip(files) {
                 file.map(|file| self.slots[job].precompiled.set(file));
             }
         }

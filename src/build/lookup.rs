@@ -97,6 +97,11 @@ impl<'a> Lookup<'a> {
         Err(reason)
     }
 
+    /// The result of a recipe that takes no file from another.
+    pub fn find_alone(&self, recipe: &Recipe) -> Option<Record> {
+        self.find(Hash::of(&self.ingredients(recipe, &Outputs::new())), &recipe.roots).ok()
+    }
+
     pub fn has_all(&self, outputs: &Outputs) -> bool {
         outputs.values().all(|hash| self.blob_path(*hash).is_some())
     }

@@ -10,8 +10,10 @@ mod inputs;
 mod lookup;
 pub mod prebuilt;
 mod precompiled;
+mod prelude;
 mod request;
 mod runner;
+mod scanning;
 mod session;
 
 use std::collections::{BTreeMap, BTreeSet};

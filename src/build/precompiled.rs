@@ -4,10 +4,10 @@ use std::collections::BTreeSet;
 use std::path::PathBuf;
 
 use super::lookup::Outputs;
+use super::prelude::HeadStart;
 use super::runner::{Fault, Runner};
 use crate::backend::{Header, Precompile, Recipe};
 use crate::exec::Outcome;
-use crate::hash::Hash;
 
 /// What precompiling headers costs, and what using the result saves, each in tenths of the time to parse them once.
 const COST: usize = 14;
@@ -17,6 +17,7 @@ const SAVING: usize = 8;
 pub fn provide(
     wanted: &[&[Header]],
     precompile: &Precompile,
+    head_start: Option<&HeadStart>,
     runner: &Runner<'_>,
     outcome: &mut Outcome,
 ) -> Vec<Option<PathBuf>> {
@@ -36,7 +37,9 @@ pub fn provide(
             (0..candidates.len()).max_by_key(|&at| gain(&candidates[at])).filter(|&at| gain(&candidates[at]) > 0);
         let Some(candidate) = best.map(|at| candidates.swap_remove(at)) else { break };
         // If it cannot be built, the jobs compile without it and report whatever is wrong.
-        let Some(file) = candidate.built.clone().or_else(|| candidate.build(runner, outcome).ok().flatten()) else {
+        let Some(file) =
+            candidate.built.clone().or_else(|| candidate.build(head_start, runner, outcome).ok().flatten())
+        else {
             break;
         };
         for (headers, (covered, path)) in wanted.iter().zip(&mut provided) {
@@ -62,8 +65,8 @@ impl<'a> Candidate<'a> {
             named.map(|header| format!("#include <{}>\n", header.name)).chain(["\n".to_owned()]).collect();
         // The compiler looks for this file again whenever the result is used, so it lives in the cache too.
         let recipe = (precompile.recipe)(&runner.lookup.store.put_blob(text.as_bytes()).ok()?.1);
-        let record = runner.lookup.find(Hash::of(&runner.lookup.ingredients(&recipe, &Outputs::new())), &recipe.roots);
-        let built = record.ok().and_then(|record| runner.lookup.blob_path(*record.outputs.values().next()?));
+        let record = runner.lookup.find_alone(&recipe);
+        let built = record.and_then(|record| runner.lookup.blob_path(*record.outputs.values().next()?));
         Some(Self { headers, recipe, built })
     }
 
@@ -75,10 +78,15 @@ impl<'a> Candidate<'a> {
         headers.starts_with(self.headers)
     }
 
-    fn build(&self, runner: &Runner<'_>, outcome: &mut Outcome) -> Result<Option<PathBuf>, Fault> {
+    fn build(
+        &self,
+        head_start: Option<&HeadStart>,
+        runner: &Runner<'_>,
+        outcome: &mut Outcome,
+    ) -> Result<Option<PathBuf>, Fault> {
         let nothing = Outputs::new();
         let mut run = runner.start(&self.recipe, &nothing)?;
-        let record = run.finish(None, None);
+        let record = run.scan(head_start).and_then(|scanned| run.finish(Some(scanned), None));
         outcome.commands.append(&mut run.outcome.commands);
         // A warning in these headers would be lost to the jobs that use the result.
         Ok(Some(record?)

@@ -3,12 +3,11 @@
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-use gpu_bundle::internal::Wire;
-
 use super::Session;
-use super::inputs::{Observed, Observer};
+use super::inputs::Observer;
 use super::lookup::{Lookup, Outputs, Record};
-use crate::backend::{self, Action, Command, DEPFILE, Header, Recipe, SCRATCH, Step, depfile};
+use super::scanning::Scanned;
+use crate::backend::{self, Action, Command, Recipe, SCRATCH, Step};
 use crate::cache::Kind;
 use crate::disk::{self, Stamps};
 use crate::env::Env;
@@ -18,7 +17,7 @@ use crate::exec::{Folder, Outcome, Scratch};
 use crate::hash::Hash;
 
 /// How often a job starts again because its sources changed under it.
-const ATTEMPTS: usize = 6;
+pub const ATTEMPTS: usize = 6;
 
 pub struct Runner<'a> {
     pub lookup: Lookup<'a>,
@@ -29,17 +28,6 @@ pub struct Runner<'a> {
     compiler_stamps: Stamps,
 }
 
-/// What a job's scans found.
-#[derive(Clone)]
-pub struct Scanned {
-    /// So far it has the inputs and the preprocessor's warnings.
-    record: Record,
-    is_complete: bool,
-    /// Sums up the sources, and says whether it does so by their preprocessed text alone.
-    sources: (Hash, bool),
-    pub headers: Vec<Header>,
-}
-
 pub struct Fault {
     pub error: Error,
     /// What the compiler printed.
@@ -48,10 +36,10 @@ pub struct Fault {
 
 /// One job in its own folder.
 pub struct Run<'a> {
-    runner: &'a Runner<'a>,
-    recipe: &'a Recipe,
+    pub runner: &'a Runner<'a>,
+    pub recipe: &'a Recipe,
     given: &'a Outputs,
-    folder: Folder,
+    pub folder: Folder,
     pub outcome: Outcome,
     /// The files that steps made in this run, and not from the cache.
     pub made: Vec<String>,
@@ -97,7 +85,8 @@ impl Run<'_> {
         let mut changed = PathBuf::new();
         'attempts: for _ in 0..ATTEMPTS {
             let key = Hash::of(&lookup.ingredients(self.recipe, self.given));
-            let Scanned { mut record, is_complete, sources, .. } = scanned.take().map_or_else(|| self.scan(), Ok)?;
+            let Scanned { mut record, is_complete, sources, .. } =
+                scanned.take().map_or_else(|| self.scan(None), Ok)?;
             let mut files = self.given.clone();
             for step in &self.recipe.steps {
                 let step_key = lookup.step_key(self.recipe, step, &files, sources);
@@ -135,74 +124,6 @@ impl Run<'_> {
     pub fn must_compile(&self, scanned: &Scanned) -> bool {
         let key = |step: &Step| self.runner.lookup.step_key(self.recipe, step, self.given, scanned.sources);
         self.recipe.steps.first().is_some_and(|step| self.cached(key(step)).is_none())
-    }
-
-    /// Scans until no input is so new that it may have been written while the preprocessor read it.
-    pub fn scan(&mut self) -> Result<Scanned, Fault> {
-        let mut newest = String::new();
-        for _ in 0..ATTEMPTS {
-            let start = disk::now();
-            let (scanned, (settles_at, file)) = self.scan_once()?;
-            if settles_at == Duration::MAX && file == newest {
-                return Err(
-                    Error::input(format!("the compiler lists {file} among its inputs, but it cannot be read")).into()
-                );
-            }
-            if settles_at < start {
-                return Ok(scanned);
-            }
-            std::thread::sleep(settles_at.saturating_sub(disk::now()).min(Duration::from_secs(2)));
-            newest = file;
-        }
-        Err(keeps_changing(&newest))
-    }
-
-    fn scan_once(&mut self) -> Result<(Scanned, (Duration, String)), Fault> {
-        let (Recipe { scans, roots, .. }, lookup) = (self.recipe, &self.runner.lookup);
-        let mut observed = Observed { is_complete: true, ..Observed::default() };
-        let (mut log, mut digests, mut headers, mut is_digest) = (String::new(), Vec::new(), Vec::new(), true);
-        for scan in scans {
-            std::fs::remove_file(self.folder.join(DEPFILE)).ok();
-            let output = self
-                .command(&scan.command, &[])
-                .map_err(|fault| Fault { log: depfile::split_search_path(&fault.log).1, ..fault })?;
-            let (search, warnings) = depfile::split_search_path(&output);
-            log += &warnings;
-            let listed = std::fs::read(self.folder.join(DEPFILE))
-                .ok()
-                .and_then(|text| depfile::parse(&String::from_utf8_lossy(&text)));
-            let mut read = listed
-                .filter(|read| !read.is_empty())
-                .ok_or_else(|| self.no_output(&scan.command, "list of the files that it read"))?;
-            // The files of the recipe itself are in its key already.
-            read.retain(|file| !Path::new(file).starts_with(&*self.folder));
-            let forced = scan
-                .command
-                .args
-                .windows(2)
-                .filter(|pair| pair[0].text == "-include" && pair[1].preprocessor)
-                .map(|pair| pair[1].text.as_str());
-            lookup.observer.observe(&mut observed, &read, search.as_ref(), &forced.collect::<Vec<_>>(), roots);
-
-            let text = std::fs::read(self.folder.join(&scan.output)).unwrap_or_default();
-            let summary = scan
-                .summarise
-                .filter(|_| !text.is_empty())
-                .map(|summarise| summarise(&text, roots, lookup.observer.package));
-            is_digest &= summary.as_ref().is_some_and(|summary| !summary.needs_sources);
-            digests.extend(summary.as_ref().map(|summary| summary.digest));
-            headers.extend(summary.into_iter().flat_map(|summary| summary.headers));
-        }
-        let shared =
-            (!observed.shared.is_empty()).then(|| lookup.store.put_blob(&observed.shared.to_wire())).transpose()?;
-        let record = Record { own: observed.own, shared: shared.map(|(hash, _)| hash), outputs: Outputs::new(), log };
-        if !is_digest {
-            let settings = lookup.ingredients(self.recipe, &Outputs::new());
-            digests = vec![Hash::of(&((record.own.clone(), record.shared), settings))];
-        }
-        let scanned =
-            Scanned { record, is_complete: observed.is_complete, sources: (Hash::of(&digests), is_digest), headers };
-        Ok((scanned, observed.newest))
     }
 
     fn cached(&self, key: Hash) -> Option<(Outputs, String)> {
@@ -245,7 +166,7 @@ impl Run<'_> {
     }
 
     /// Runs a command in the package's folder, and gives what it printed.
-    fn command(&mut self, command: &Command, extra: &[&str]) -> Result<String, Fault> {
+    pub fn command(&mut self, command: &Command, extra: &[&str]) -> Result<String, Fault> {
         let Runner { env, wrapper, time_limit, .. } = *self.runner;
         let folder = self.folder.to_string_lossy();
         let mut process = match wrapper.first().filter(|_| command.wrappable) {
@@ -279,7 +200,7 @@ impl Run<'_> {
         Err(Fault { error, log })
     }
 
-    fn no_output(&self, command: &Command, what: &str) -> Fault {
+    pub fn no_output(&self, command: &Command, what: &str) -> Fault {
         Error::compiler(format!("{} reported success but wrote no {what}", tool_name(command))).into()
     }
 
@@ -300,6 +221,6 @@ fn tool_name(command: &Command) -> String {
     command.program.file_name().unwrap_or_default().to_string_lossy().into_owned()
 }
 
-fn keeps_changing(file: &str) -> Fault {
+pub fn keeps_changing(file: &str) -> Fault {
     Error::input(format!("{file} keeps changing while it is being compiled")).into()
 }

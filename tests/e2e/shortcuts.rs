@@ -55,6 +55,59 @@ fn headers_are_precompiled_only_where_that_provably_changes_nothing() {
 }
 
 #[test]
+fn a_header_that_is_included_again_does_not_end_what_is_precompiled() {
+    let source = |again: &str| format!("{RUNTIME}{again}#include <hip/hip_fp16.h>\n{}", kernel("sizeof(__half)"));
+    let p = project("archs = 'gfx90a'");
+    for (name, again) in [("a", ""), ("b", "#include <stddef.h>\n"), ("c", "#include <stdint.h>\n")] {
+        p.write(&format!("kernels/{name}.hip"), source(again));
+    }
+    let run = p.build("-v").ok().says_once("-emit-pch");
+    assert!(["a", "b", "c"].iter().all(|name| precompiled_for(&run, name).is_some()));
+    p.assert_equals_clean_build();
+}
+
+#[test]
+fn a_scan_that_skips_the_compilers_own_header_sees_what_a_whole_one_sees() {
+    // Clang's header defines the first of these macros, and takes the second back with `#pragma pop_macro`.
+    let source = format!(
+        "#if defined(__device__) && !defined(__DEVICE__)\n#include \"v.h\"\n#endif\n#include <cmath>\n{RUNTIME}{}",
+        kernel("VALUE")
+    );
+    let p = project("archs = 'gfx90a'\ninclude = 'include'").file("include/v.h", "#define VALUE 1\n");
+    p.write("kernels/a.hip", &source);
+    p.build("-v").ok().lacks("-imacros");
+    p.write("kernels/a.hip", format!("// a comment\n{source}"));
+    ["b", "c"].iter().for_each(|name| drop(p.write(&format!("kernels/{name}.hip"), kernel("2"))));
+    let run = p.build("-v").compiles(&["kernels/b.hip [gfx90a]", "kernels/c.hip [gfx90a]"]);
+    assert_eq!(run.stderr.lines().filter(|line| line.contains("kernels/a.hip -E")).count(), 1);
+    assert!(run.stderr.lines().any(|line| line.contains("kernels/a.hip -E") && line.contains("-imacros")));
+    p.write("include/v.h", "#define VALUE 2\n");
+    p.build("-v").compiles(&["kernels/a.hip [gfx90a]"]).says("-imacros");
+
+    // Only the skipped header asks for this one.
+    p.write("include/initializer_list", "#include_next <initializer_list>\n#define SHADOWED\n");
+    p.write("kernels/b.hip", format!("#ifndef SHADOWED\n#error\n#endif\n{}", kernel("2")));
+    p.build("").ok().says("include/initializer_list appeared");
+    p.write("include/initializer_list", "#include_next <initializer_list>\n");
+    p.build("").exits(101).says("kernels/b.hip:2:2");
+}
+
+#[test]
+fn the_compilers_own_header_is_not_skipped_where_macros_cannot_stand_for_it() {
+    let shadow = "#include_next <initializer_list>\n";
+    for (flags, file, text) in [
+        ("[]", "include/initializer_list", format!("#pragma once\n{shadow}")),
+        ("[]", "include/initializer_list", format!("{shadow}#if __COUNTER__\n#endif\n")),
+        ("['-Xclang', '-include', '-Xclang', 'forced.h']", "forced.h", "#define FORCED\n".to_owned()),
+    ] {
+        let p = project(&format!("archs = 'gfx90a'\ninclude = 'include'\nflags = {flags}")).file(file, &text);
+        p.write("include/unused.h", "");
+        (0..3).for_each(|n| drop(p.write(&format!("kernels/k{n}.hip"), kernel("1"))));
+        p.build("-v").ok().says("-dM").lacks("-imacros");
+    }
+}
+
+#[test]
 fn nothing_is_precompiled_for_one_source_or_with_debug_information() {
     let p = project("archs = 'gfx90a'").file("kernels/a.hip", &format!("{RUNTIME}{}", kernel("1")));
     p.build("-v").ok().lacks("pch");

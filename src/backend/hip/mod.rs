@@ -5,6 +5,7 @@ pub mod image;
 mod library;
 pub mod offload_bundle;
 pub mod precompile;
+pub mod prelude;
 mod probe;
 
 use std::path::{Path, PathBuf};
@@ -129,30 +130,39 @@ fn bundling(images: Vec<(Target, Artifact)>, inputs: &mut Vec<(String, Artifact)
 
 fn precompiled_header(mut command: Command, like: &Recipe, package: PathBuf) -> Precompile {
     const OUTPUT: &str = "headers.pch";
+    const EMIT: [&str; 7] = [
+        "-S",
+        "-Xclang",
+        "-emit-pch",
+        "-Xclang",
+        "-fno-pch-timestamp",
+        "-fpch-instantiate-templates",
+        "-Qunused-arguments",
+    ];
     // A library's sources differ in this flag alone, and no header depends on it.
     command.args.retain(|arg: &Arg| !arg.text.starts_with("-cuid="));
     let (compiler, roots, named_files) = (like.compiler.clone(), like.roots.clone(), like.named_files.clone());
+    let group = Hash::of(&command.key(&roots, true));
+    let start = Arc::new(move || {
+        // The results record where their inputs lie.
+        let salt = format!("{:?} {package:?}", compiler.roots);
+        let recipe = Recipe { salt, named_files: named_files.clone(), ..Recipe::new(&compiler, roots.clone()) };
+        (command.clone(), recipe, package.clone())
+    });
+    let start_prelude = start.clone();
     Precompile {
-        group: Hash::of(&command.key(&roots, true)),
+        group,
         flag: "-include-pch",
         recipe: Box::new(move |header: &Path| {
-            let command = command.clone().args([header.to_string_lossy()]);
-            let emit = [
-                "-S",
-                "-Xclang",
-                "-emit-pch",
-                "-Xclang",
-                "-fno-pch-timestamp",
-                "-fpch-instantiate-templates",
-                "-Qunused-arguments",
-            ];
-            let mut recipe = Recipe::new(&compiler, roots.clone());
-            // The file records where its inputs lie.
-            recipe.salt = format!("{:?} {package:?}", compiler.roots);
-            recipe.named_files = named_files.clone();
+            let (command, mut recipe, _) = start();
+            let command = command.args([header.to_string_lossy()]);
             recipe.scans = vec![scan(command.clone(), "headers.hipi")];
-            recipe.steps = vec![Step::compile(command.args(emit).output(OUTPUT), OUTPUT, None)];
+            recipe.steps = vec![Step::compile(command.args(EMIT).output(OUTPUT), OUTPUT, None)];
             recipe
+        }),
+        prelude: Box::new(move || {
+            let (command, recipe, package) = start_prelude();
+            prelude::prelude(command, recipe, package)
         }),
     }
 }

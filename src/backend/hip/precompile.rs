@@ -12,13 +12,12 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::Path;
 
+use super::prelude::WRAPPER;
 use crate::backend::includes::{directives, has_guard};
 use crate::backend::preprocessed::{self, Line, each_line, identifiers, macro_name, reached_macros};
 use crate::backend::{Header, Roots, Summary};
 use crate::os::find_bytes;
 
-/// What clang includes before every HIP source.
-const WRAPPER: &str = "__clang_hip_runtime_wrapper.h";
 /// Each of the user's macros costs a search through the headers.
 const MAX_USER_MACROS: usize = 64;
 
@@ -141,6 +140,9 @@ impl<'a> Walk<'a> {
 
     fn accept(&mut self) -> Option<()> {
         let candidate = self.current.take()?;
+        if self.repeats_earlier_header(&candidate) {
+            return Some(());
+        }
         let name = match self.headers.is_empty() {
             true => (candidate.name == WRAPPER).then_some("")?,
             false => self.is_harmless(&candidate)?.then_some(candidate.name)?,
@@ -149,11 +151,26 @@ impl<'a> Walk<'a> {
         Some(())
     }
 
+    /// Whether it does nothing here, and so would do nothing after any later header.
+    fn repeats_earlier_header(&self, candidate: &Candidate<'a>) -> bool {
+        let (earlier, own) = self.all_macros.split_at(candidate.first_macro);
+        let is_known = |definition: &&str| earlier.iter().any(|other| macro_name(other) == macro_name(definition));
+        self.headers.last().is_some_and(|last| last.total_bytes == self.bytes)
+            && match candidate.name {
+                // It has no guard and defines its macros anew, but the C standard says that a repeat has no effect.
+                "stddef.h" => self.user_macros.is_empty() && own.iter().all(is_known),
+                _ => own.is_empty() && self.read(candidate.files[0]).is_some_and(|text| has_guard(&text)),
+            }
+    }
+
+    fn read(&self, file: &str) -> Option<Vec<u8>> {
+        std::fs::read(self.package.join(file)).ok()
+    }
+
     fn is_harmless(&self, candidate: &Candidate<'a>) -> Option<bool> {
-        let read = |file: &str| std::fs::read(self.package.join(file)).ok();
         let well_known =
             candidate.name.split_once('/').is_none_or(|(folder, _)| ["hip", "rocprim", "hipcub"].contains(&folder));
-        if !well_known || self.user_macros.len() > MAX_USER_MACROS || !has_guard(&read(candidate.files[0])?) {
+        if !well_known || self.user_macros.len() > MAX_USER_MACROS || !has_guard(&self.read(candidate.files[0])?) {
             return Some(false);
         }
         let (earlier, own) = self.all_macros.split_at(candidate.first_macro);
@@ -161,7 +178,7 @@ impl<'a> Walk<'a> {
             let toolchains = earlier.iter().filter(|definition| !self.user_macros.contains(&macro_name(definition)));
             let mut text = toolchains.copied().collect::<Vec<_>>().join("\n").into_bytes();
             for file in candidate.files.iter().collect::<BTreeSet<_>>() {
-                text.extend_from_slice(&read(file)?);
+                text.extend_from_slice(&self.read(file)?);
             }
             if self.user_macros.iter().any(|name| has_word(&text, name)) {
                 return Some(false);
@@ -169,7 +186,7 @@ impl<'a> Walk<'a> {
         }
         let mut conditions = String::new();
         for (file, until) in self.read_until.iter().filter(|(file, _)| !file.starts_with('<')) {
-            let tests = directives(&read(file)?)
+            let tests = directives(&self.read(file)?)
                 .into_iter()
                 .filter(|directive| directive.line <= *until && directive.reads_macros());
             conditions.extend(tests.map(|directive| directive.rest + " "));
