@@ -20,7 +20,10 @@ pub fn run(env: &Env, action: CacheAction, terminal: &mut Terminal) -> Result<()
     let summary = format!("{} in {}", text::bytes(size), text::count(entries.len(), "file"));
     match action {
         CacheAction::Info => {
-            terminal.print_json(&json!({ "reason": "gpu-cache", "path": root.to_string_lossy(), "bytes": size, "files": entries.len(), "limit": limit }));
+            terminal.print_json(&json!({
+                "reason": "gpu-cache", "path": root.to_string_lossy(), "bytes": size, "files": entries.len(),
+                "limit": limit,
+            }));
             terminal.show(&format!(
                 "The cache at {} holds {summary}, of at most {}.",
                 root.display(),

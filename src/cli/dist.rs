@@ -72,7 +72,10 @@ pub fn run(invocation: &Invocation<'_>, out: &Path, split: bool, terminal: &mut 
 fn bundle_for(target: Target, bundle: &[u8], built: &Built) -> Result<Vec<u8>> {
     let has_own =
         |module: usize| built.index.images.iter().any(|image| image.module == module && image.target == target);
-    let is_member = |image: &ImageRecord| matches!((image.target.kind(), target.kind()), (Kind::Amd(member), Kind::Amd(family)) if member.processor.generic() == Some(family.processor));
+    let is_member = |image: &ImageRecord| match (image.target.kind(), target.kind()) {
+        (Kind::Amd(member), Kind::Amd(family)) => member.processor.generic() == Some(family.processor),
+        _ => false,
+    };
     let mut images = Vec::new();
     gpub::each_image(bundle, |_, image, bytes| {
         images.extend(
@@ -110,6 +113,8 @@ fn manifest(project: &Project<'_>, built: &Built, files: &Files) -> Value {
         .compilers
         .iter()
         .map(|each| json!({ "backend": each.backend.name(), "name": each.name, "version": each.version.to_string() }));
+    let files =
+        files.iter().map(|(path, bytes)| json!({ "path": path, "bytes": bytes.len(), "sha256": sha256(bytes) }));
     json!({
         "generator": GENERATOR,
         "format": 1,
@@ -120,7 +125,7 @@ fn manifest(project: &Project<'_>, built: &Built, files: &Files) -> Value {
         "min_runtimes": min_runtimes,
         "images": index.images.iter().map(image).collect::<Vec<_>>(),
         "coverage": coverage.collect::<Vec<_>>(),
-        "files": files.iter().map(|(path, bytes)| json!({ "path": path, "bytes": bytes.len(), "sha256": sha256(bytes) })).collect::<Vec<_>>(),
+        "files": files.collect::<Vec<_>>(),
     })
 }
 

@@ -99,7 +99,8 @@ fn examine(backend: Backend, wanted: &[Target], session: &Session<'_>, terminal:
         machine_code.chunks(8).for_each(|line| terminal.show(&format!("    {}", line.join(" "))));
         terminal.print_json(&json!({
             "reason": "gpu-compiler", "backend": backend.name(), "path": candidate.program.to_string_lossy(),
-            "why": candidate.why, "chosen": is_chosen, "name": compiler.ok().map(|compiler| &compiler.name), "targets": targets,
+            "why": candidate.why, "chosen": is_chosen, "name": compiler.ok().map(|compiler| &compiler.name),
+            "targets": targets,
         }));
     }
     let chosen = chosen?;

@@ -107,7 +107,10 @@ impl Detection {
             .tried
             .iter()
             .fold(Error::input("no GPU was detected"), |error, tried| error.note(format!("tried {tried}")));
-        error.help("name the targets with `--arch LIST`, or give `--detect-fallback LIST` or `detect-fallback` in the manifest")
+        error.help(
+            "name the targets with `--arch LIST`, or give `--detect-fallback LIST` or `detect-fallback` \
+             in the manifest",
+        )
     }
 }
 

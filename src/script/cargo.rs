@@ -114,7 +114,11 @@ impl Directives {
             if !path.canonicalize().is_ok_and(|real| out_dir.starts_with(real)) || !path.is_dir() {
                 paths.insert(path.to_owned());
             } else if searched.contains(path) && paths.insert(out_dir.join("gpu/always")) {
-                reporter.warn("the build script runs in every build, since a pattern searches the folder that holds `target`: put the kernels in a folder of their own".to_owned());
+                reporter.warn(
+                    "the build script runs in every build, since a pattern searches the folder that holds `target`: \
+                     put the kernels in a folder of their own"
+                        .to_owned(),
+                );
             }
         }
         paths.iter().for_each(|path| self.add("rerun-if-changed", path.display().to_string()));

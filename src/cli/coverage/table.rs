@@ -87,7 +87,10 @@ fn needs(backend: Backend, version: Version) -> String {
 
 fn is_disputed_jetson(gpu: Gpu, subject: &Subject) -> bool {
     let Chip::Nvidia(device) = gpu.chip() else { return false };
-    let is_sibling = |target: &Target| matches!(target.kind(), Kind::Cubin(arch) if arch.sm.major() == device.major() && arch.sm < device);
+    let is_sibling = |target: &Target| match target.kind() {
+        Kind::Cubin(arch) => arch.sm.major() == device.major() && arch.sm < device,
+        _ => false,
+    };
     device.is_tegra() && subject.verdict(gpu) == Verdict::No && subject.targets().iter().any(is_sibling)
 }
 
