@@ -208,6 +208,7 @@ fn extract(frame: &[u8], raw_bytes: u64, record: &ImageRecord) -> Option<Vec<u8>
     let after = io::copy(&mut (&mut decoder).take(raw_bytes - seen + 1), &mut io::sink()).ok()?;
     let decoder = decoder.into_frame_decoder();
     let intact = decoder.get_checksum_from_data()? == decoder.get_calculated_checksum()?;
+    record.tables.iter().for_each(|table| table.unfold(&mut bytes));
     (intact && seen + after == raw_bytes).then_some(bytes)
 }
 

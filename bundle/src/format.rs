@@ -7,6 +7,7 @@ use std::fmt;
 use twox_hash::XxHash64;
 
 use crate::error::Error;
+use crate::table::Table;
 use crate::wire::{Wire, put_bytes, take_bytes};
 use crate::{Target, Version, wire};
 
@@ -51,6 +52,8 @@ pub struct ImageRecord {
     pub group: usize,
     pub offset: u64,
     pub size: u64,
+    /// The parts that are stored folded, in order.
+    pub tables: Vec<Table>,
     pub hash: [u8; 32],
     pub encoding: Encoding,
     pub wave_size: u32,
@@ -74,7 +77,7 @@ pub struct EntryList(pub Vec<String>);
 wire!(struct Index { package, stub, targets, modules, compilers, entry_lists, groups, images, properties });
 wire!(struct Group { stored_bytes, raw_bytes });
 wire!(struct ImageRecord {
-    module, target, group, offset, size, hash, encoding, wave_size, compiler, min_runtime, entry_list
+    module, target, group, offset, size, tables, hash, encoding, wave_size, compiler, min_runtime, entry_list
 });
 wire!(enum Encoding { 0 => CodeObject(version), 1 => Cubin, 2 => Ptx(version) });
 
@@ -129,6 +132,7 @@ impl Index {
                 image.module < self.modules.len()
                     && image.compiler < self.compilers.len()
                     && image.entry_list < self.entry_lists.len()
+                    && image.tables.iter().try_fold(0, |at, table| Some(table.place(at, image.size)?.end)).is_some()
                     && self.groups.get(image.group).is_some_and(|group| fits(image, group))
             })
     }

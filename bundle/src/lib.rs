@@ -36,6 +36,8 @@ mod gpu;
 #[allow(missing_docs)]
 mod nvidia;
 #[allow(missing_docs)]
+mod table;
+#[allow(missing_docs)]
 mod target;
 mod version;
 mod wire;
@@ -56,6 +58,7 @@ pub mod internal {
     pub use crate::format::{Encoding, Group, ImageRecord, Index, MAGIC, MAX_GROUP_BYTES, checksum};
     pub use crate::gpu::Chip;
     pub use crate::nvidia::{Arch, Sm, Suffix};
+    pub use crate::table::Table;
     pub use crate::target::Kind;
     pub use crate::wire::Wire;
 

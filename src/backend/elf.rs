@@ -1,5 +1,11 @@
-//! The few fields of an ELF header in which both vendors say what an image is for.
+//! What both vendors' images have in common as ELF files.
 
+use gpu_bundle::internal::Table;
+use object::LittleEndian as LE;
+use object::elf::FileHeader64;
+use object::read::elf::{FileHeader, SectionHeader};
+
+/// The few fields in which an image says what it is for.
 pub struct Header {
     pub abi_version: u8,
     pub machine: u16,
@@ -16,6 +22,24 @@ impl Header {
             flags: u32::from_le_bytes([header[48], header[49], header[50], header[51]]),
         })
     }
+}
+
+/// The section headers and the larger tables that they list, in order and without overlaps. PTX has none.
+pub fn tables(image: &[u8]) -> Vec<Table> {
+    const ROWS_THAT_PAY: usize = 32;
+    let Ok(header) = FileHeader64::<LE>::parse(image) else { return Vec::new() };
+    let sections = header.section_headers(LE, image).unwrap_or_default();
+    let listed = sections.iter().filter_map(|section| {
+        let ((offset, size), row_bytes) = (section.file_range(LE)?, section.sh_entsize(LE) as usize);
+        let rows = (size as usize).checked_div(row_bytes)?;
+        (row_bytes >= 8 && rows >= ROWS_THAT_PAY).then_some(Table { offset: offset as usize, row_bytes, rows })
+    });
+    let headers = Table { offset: header.e_shoff(LE) as usize, row_bytes: 64, rows: sections.len() };
+    let mut tables: Vec<Table> = listed.chain([headers]).collect();
+    tables.sort_unstable_by_key(|table| table.offset);
+    let mut end = 0;
+    tables.retain(|table| table.place(end, image.len() as u64).inspect(|place| end = place.end).is_some());
+    tables
 }
 
 /// Symbols can share one long name, so a small hostile file could stand for any amount of text.

@@ -1,17 +1,14 @@
 //! Compresses each module's images together, per backend, and fills in the bundle's index.
 
-use std::collections::btree_map::Entry;
 use std::collections::{BTreeMap, BTreeSet};
-use std::io::Write;
 use std::sync::OnceLock;
 use std::time::Duration;
 
-use gpu_bundle::internal::{Group, ImageRecord, Index, MAX_GROUP_BYTES};
+use gpu_bundle::internal::{Group, ImageRecord, Index, MAX_GROUP_BYTES, Table};
 use gpu_bundle::{Target, wire};
-use zstd::zstd_safe::CParameter;
 
-use super::Session;
-use crate::backend::{self, Compiler, ImageFacts};
+use super::{Compressor, Session};
+use crate::backend::{self, Compiler, ImageFacts, elf};
 use crate::cache::{Kind, Store};
 use crate::error::{Error, Result};
 use crate::event::Reporter;
@@ -32,11 +29,19 @@ pub struct CompiledImage<'a> {
 struct Packed {
     frame: Hash,
     raw_bytes: u64,
-    /// Each image's facts, offset and size.
-    images: Vec<(ImageFacts, (u64, u64))>,
+    images: Vec<PackedImage>,
+}
+
+#[derive(Clone)]
+struct PackedImage {
+    facts: ImageFacts,
+    offset: u64,
+    size: u64,
+    tables: Vec<Table>,
 }
 
 wire!(struct Packed { frame, raw_bytes, images });
+wire!(struct PackedImage { facts, offset, size, tables });
 
 /// A group's images, compressed.
 type Frame = Vec<u8>;
@@ -102,19 +107,20 @@ pub fn fill(
             frames.extend_from_slice(&frame);
             index.groups.len() - 1
         });
-        let facts: Vec<&ImageFacts> = packed.images.iter().map(|(facts, _)| facts).collect();
+        let facts: Vec<&ImageFacts> = packed.images.iter().map(|image| &image.facts).collect();
         entry_point_warnings(&index.modules[images[0].module], &facts)
             .into_iter()
             .for_each(|warning| reporter.warn(warning));
-        for (image, (facts, (offset, size))) in images.iter().zip(&packed.images) {
+        for (image, PackedImage { facts, offset, size, tables }) in images.iter().zip(packed.images) {
             let known = index.compilers.iter().position(|name| *name == image.compiler.name);
             index.compilers.extend(known.is_none().then(|| image.compiler.name.clone()));
             let record = ImageRecord {
                 module: image.module,
                 target: image.target,
                 group,
-                offset: *offset,
-                size: *size,
+                offset,
+                size,
+                tables,
                 hash: image.hash.0,
                 encoding: facts.encoding,
                 wave_size: facts.wave_size,
@@ -136,37 +142,23 @@ fn pack(members: &[(Target, Hash)], size: u64, best: bool, key: Hash, store: &St
             text::bytes(MAX_GROUP_BYTES)
         )));
     }
-    let mut encoder = compressor(size, best)?;
-    let (mut places, mut images, mut raw_bytes) = (BTreeMap::new(), Vec::new(), 0);
+    let mut compressor = Compressor::new(size, best)?;
+    let (mut images, mut raw_bytes): (Vec<PackedImage>, u64) = Default::default();
     for &(target, hash) in members {
         let bytes = store.known_blob(hash)?;
-        if let Entry::Vacant(place) = places.entry(hash) {
-            encoder.write_all(&bytes)?;
-            place.insert((raw_bytes, bytes.len() as u64));
-            raw_bytes += bytes.len() as u64;
+        let (facts, size, tables) = (backend::read_image(&bytes, target)?, bytes.len() as u64, elf::tables(&bytes));
+        let twin = members.iter().zip(&images).find(|((_, other), _)| *other == hash);
+        let offset = twin.map_or(raw_bytes, |(_, twin)| twin.offset);
+        if twin.is_none() {
+            compressor.add(bytes, &tables)?;
+            raw_bytes += size;
         }
-        images.push((backend::read_image(&bytes, target)?, places[&hash]));
+        images.push(PackedImage { facts, offset, size, tables });
     }
-    let frame = encoder.finish()?;
+    let frame = compressor.finish()?;
     let packed = Packed { frame: store.put_blob(&frame)?.0, raw_bytes, images };
     store.put(Kind::Step, key, &packed)?;
     Ok((packed, frame))
-}
-
-/// A compressor for about `size` bytes of one module's images.
-pub fn compressor(size: u64, best: bool) -> std::io::Result<zstd::Encoder<'static, Vec<u8>>> {
-    let mut encoder = zstd::Encoder::new(Vec::new(), if best { 19 } else { 3 })?;
-    encoder.include_checksum(true)?;
-    // Images repeat their neighbours, so the window must span them.
-    let window = size.next_power_of_two().ilog2().clamp(16, 24);
-    encoder.window_log(window)?;
-    encoder.long_distance_matching(window > 21)?;
-    if best {
-        // Level 19's own tables take 80 MB for each thread, and gain little here.
-        encoder.set_parameter(CParameter::ChainLog((window + 1).min(22)))?;
-        encoder.set_parameter(CParameter::HashLog(window.min(20)))?;
-    }
-    Ok(encoder)
 }
 
 /// A kernel that one target lacks is found missing only when a user with that GPU asks for it.

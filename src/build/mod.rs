@@ -3,6 +3,7 @@
 //! The subcommand, an xtask and a build script all come through here.
 
 mod bundling;
+mod compressor;
 mod diagnostics;
 mod graph;
 mod history;
@@ -23,9 +24,8 @@ use std::rc::Rc;
 use gpu_bundle::internal::Index;
 use gpu_bundle::{Backend, Target};
 
-use self::bundling::CompiledImage;
-pub use self::bundling::compressor;
-use self::bundling::empty_index;
+use self::bundling::{CompiledImage, empty_index};
+pub use self::compressor::Compressor;
 use self::graph::Results;
 pub use self::inputs::State;
 pub use self::request::{Computer, Planned};

@@ -3,6 +3,7 @@
 use gpu_bundle::internal::{Group, ImageRecord, Index};
 
 use super::{Image, Reader, inflate};
+use crate::build::Compressor;
 use crate::error::{Error, Result};
 use crate::hash::Hash;
 
@@ -16,11 +17,12 @@ pub fn each_image(file: &[u8], mut visit: impl FnMut(&Index, &ImageRecord, &[u8]
             index.groups[group].raw_bytes,
         )?;
         for image in images {
-            let bytes = super::slice(&raw, image.offset, image.size)?;
-            if Hash::of_bytes(bytes).0 != image.hash {
+            let mut bytes = super::slice(&raw, image.offset, image.size)?.to_vec();
+            image.tables.iter().for_each(|table| table.unfold(&mut bytes));
+            if Hash::of_bytes(&bytes).0 != image.hash {
                 return Err(Error::input("the bundle is damaged: an image fails its checksum"));
             }
-            visit(&index, image, bytes)?;
+            visit(&index, image, &bytes)?;
         }
     }
     Ok(())
@@ -33,9 +35,9 @@ pub fn of_images(index: &Index, images: &[(ImageRecord, Vec<u8>)]) -> Result<(In
     for (record, bytes) in images {
         let twin = part.images.iter().find(|other| other.hash == record.hash).map(|other| other.group);
         if twin.is_none() {
-            let mut encoder = crate::build::compressor(record.size, true)?;
-            std::io::Write::write_all(&mut encoder, bytes)?;
-            let frame = encoder.finish()?;
+            let mut compressor = Compressor::new(record.size, true)?;
+            compressor.add(bytes.clone(), &record.tables)?;
+            let frame = compressor.finish()?;
             part.groups.push(Group { stored_bytes: frame.len() as u64, raw_bytes: record.size });
             frames.extend(frame);
         }
