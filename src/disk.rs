@@ -1,6 +1,6 @@
 //! Writing files safely, and telling cheaply whether one has changed.
 
-use std::io;
+use std::io::{self, Read};
 use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::{Duration, SystemTime, UNIX_EPOCH};
@@ -17,11 +17,16 @@ pub fn write_atomically(path: &Path, bytes: &[u8]) -> io::Result<()> {
 
 /// Leaves a file that already has these bytes alone, so that its time starts no rebuild. Says whether it wrote.
 pub fn write_if_changed(path: &Path, bytes: &[u8]) -> io::Result<bool> {
+    if holds(path, bytes) { Ok(false) } else { write_atomically(path, bytes).map(|()| true) }
+}
+
+/// Compares a piece at a time: fresh memory for a whole bundle costs more than reading it.
+fn holds(path: &Path, bytes: &[u8]) -> bool {
+    const PIECE: usize = 64 << 10;
     let same_size = path.metadata().is_ok_and(|metadata| metadata.len() == bytes.len() as u64);
-    if same_size && std::fs::read(path).is_ok_and(|old| old == bytes) {
-        return Ok(false);
-    }
-    write_atomically(path, bytes).map(|()| true)
+    let Some(Ok(mut file)) = same_size.then(|| std::fs::File::open(path)) else { return false };
+    let mut buffer = vec![0; PIECE.min(bytes.len())];
+    bytes.chunks(PIECE).all(|piece| file.read_exact(&mut buffer[..piece.len()]).is_ok() && buffer.starts_with(piece))
 }
 
 /// Removes the folders between a removed file and `top` that are now empty.

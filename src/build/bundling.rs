@@ -60,7 +60,7 @@ pub fn fill(
     scheduler: &Scheduler,
     session: &Session<'_>,
     reporter: &mut dyn Reporter,
-) -> Result<Vec<u8>> {
+) -> Result<Vec<Frame>> {
     let store = &session.store;
     let groups: Vec<&[CompiledImage<'_>]> =
         images.chunk_by(|a, b| (a.module, a.target.backend()) == (b.module, b.target.backend())).collect();
@@ -99,12 +99,12 @@ pub fn fill(
     scheduler.run(&tasks, reporter)?;
     drop(tasks);
 
-    let (mut frames, mut stored): (Vec<u8>, BTreeMap<Hash, usize>) = Default::default();
+    let (mut frames, mut stored): (Vec<Frame>, BTreeMap<Hash, usize>) = Default::default();
     for (images, slot) in groups.iter().zip(packed) {
         let (packed, frame) = slot.into_inner().ok_or_else(Error::interrupted)??;
         let group = *stored.entry(packed.frame).or_insert_with(|| {
             index.groups.push(Group { stored_bytes: frame.len() as u64, raw_bytes: packed.raw_bytes });
-            frames.extend_from_slice(&frame);
+            frames.push(frame);
             index.groups.len() - 1
         });
         let facts: Vec<&ImageFacts> = packed.images.iter().map(|image| &image.facts).collect();

@@ -1,12 +1,14 @@
 //! Looks every job up, and hands those that the cache lacks to the scheduler.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex, OnceLock};
 use std::time::{Duration, Instant};
 
+use gpu_bundle::internal::Wire;
+
 use super::history::History;
-use super::inputs::{self, State, lock};
+use super::inputs::{self, Inputs, State, lock};
 use super::lookup::{Ingredients, Outputs, Record};
 use super::prelude::{self, HeadStart};
 use super::runner::{Fault, Runner};
@@ -22,7 +24,6 @@ use crate::text;
 
 pub struct Results {
     pub jobs: Vec<Slot>,
-    pub inputs: BTreeMap<PathBuf, (State, bool)>,
 }
 
 /// All that is known of one job, as its tasks fill it in.
@@ -52,6 +53,27 @@ impl Results {
 
     pub fn was_compiled(&self, artifact: &Artifact) -> bool {
         self.jobs[artifact.job].done.get().is_some_and(|done| done.made.contains(&artifact.name))
+    }
+
+    /// Each file that a job read or looked for, and whether it belongs to a toolchain.
+    pub fn inputs(&self, root: &Path, jobs: &[Job], session: &Session<'_>) -> Result<BTreeMap<PathBuf, (State, bool)>> {
+        let (mut inputs, mut seen_lists, mut seen) = (BTreeMap::new(), BTreeSet::new(), BTreeSet::new());
+        for (job, record) in jobs.iter().zip(&self.jobs).filter_map(|(job, slot)| Some((job, &slot.done.get()?.record)))
+        {
+            let shared = record.shared.filter(|list| seen_lists.insert(*list));
+            let shared = shared.map(|list| session.store.known_blob(list)).transpose()?;
+            let shared = shared.and_then(|bytes| Inputs::from_wire(&bytes));
+            let lists = seen.insert(&record.own).then_some(&record.own).into_iter().chain(&shared);
+            for (path, input) in lists.flat_map(|list| inputs::locate(list, &job.recipe.roots, root)) {
+                // One job may have read a file that another only saw.
+                if input.0 != State::Present || !inputs.contains_key(&path) {
+                    inputs.insert(path, input);
+                }
+            }
+            let hashed = |path: PathBuf| Some((path.clone(), (State::Contents(session.files.hash(&path)?), false)));
+            inputs.extend(job.recipe.named_files.iter().map(|file| root.join(file)).filter_map(hashed));
+        }
+        Ok(inputs)
     }
 }
 
@@ -86,27 +108,7 @@ pub fn run(
         history.save(&session.store);
         ran?;
     }
-
-    let (mut inputs, mut seen_lists, mut seen) = (BTreeMap::new(), BTreeSet::new(), BTreeSet::new());
-    for (job, record) in jobs.iter().zip(&slots).filter_map(|(job, slot)| Some((job, &slot.done.get()?.record))) {
-        let shared = record.shared.filter(|list| seen_lists.insert(*list)).and_then(|list| runner.lookup.list(list));
-        let own = seen.insert(&record.own).then_some(&record.own);
-        for (path, input) in own
-            .into_iter()
-            .chain(shared.as_deref())
-            .flat_map(|list| inputs::locate(list, &job.recipe.roots, &plan.root))
-        {
-            // One job may have read a file that another only saw.
-            if input.0 != State::Present || !inputs.contains_key(&path) {
-                inputs.insert(path, input);
-            }
-        }
-        let named = job.recipe.named_files.iter().map(|file| plan.root.join(file));
-        inputs.extend(
-            named.filter_map(|path| Some((path.clone(), (State::Contents(session.files.hash(&path)?), false)))),
-        );
-    }
-    Ok(Results { jobs: slots, inputs })
+    Ok(Results { jobs: slots })
 }
 
 #[derive(Clone, Copy)]

@@ -52,6 +52,8 @@ pub struct Settings {
     pub containers: bool,
     /// The modules come from a prebuilt bundle.
     pub libraries_only: bool,
+    /// Fill in [`Built::inputs`].
+    pub lists_inputs: bool,
 }
 
 /// Share `index` of `count`, from 1.
@@ -64,7 +66,7 @@ pub struct Shard {
 #[derive(Default)]
 pub struct Built {
     pub index: Index,
-    pub frames: Vec<u8>,
+    frames: Vec<Vec<u8>>,
     /// The modules and targets for which a compiler ran.
     pub compiled: BTreeSet<(String, Target)>,
     pub libraries: Vec<BuiltLibrary>,
@@ -90,7 +92,8 @@ impl Built {
     }
 
     pub fn bundle(&self) -> Vec<u8> {
-        [&self.index.encode()[..], &self.frames].concat()
+        let index = self.index.encode();
+        [&index].into_iter().chain(&self.frames).map(Vec::as_slice).collect::<Vec<_>>().concat()
     }
 }
 
@@ -166,7 +169,9 @@ pub fn build(
         built.containers.push((name, session.store.known_blob(results.hash(&artifact)?)?));
     }
     built.compilers = work.toolchains.iter().map(|chosen| chosen.toolchain.compiler().clone()).collect();
-    built.inputs = results.inputs;
+    if settings.lists_inputs {
+        built.inputs = results.inputs(&plan.root, &work.jobs.list, session)?;
+    }
     Ok(built)
 }
 

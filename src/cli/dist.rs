@@ -77,7 +77,7 @@ fn bundle_for(target: Target, bundle: &[u8], built: &Built) -> Result<Vec<u8>> {
         _ => false,
     };
     let mut images = Vec::new();
-    gpub::each_image(bundle, |_, image, bytes| {
+    gpub::each_image(bundle, |image, bytes| {
         images.extend(
             (image.target == target || (is_member(image) && !has_own(image.module)))
                 .then(|| (image.clone(), bytes.to_vec())),

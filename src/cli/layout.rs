@@ -1,6 +1,7 @@
 //! Lays a package's results out as files: its bundle, each image under its target, and its archives.
 
 use std::collections::BTreeSet;
+use std::panic::resume_unwind;
 use std::path::{Path, PathBuf};
 
 use gpu_bundle::internal::{Encoding, ImageRecord, Index, Wire};
@@ -34,9 +35,10 @@ pub fn lay_out(
     libraries: Vec<Library<'_>>,
     terminal: &mut Terminal,
 ) -> Result<()> {
-    let (index, _) = Index::decode(bundle)?;
+    let (index, bounds) = Index::decode(bundle)?;
     let package = folder.file_name().unwrap_or_default().to_string_lossy().into_owned();
-    write_images(folder, bundle, &index)?;
+    // The index has the hash of every image, so it stands for the whole bundle.
+    update_images(folder, bundle, &index, Hash::of_bytes(&bundle[..bounds[0]]))?;
     let path = bundle_path(folder, &package);
     disk::write_if_changed(&path, bundle)?;
     for image in index.images.iter().filter(|_| terminal.json).collect::<Vec<_>>() {
@@ -58,8 +60,8 @@ pub fn lay_out(
     Ok(())
 }
 
-fn write_images(folder: &Path, bundle: &[u8], index: &Index) -> Result<()> {
-    let (hash, receipt) = (Hash::of_bytes(bundle), folder.join(RECEIPT));
+fn update_images(folder: &Path, bundle: &[u8], index: &Index, hash: Hash) -> Result<()> {
+    let receipt = folder.join(RECEIPT);
     let paths: BTreeSet<PathBuf> = index.images.iter().map(|image| image_path(folder, index, image)).collect();
     let (written_from, written) =
         std::fs::read(&receipt).ok().and_then(|bytes| <(Hash, Stamps)>::from_wire(&bytes)).unwrap_or_default();
@@ -69,15 +71,25 @@ fn write_images(folder: &Path, bundle: &[u8], index: &Index) -> Result<()> {
     {
         return Ok(());
     }
-    formats::gpub::each_image(bundle, |index, image, bytes| {
-        Ok(disk::write_if_changed(&image_path(folder, index, image), bytes).map(drop)?)
-    })?;
+    write_images(folder, bundle, index)?;
     // An image of a source or target that is gone would pass for a current one.
     for (path, _) in written.entries.iter().filter(|(path, _)| path.starts_with(folder) && !paths.contains(path)) {
         std::fs::remove_file(path).ok();
         disk::remove_empty_parents(path, folder);
     }
     Ok(disk::write_atomically(&receipt, &(hash, Stamps::take(paths)).to_wire())?)
+}
+
+fn write_images(folder: &Path, bundle: &[u8], index: &Index) -> Result<()> {
+    const THREADS: usize = 2;
+    let write = |image: &ImageRecord, bytes: &[u8]| {
+        Ok(disk::write_if_changed(&image_path(folder, index, image), bytes).map(drop)?)
+    };
+    let share = |thread: usize| formats::gpub::each_image_of(bundle, |group| group % THREADS == thread, write);
+    std::thread::scope(|scope| {
+        let threads: [_; THREADS] = std::array::from_fn(|thread| scope.spawn(move || share(thread)));
+        threads.into_iter().try_for_each(|thread| thread.join().unwrap_or_else(|panic| resume_unwind(panic)))
+    })
 }
 
 fn image_path(folder: &Path, index: &Index, image: &ImageRecord) -> PathBuf {

@@ -8,21 +8,29 @@ use crate::error::{Error, Result};
 use crate::hash::Hash;
 
 /// Calls `visit` with each image and its bytes, checked against its hash.
-pub fn each_image(file: &[u8], mut visit: impl FnMut(&Index, &ImageRecord, &[u8]) -> Result<()>) -> Result<()> {
+pub fn each_image(file: &[u8], visit: impl FnMut(&ImageRecord, &[u8]) -> Result<()>) -> Result<()> {
+    each_image_of(file, |_| true, visit)
+}
+
+/// The same, for the groups whose positions are `wanted`.
+pub fn each_image_of(
+    file: &[u8],
+    wanted: impl Fn(usize) -> bool,
+    mut visit: impl FnMut(&ImageRecord, &[u8]) -> Result<()>,
+) -> Result<()> {
     let (index, bounds) = Index::decode(file)?;
-    for images in index.images.chunk_by(|a, b| a.group == b.group) {
+    for images in index.images.chunk_by(|a, b| a.group == b.group).filter(|images| wanted(images[0].group)) {
         let group = images[0].group;
-        let raw = inflate(
-            zstd::Decoder::with_buffer(&file[bounds[group]..bounds[group + 1]])?,
-            index.groups[group].raw_bytes,
-        )?;
+        let frame = zstd::Decoder::with_buffer(&file[bounds[group]..bounds[group + 1]])?;
+        let raw = inflate(frame, index.groups[group].raw_bytes)?;
+        let mut bytes = Vec::new();
         for image in images {
-            let mut bytes = super::slice(&raw, image.offset, image.size)?.to_vec();
+            super::slice(&raw, image.offset, image.size)?.clone_into(&mut bytes);
             image.tables.iter().for_each(|table| table.unfold(&mut bytes));
             if Hash::of_bytes(&bytes).0 != image.hash {
                 return Err(Error::input("the bundle is damaged: an image fails its checksum"));
             }
-            visit(&index, image, &bytes)?;
+            visit(image, &bytes)?;
         }
     }
     Ok(())
@@ -57,7 +65,7 @@ pub(super) fn read(reader: &mut Reader, file: &[u8]) -> Result<usize> {
     let (index, bounds) = Index::decode(file)?;
     let mut kernels = Vec::new();
     if reader.with_kernels {
-        each_image(file, |_, _, bytes| reader.image(bytes).map(|image| kernels.push(image.kernels)))?;
+        each_image(file, |_, bytes| reader.image(bytes).map(|image| kernels.push(image.kernels)))?;
     }
     let mut kernels = kernels.into_iter();
     let mut modules: Vec<Vec<Image>> = index.modules.iter().map(|_| Vec::new()).collect();

@@ -132,6 +132,7 @@ impl Build {
             jobserver,
             keep_going: env.peek(handover::KEEP_GOING).is_some(),
             release: env.peek("PROFILE") == Some("release"),
+            lists_inputs: true,
             ..build::Settings::default()
         };
         let mut script = Script {
