@@ -73,8 +73,7 @@ fn verify(project: &Project<'_>, path: &Path, terminal: &mut Terminal) -> Result
         reasons.into_iter().take(20).fold(error, Error::note).help("run `cargo gpu-build prebuild`")
     };
     let bytes = fs_err::read(path).map_err(|error| stale(vec![error.to_string()]))?;
-    crate::formats::gpub::each_image(&bytes, |_, _| Ok(()))
-        .map_err(|error| stale(vec![error.message().to_owned()]))?;
+    crate::formats::gpub::each_image(&bytes, |_, _| Ok(())).map_err(|error| stale(vec![error.message().to_owned()]))?;
     let differences = prebuilt::differences(&Bundle::from_bytes(bytes.clone())?, &project.planned.plan);
     if !differences.is_empty() {
         return Err(stale(differences));

@@ -74,7 +74,9 @@ pub fn build_script_cost(bench: &Bench) -> Result<()> {
         let run = |command: &str| {
             quietly(
                 &cargo([command, "--manifest-path", &manifest.to_string_lossy()])
-                    .env("CARGO_TARGET_DIR", root.join("target")),
+                    .env("CARGO_TARGET_DIR", root.join("target"))
+                    // As for a dependency from a registry or from git.
+                    .env("CARGO_INCREMENTAL", "0"),
             )
         };
         run("fetch")?;
