@@ -6,6 +6,7 @@ use gpu_bundle::{Backend, Target};
 use serde_json::json;
 
 use super::alone::{Project, nothing_to_build};
+use super::fitting::Columns;
 use super::invocation::Invocation;
 use super::terminal::Terminal;
 use crate::archs;
@@ -55,7 +56,7 @@ fn matrix(plan: &Plan, terminal: &mut Terminal) {
         }
         table.push(cells);
     }
-    terminal.table(table, usize::MAX);
+    terminal.table(table, Columns { keys: &[0], elastic: None });
     reasons.iter().enumerate().for_each(|(position, reason)| terminal.show(&format!("[{}] {reason}", position + 1)));
 }
 

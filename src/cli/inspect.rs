@@ -6,6 +6,7 @@ use serde_json::{Value, json};
 
 use super::Stop;
 use super::alone::Project;
+use super::fitting::Columns;
 use super::invocation::Invocation;
 use super::terminal::Terminal;
 use crate::event::Reporter;
@@ -78,7 +79,7 @@ fn show(contents: &Contents, terminal: &mut Terminal) {
             }
             rows.extend(image.kernels.is_empty().then_some(head));
         }
-        terminal.table(rows, 4);
+        terminal.table(rows, Columns { keys: &[0, 1, 4], elastic: Some(4) });
     }
     for library in &contents.needed {
         let is_among = |names: &[&str]| names.iter().any(|start| library.starts_with(start));

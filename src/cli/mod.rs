@@ -9,6 +9,7 @@ mod coverage;
 mod dist;
 mod doctor;
 mod dry_run;
+mod fitting;
 mod init;
 mod inspect;
 mod invocation;

@@ -11,6 +11,7 @@ use indicatif::{ProgressBar, ProgressStyle};
 use serde_json::{Value, json};
 
 use super::args::{Format, Output};
+use super::fitting::{self, Columns};
 use crate::env::Env;
 use crate::error::Error;
 use crate::event::{Event, Finished, Reporter};
@@ -73,23 +74,20 @@ impl Terminal {
         }
     }
 
-    /// Rows under a header. In a narrow terminal, the column `elastic` is shortened so that no row wraps.
-    pub fn table(&mut self, mut rows: Vec<Vec<String>>, elastic: usize) {
+    /// Like [`Self::show`], for a sentence that can be longer than a line.
+    pub fn show_sentence(&mut self, text: &str) {
+        self.show(&fitting::sentence(text, width()));
+    }
+
+    /// Rows under a header.
+    pub fn table(&mut self, mut rows: Vec<Vec<String>>, columns: Columns) {
         rows.iter_mut().flatten().for_each(|cell| cell.retain(|c| !c.is_control()));
-        let width = terminal_size::terminal_size_of(std::io::stdout()).map_or(usize::MAX, |(width, _)| width.0.into());
-        let widest =
-            |lines: &mut dyn Iterator<Item = &String>| lines.map(|line| line.chars().count()).max().unwrap_or(0);
-        let excess = widest(&mut text::columns(&rows).iter()).saturating_sub(width);
-        let room = widest(&mut rows.iter().filter_map(|row| row.get(elastic))).saturating_sub(excess).max(8);
-        for cell in rows.iter_mut().filter_map(|row| row.get_mut(elastic)).filter(|cell| cell.chars().count() > room) {
-            *cell = cell.chars().take(room - 1).chain(['…']).collect();
-        }
         let bold = clap::builder::styling::Style::new().bold();
-        let lines = text::columns(&rows)
-            .into_iter()
-            .enumerate()
-            .map(|(at, line)| if at == 0 { format!("{bold}{line}{bold:#}") } else { line });
-        self.show(&lines.collect::<Vec<_>>().join("\n"));
+        let styled = |mut lines: Vec<String>| {
+            lines.iter_mut().take(1).for_each(|header| *header = format!("{bold}{header}{bold:#}"));
+            lines.join("\n")
+        };
+        self.show(&fitting::table(rows, columns, width()).into_iter().map(styled).collect::<Vec<_>>().join("\n\n"));
     }
 
     /// A line on stderr, as it is.
@@ -208,6 +206,11 @@ impl Reporter for Terminal {
         }
         self.bar.iter().for_each(|bar| bar.set_message(self.running.join(", ")));
     }
+}
+
+/// A pipe or a file takes lines of any length.
+fn width() -> usize {
+    terminal_size::terminal_size_of(std::io::stdout()).map_or(usize::MAX, |(width, _)| width.0.into())
 }
 
 /// A path as short as the current folder allows.

@@ -7,6 +7,7 @@ use gpu_bundle::{Backend, Gpu, Target, Verdict, Version};
 use serde_json::json;
 
 use super::subject::{Served, Subject};
+use crate::cli::fitting::Columns;
 use crate::cli::terminal::Terminal;
 use crate::{sizes, text};
 
@@ -36,9 +37,9 @@ pub fn show(subject: &Subject, gpus: &[Gpu], required: &[Gpu], terminal: &mut Te
     if rows.iter().any(|row| row.len() > rows[0].len()) {
         rows[0].push("modules".to_owned());
     }
-    terminal.table(rows, 1);
+    terminal.table(rows, Columns { keys: &[0], elastic: Some(1) });
     if !unserved.is_empty() {
-        terminal.show(&format!("\nNo image runs on {}.", text::list(unserved)));
+        terminal.show_sentence(&format!("\nNo image runs on {}.", text::list(unserved)));
     }
     for gpu in doubtful {
         terminal.note(&format!(
@@ -72,7 +73,10 @@ fn rows_of(gpu: Gpu, served: &[Served<'_>]) -> Vec<Vec<String>> {
 fn products(gpu: Gpu) -> String {
     match gpu.chip() {
         Chip::Amd(id) => id.processor.row().map(|row| row.products.to_owned()),
-        Chip::Nvidia(sm) => sm.row().map(|row| format!("{}: {}", row.family, row.products)),
+        Chip::Nvidia(sm) => sm.row().map(|row| match row.family == row.products {
+            true => row.family.to_owned(),
+            false => format!("{}: {}", row.family, row.products),
+        }),
     }
     .unwrap_or_default()
 }
@@ -122,6 +126,6 @@ pub fn overlaps(subject: &Subject, built: Option<&Index>, terminal: &mut Termina
     }
     if rows.len() > 1 {
         terminal.show("");
-        terminal.table(rows, usize::MAX);
+        terminal.table(rows, Columns { keys: &[0], elastic: None });
     }
 }
