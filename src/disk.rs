@@ -29,6 +29,17 @@ fn holds(path: &Path, bytes: &[u8]) -> bool {
     bytes.chunks(PIECE).all(|piece| file.read_exact(&mut buffer[..piece.len()]).is_ok() && buffer.starts_with(piece))
 }
 
+/// Refuses a folder, a pipe or a device, which could block its reader for ever.
+pub fn require_file(path: &Path) -> io::Result<()> {
+    let problem = match path.metadata() {
+        Ok(metadata) if metadata.is_file() => return Ok(()),
+        Ok(_) => "it is not a regular file".to_owned(),
+        Err(error) if path.is_symlink() => format!("it is a link that leads nowhere: {error}"),
+        Err(error) => error.to_string(),
+    };
+    Err(io::Error::other(format!("cannot read {}: {problem}", path.display())))
+}
+
 /// Removes the folders between a removed file and `top` that are now empty.
 pub fn remove_empty_parents(file: &Path, top: &Path) {
     file.ancestors().skip(1).take_while(|parent| *parent != top).try_for_each(std::fs::remove_dir).ok();

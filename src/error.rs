@@ -70,7 +70,8 @@ impl Error {
     }
 
     pub(crate) fn note(mut self, note: impl Into<String>) -> Self {
-        self.0.notes.push(note.into());
+        // Some quote a program, which may have printed nothing.
+        self.0.notes.extend(Some(note.into()).filter(|note| !note.trim().is_empty()));
         self
     }
 
@@ -81,7 +82,7 @@ impl Error {
 
     /// Offers the word of `known` that `typed` is probably a slip for.
     pub(crate) fn suggest<S: AsRef<str>>(self, typed: &str, known: impl IntoIterator<Item = S>) -> Self {
-        match crate::text::nearest(typed, known) {
+        match crate::text::nearest(typed, known).filter(|word| word.as_ref() != typed) {
             Some(word) => self.help(format!("did you mean `{}`?", word.as_ref())),
             None => self,
         }

@@ -17,6 +17,9 @@ pub const FAILED: &str = "the GPU kernels were not built";
 pub const KEEP_GOING: &str = "__GPU_BUILD_KEEP_GOING";
 pub const VERSION: &str = env!("CARGO_PKG_VERSION");
 
+/// Tells `include_bundle!` where the bundle is. Only a script that has built it in its latest run sets this.
+pub const BUNDLE_FOLDER: &str = "GPU_BUNDLE_DIR";
+
 /// The files in a script's `OUT_DIR`.
 pub const BUNDLE: &str = "gpu/bundle.gpub";
 pub const REPORT: &str = "gpu/report";

@@ -11,7 +11,7 @@ mod host;
 pub mod includes;
 mod job;
 mod link;
-mod preprocessed;
+pub mod preprocessed;
 mod roots;
 mod settings;
 

@@ -75,7 +75,7 @@ impl Planned {
             true => Resolved::default(),
             false => archs::resolve(manifest, &enabled, context.env, machine)?,
         };
-        // A feature that is off is the user's own choice, and no news.
+        // What a feature leaves out is the user's own choice, and no cause for a warning.
         resolved.narrowed.retain(|target| !supported.contains(&target.backend()));
         let plan = Plan::new(manifest, &sources, resolved.targets.iter().copied().collect(), context)?;
         Ok(Self { plan, resolved, sources })
@@ -113,10 +113,17 @@ impl Planned {
             let (left_out, backend) = (text::list(&resolved.narrowed), resolved.narrowed[0].backend());
             let text = format!("`{package}` is not written for {backend}, so {left_out} is left out");
             match plan.targets.is_empty() {
-                true => reporter
-                    .warn(format!("{text}, and its bundle is empty; `backends` in its manifest says what it supports")),
+                true => reporter.warn(format!(
+                    "{text}, and its bundle is empty; if its sources suit both, set `backends = [\"hip\", \"cuda\"]`"
+                )),
                 false => reporter.status("Narrowed", text),
             }
+        }
+        for (backend, change) in &plan.switched_off {
+            reporter.status("Skipping", format!("{backend} for {package}: it takes {change}"));
+        }
+        for (name, backend) in &plan.unlisted_libraries {
+            reporter.status("Skipping", format!("the library `{name}` of {package}: the list has no {backend} target"));
         }
         let mut by_origin: BTreeMap<&str, Vec<Target>> = BTreeMap::new();
         for &target in &plan.targets {

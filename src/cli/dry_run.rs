@@ -81,6 +81,10 @@ pub fn targets(invocation: &Invocation<'_>, separator: &str, terminal: &mut Term
 
 /// The list that the command line and the environment give, with no package.
 pub fn bare_list(invocation: &Invocation<'_>, terminal: &mut Terminal) -> Result<BTreeSet<Target>> {
+    let has_list = !invocation.overrides.is_empty() || invocation.env().peek("GPU_ARCHS").is_some();
+    if !has_list && invocation.any_kernel_package().is_some() {
+        return Err(invocation.no_kernels());
+    }
     let resolved = archs::resolve(&Manifest::default(), Backend::ALL, invocation.env(), &invocation.computer)?;
     invocation.computer.detection.get().inspect(|detection| detection.report(terminal));
     resolved.warnings.into_iter().for_each(|warning| terminal.warn(warning));

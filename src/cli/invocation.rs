@@ -97,10 +97,14 @@ impl<'a> Invocation<'a> {
         if packages.is_empty() { Err(self.no_kernels()) } else { Ok(packages) }
     }
 
+    /// A member that has kernels, whether or not it is selected.
+    pub fn any_kernel_package(&self) -> Option<&Package> {
+        self.workspace().ok()?.members.iter().find(|member| member.has_kernels())
+    }
+
     pub fn no_kernels(&self) -> Error {
         let error = Error::input("no selected package has kernels");
-        let members = self.workspace().map(|workspace| workspace.members.as_slice()).unwrap_or_default();
-        match members.iter().find(|member| member.has_kernels()) {
+        match self.any_kernel_package() {
             Some(member) => error.help(format!("select one, as with `-p {}`", member.name)),
             None => error.help("`cargo gpu-build init --arch LIST` sets a crate up"),
         }

@@ -32,6 +32,7 @@ pub fn plan<'a>(
         return Err(detected().into());
     }
     if !project.has_work() {
+        project.planned.announce(terminal);
         return Err(nothing_to_build().into());
     }
     if package.is_publishable && !project.manifest.inherited.is_empty() {
@@ -39,6 +40,7 @@ pub fn plan<'a>(
         terminal
             .warn(format!("`{}` takes {keys} from the workspace, which a published crate does not have", package.name));
     }
+    coverage::warn_of_unchecked(&project, terminal);
     coverage::check_required(&Subject::of_plan(&project.planned.plan, None), &coverage::required_of(&project))?;
     Ok(project)
 }

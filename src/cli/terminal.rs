@@ -216,5 +216,6 @@ fn width() -> usize {
 /// A path as short as the current folder allows.
 pub fn shortened(path: &Path) -> String {
     let here = std::env::current_dir().unwrap_or_default();
-    path.strip_prefix(here).unwrap_or(path).display().to_string()
+    let short = path.strip_prefix(here).unwrap_or(path).display().to_string();
+    if short.is_empty() { ".".to_owned() } else { short }
 }

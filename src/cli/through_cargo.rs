@@ -163,15 +163,26 @@ impl<'a> Cargo<'a> {
         if self.force_reruns(&out_dirs, terminal)? {
             out_dirs = self.run(command, args, terminal)?;
         }
-        out_dirs.retain(|out_dir| out_dir.join(handover::BUNDLE).exists());
+        let packages = self.invocation.kernel_packages()?;
+        let mut silent: Vec<&str> = packages.iter().filter(|each| each.has_script).map(|each| &*each.name).collect();
         for out_dir in &out_dirs {
-            has_built |= self.collect(out_dir, profile, terminal)?;
+            let bundle = fs_err::read(out_dir.join(handover::BUNDLE))?;
+            // A script of a later release may write a format that this one cannot read.
+            let index = Index::decode(&bundle).ok().map(|(index, _)| index);
+            silent.retain(|name| index.as_ref().is_some_and(|index| index.package != *name));
+            has_built |= index.map_or(Ok(true), |index| self.collect(out_dir, &bundle, &index, profile, terminal))?;
         }
-        match (has_built, out_dirs.is_empty() && self.invocation.kernel_packages()?.is_empty()) {
-            (true, _) => Ok(()),
-            (false, true) => Err(self.invocation.no_kernels().into()),
-            (false, false) => Err(nothing_to_build().into()),
+        let no_call =
+            |name: &&str| format!("the build script of `{name}` did not call `cargo_gpu_build::build_script()`");
+        if has_built {
+            silent.iter().for_each(|name| terminal.warn(no_call(name)));
+            return Ok(());
         }
+        Err(Stop::Error(match silent.first() {
+            Some(name) => Error::input(no_call(name)).help("call it from the main function of build.rs"),
+            None if out_dirs.is_empty() && packages.is_empty() => self.invocation.no_kernels(),
+            None => nothing_to_build(),
+        }))
     }
 
     /// Cargo trusts modification times. This finds the scripts whose inputs changed although those did not.
@@ -189,10 +200,14 @@ impl<'a> Cargo<'a> {
     }
 
     /// Lays out what one script made, and says whether that is anything.
-    fn collect(&self, out_dir: &Path, profile: &str, terminal: &mut Terminal) -> Result<bool> {
-        let bundle = fs_err::read(out_dir.join(handover::BUNDLE))?;
-        // A script of a later release may write a format that this one cannot read.
-        let Ok((index, _)) = Index::decode(&bundle) else { return Ok(true) };
+    fn collect(
+        &self,
+        out_dir: &Path,
+        bundle: &[u8],
+        index: &Index,
+        profile: &str,
+        terminal: &mut Terminal,
+    ) -> Result<bool> {
         let mut report =
             Report::load(out_dir).unwrap_or_else(|| Report { package: index.package.clone(), ..Report::default() });
         if report.handover.as_deref() != Some(&self.handover) {
@@ -205,7 +220,7 @@ impl<'a> Cargo<'a> {
             layout::Library { name, backend: *backend, file_name: path.file_name().unwrap_or_default(), archive }
         });
         let folder = self.invocation.results_folder(profile, &report.package)?;
-        layout::lay_out(&folder, &bundle, &report.compiled.into_iter().collect(), libraries.collect(), terminal)?;
+        layout::lay_out(&folder, bundle, &report.compiled.into_iter().collect(), libraries.collect(), terminal)?;
         Ok(index.stub || !index.images.is_empty() || !archives.is_empty())
     }
 
@@ -225,7 +240,7 @@ impl<'a> Cargo<'a> {
         self.variables.iter().fold(cargo, |cargo, (name, value)| cargo.env(name, value))
     }
 
-    /// Runs cargo to its end, and gives the `OUT_DIR` of every build script in the build, whether or not it ran.
+    /// Runs cargo to its end, and gives the `OUT_DIR` of every script that builds kernels, whether or not it ran now.
     fn run(&mut self, command: &str, args: &[OsString], terminal: &mut Terminal) -> Result<Vec<PathBuf>, Stop> {
         let format = if terminal.json { "--message-format=json" } else { "--message-format=json-render-diagnostics" };
         let ((out, out_writer), (err, err_writer)) = (std::io::pipe()?, std::io::pipe()?);
@@ -255,7 +270,9 @@ impl<'a> Cargo<'a> {
                 Ok(Line::Err(line)) => terminal.line(&line),
                 Ok(Line::Out(line)) => {
                     if let Ok(cargo_metadata::Message::BuildScriptExecuted(script)) = serde_json::from_str(&line) {
-                        out_dirs.push(script.out_dir.into_std_path_buf());
+                        // Files in the folder prove nothing: an earlier version of the script may have left them.
+                        let has_built = script.env.iter().any(|(name, _)| name == handover::BUNDLE_FOLDER);
+                        out_dirs.extend(has_built.then(|| script.out_dir.into_std_path_buf()));
                     }
                     if terminal.json {
                         terminal.print(&line);

@@ -1,5 +1,6 @@
 //! AMD's sources of devices: the kernel's topology and `rocm_agent_enumerator`.
 
+use std::collections::BTreeSet;
 use std::path::PathBuf;
 
 use gpu_bundle::internal::{AmdId, Chip, Processor};
@@ -43,9 +44,13 @@ pub fn enumerators(env: &Env) -> Vec<PathBuf> {
     const NAME: &str = "rocm_agent_enumerator";
     let compilers = crate::backend::candidates(Backend::Hip, env).unwrap_or_default();
     let beside = compilers.iter().filter_map(|compiler| program_in(compiler.program.parent()?, NAME));
-    let mut programs: Vec<PathBuf> = env.find_program(NAME).into_iter().chain(beside).take(3).collect();
-    programs.dedup();
-    programs
+    let mut seen = BTreeSet::new();
+    env.find_program(NAME)
+        .into_iter()
+        .chain(beside)
+        .filter(|path| seen.insert(path.canonicalize().ok()))
+        .take(3)
+        .collect()
 }
 
 /// Whatever does not name a GPU is dropped: the CPU's `gfx000`, generic names, their stumps, and complaints.

@@ -53,9 +53,7 @@ struct Reader {
 }
 
 pub fn read_file(path: &Path, with_kernels: bool) -> Result<Contents> {
-    if !fs_err::metadata(path)?.is_file() {
-        return Err(Error::input(format!("{} is not a file", path.display())));
-    }
+    crate::disk::require_file(path)?;
     let file = fs_err::File::open(path)?;
     // SAFETY: the map is only read, and only here. Vendors' libraries are too large to copy.
     let bytes = unsafe { memmap2::Mmap::map(file.file()) }?;

@@ -7,7 +7,7 @@ use gpu_bundle::{Backend, Target};
 
 use super::rules::Rules;
 use super::sources::Files;
-use super::{Options, Row};
+use super::{Gap, Options, Plan, Row};
 use crate::error::{Error, Result};
 use crate::manifest::Runtime;
 
@@ -29,8 +29,8 @@ pub struct LibrarySource {
     pub host_options: Options,
 }
 
-pub fn plan_all(rules: &mut Rules<'_>, targets: &[Target], warnings: &mut Vec<String>) -> Result<Vec<LibraryPlan>> {
-    let mut plans = Vec::new();
+pub fn add_all(rules: &mut Rules<'_>, plan: &mut Plan) -> Result<()> {
+    let targets = &plan.targets;
     for (position, library) in rules.manifest.libraries.iter().enumerate() {
         if !rules.context.passes(library.feature.as_ref()) {
             continue;
@@ -50,22 +50,30 @@ pub fn plan_all(rules: &mut Rules<'_>, targets: &[Target], warnings: &mut Vec<St
                 .help("give each backend a `feature`, pass `--backend`, or set the library's `backend` key"));
         }
         match candidates.pop() {
-            Some((backend, sources)) => plans.push(LibraryPlan {
-                name: library.name.clone(),
-                backend,
-                runtime: library.runtime,
-                link: library.link.clone(),
-                host_flags: rules.expand(&library.host_flags)?,
-                sources,
-            }),
+            Some((backend, mut sources)) => {
+                let gap = |&target: &Target| Gap { target, reason: format!("the library is built for {backend}") };
+                let others = targets.iter().filter(|target| target.backend() != backend);
+                sources.iter_mut().for_each(|source| source.row.gaps.extend(others.clone().map(gap)));
+                plan.libraries.push(LibraryPlan {
+                    name: library.name.clone(),
+                    backend,
+                    runtime: library.runtime,
+                    link: library.link.clone(),
+                    host_flags: rules.expand(&library.host_flags)?,
+                    sources,
+                });
+            }
             None if targets.iter().any(|target| library.backend.is_none_or(|only| only == target.backend())) => {
-                warnings
+                plan.warnings
                     .push(format!("the library `{}` is not built: no target remains for its sources", library.name));
             }
-            None => {}
+            None => {
+                let backend = library.backend.filter(|backend| rules.context.enables(rules.manifest, *backend));
+                plan.unlisted_libraries.extend(backend.map(|backend| (library.name.clone(), backend)));
+            }
         }
     }
-    Ok(plans)
+    Ok(())
 }
 
 fn plan_sources(

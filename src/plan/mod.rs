@@ -42,6 +42,10 @@ pub struct Plan {
     pub cfgs: BTreeMap<String, bool>,
     /// Each `${NAME}` that was read, and its value if it has one.
     pub variables: BTreeMap<String, Option<String>>,
+    /// The backends that the sources suit and a feature keeps from building, each with what it would take.
+    pub switched_off: Vec<(Backend, String)>,
+    /// The libraries that the list has no target for, each with its backend.
+    pub unlisted_libraries: Vec<(String, Backend)>,
     pub warnings: Vec<String>,
 }
 
@@ -120,12 +124,18 @@ impl Plan {
         for (name, files) in &sources.modules {
             modules.push(Module { name: name.clone(), row: rules.row(files, &targets, None)? });
         }
-        let mut warnings = Vec::new();
-        let libraries = library::plan_all(&mut rules, &targets, &mut warnings)?;
-        let mut variables = sources.variables.clone();
-        variables.append(&mut rules.variables.borrow_mut());
         let (package, root) = (manifest.package.clone(), manifest.root.clone());
-        Ok(Self { package, root, targets, modules, libraries, cfgs: rules.cfgs, variables, warnings })
+        let mut plan =
+            Self { package, root, targets, modules, variables: sources.variables.clone(), ..Self::default() };
+        library::add_all(&mut rules, &mut plan)?;
+        plan.variables.append(&mut rules.variables.borrow_mut());
+        for backend in sources.backends(manifest).into_iter().filter(|backend| !context.enables(manifest, *backend)) {
+            let test = manifest.per_backend.get(&backend).and_then(|table| table.feature.as_ref());
+            let change =
+                |test: &FeatureTest| format!("the feature `{}` {}", test.name, if test.on { "on" } else { "off" });
+            plan.switched_off.extend(test.map(|test| (backend, change(test))));
+        }
+        Ok(Self { cfgs: rules.cfgs, ..plan })
     }
 
     /// Every compilation of device code, for modules and libraries alike.

@@ -215,8 +215,5 @@ fn check_source(path: &Path, known_plain: bool) -> Result<()> {
         return Err(Error::input(format!("the name {path:?} has a control character or a backslash, or is not UTF-8"))
             .help("rename it"));
     }
-    if !known_plain && !fs_err::metadata(path)?.is_file() {
-        return Err(Error::input(format!("{} is not a regular file", path.display())));
-    }
-    Ok(())
+    if known_plain { Ok(()) } else { Ok(crate::disk::require_file(path)?) }
 }

@@ -273,7 +273,7 @@ impl Script<'_> {
         disk::write_if_changed(&folder.join("modules.rs"), generated::module_constants(plan).as_bytes())?;
 
         let mut directives = Directives::default();
-        directives.add("rustc-env", format!("GPU_BUNDLE_DIR={}", folder.display()));
+        directives.add("rustc-env", format!("{}={}", handover::BUNDLE_FOLDER, folder.display()));
         directives.cfgs(plan);
         let mut libraries = Vec::new();
         for library in built.libraries {

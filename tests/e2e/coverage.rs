@@ -78,3 +78,25 @@ fn c17_a_bundle_says_which_driver_each_image_needs() {
         .says("jit compute_86 driver 580");
     p.gpu(&format!("coverage {file} --gpu sm_80")).fails(1, "sm_80");
 }
+
+#[test]
+fn a_backend_that_a_feature_switches_off_is_never_passed_over_in_silence() {
+    let gpu = "archs = 'gfx90a sm_80'\nrequire = 'sm_86'\nhip.feature = 'hip'\ncuda.feature = 'cuda'";
+    let p = simple(&format!("{gpu}\n[features]\nhip = []\ncuda = []"));
+    for command in ["coverage", "dist --out dist", "--kernels-only"] {
+        p.gpu(command).fails(2, "nothing to build").says("it takes the feature `cuda` on");
+    }
+    p.gpu("coverage -F hip").ok().says("`require` is not checked for sm_86");
+    p.gpu("coverage -F hip --gpu sm_80").fails(1, "turn the feature `cuda` on for sm_80").lacks("to `archs`");
+    p.gpu("coverage -F hip,cuda").ok().lacks("warning").lacks("Skipping");
+    p.gpu("coverage --gpu compute_80").exits(2).lacks("did you mean `compute_80`");
+}
+
+#[test]
+fn a_package_without_kernels_points_to_the_member_that_has_them() {
+    let p = simple("archs = 'sm_80'\n[workspace]\nmembers = ['app']")
+        .file("app/Cargo.toml", "[package]\nname = 'app'\nedition = '2024'")
+        .file("app/src/lib.rs", "");
+    p.gpu("coverage -p app").fails(2, &format!("as with `-p {}`", p.name));
+    p.gpu("targets -p app --arch sm_90").prints("sm_90\n");
+}

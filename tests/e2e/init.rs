@@ -27,9 +27,12 @@ fn an_existing_crate_keeps_all_that_it_has() {
     let p = Project::new("old")
         .file("Cargo.toml", manifest)
         .file("build.rs", "// fn main() is below.\nfn main() {\n    println!(\"mine\");\n}\n")
-        .file("src/lib.rs", "mod gpu {}\n")
+        .file("src/lib.rs", "use std as gpu;\n")
         .file("kernels/deep/mine.hip", &kernel("1"));
-    p.gpu("init --arch 8.0+PTX --git https://example.com/tool.git").ok().lacks("saxpy");
+    p.gpu("init --arch 8.0+PTX --git https://example.com/tool.git")
+        .ok()
+        .lacks("saxpy")
+        .says("`cargo::rerun-if-changed=FILE`");
     let edited = p.read("Cargo.toml");
     assert!(
         edited.starts_with("\u{feff}# Mine.\r\n[package]\r\nname = \"old\" # why\r\n")
@@ -44,7 +47,9 @@ fn an_existing_crate_keeps_all_that_it_has() {
         p.read("build.rs"),
         "// fn main() is below.\nfn main() {\n    cargo_gpu_build::build_script();\n    println!(\"mine\");\n}\n"
     );
-    assert!(p.read("src/lib.rs").starts_with("mod gpu {}\n") && p.read("src/lib.rs").contains("pub mod gpu_kernels"));
+    assert!(
+        p.read("src/lib.rs").starts_with("use std as gpu;\n") && p.read("src/lib.rs").contains("pub mod gpu_kernels")
+    );
     p.gpu("targets").prints("sm_80\ncompute_80\n");
 
     simple("").gpu("init --arch sm_80 --path /").fails(2, "not a checkout");

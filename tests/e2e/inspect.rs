@@ -128,6 +128,6 @@ fn damaged_and_foreign_files_get_a_clear_error() {
         p.write("file", bytes);
         p.gpu("inspect file").fails(2, expected).says("cannot read file");
     }
-    p.gpu("inspect .").fails(2, "is not a file");
+    p.gpu("inspect .").fails(2, "not a regular file");
     p.gpu("coverage /bin/sh").fails(2, "holds no GPU code");
 }

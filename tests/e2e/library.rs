@@ -184,7 +184,7 @@ fn a_library_has_one_backend() {
     let p = library("gfx90a sm_80", "");
     p.gpu("--dry-run").fails(2, "both HIP and CUDA").says("`feature`").says("`--backend`").says("`backend` key");
     p.gpu("--dry-run --backend hip").ok().says("launchers: host/l.cu build");
-    library("gfx90a sm_80", "backend = 'cuda'").gpu("--dry-run").ok().says("launchers: host/l.cu - build");
+    library("gfx90a sm_80", "backend = 'cuda'").gpu("--dry-run").ok().says("launchers: host/l.cu - [1] build");
 }
 
 #[test]

@@ -1,6 +1,6 @@
 //! Rules: their conditions, their effects, and the plan that shows them.
 
-use crate::support::{kernel, project};
+use crate::support::{kernel, project, simple};
 
 #[test]
 fn c15_a_declared_minimum_leaves_a_pair_out_and_an_undeclared_one_is_fatal() {
@@ -63,4 +63,12 @@ fn c16_a_kernel_that_some_targets_lack_is_reported_at_build_time() {
     for _ in 0..2 {
         p.build("").ok().says("warning: `some` lacks `bf16` for sm_75").says("warning: `none` has no kernel for sm_75");
     }
+}
+
+#[test]
+fn a_library_that_the_list_has_no_target_for_is_named() {
+    let p = simple("archs = 'gfx90a sm_80'\nlibrary.launchers = { sources = 'host/*.cu', backend = 'cuda' }")
+        .file("host/launch.cu", "");
+    p.gpu("--dry-run").ok().says("[1] the library is built for cuda").lacks("Skipping");
+    p.gpu("--dry-run --arch gfx90a").ok().says("Skipping the library `launchers`").says("no cuda target");
 }

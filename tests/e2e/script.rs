@@ -172,3 +172,13 @@ fn c12_all_jobs_draw_on_cargos_jobserver() {
     assert_eq!(p.cargo("run -j1").ok().stdout.lines().count(), 9);
     assert!(!p.home.join("overlap").exists());
 }
+
+#[test]
+fn a_script_that_stops_calling_us_does_not_pass_its_old_bundle_off_as_new() {
+    let p = simple("archs = 'gfx90a'").with_program("");
+    p.gpu("").ok();
+    p.write("build.rs", "fn main() {}\n");
+    p.write("src/main.rs", "fn main() {}\n");
+    let run = p.gpu("--message-format json").fails(2, "did not call `cargo_gpu_build::build_script()`");
+    assert!(run.json("gpu-image").is_empty());
+}

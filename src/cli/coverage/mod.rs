@@ -9,13 +9,14 @@ use gpu_bundle::internal::{Index, Kind};
 use gpu_bundle::{Backend, Gpu, Target, Verdict};
 
 pub use self::subject::Subject;
-use super::alone::Project;
+use super::alone::{Project, nothing_to_build};
 use super::invocation::Invocation;
 use super::terminal::Terminal;
 use super::{dry_run, layout};
 use crate::archs::{overrides, parse_gpus};
 use crate::backend::cuda;
 use crate::error::{Error, Failure, Result};
+use crate::event::Reporter;
 use crate::{formats, sizes, text};
 
 pub fn run(invocation: &Invocation<'_>, file: Option<&Path>, gpus: &[String], terminal: &mut Terminal) -> Result<()> {
@@ -47,10 +48,14 @@ pub fn run(invocation: &Invocation<'_>, file: Option<&Path>, gpus: &[String], te
             terminal,
         );
     }
-    let mut outcome = Ok(());
+    let (mut outcome, mut has_targets) = (Ok(()), false);
     for package in invocation.packages_to_plan()? {
         let project = Project::plan_to_show(invocation, package, terminal)?;
         let plan = &project.planned.plan;
+        has_targets |= !plan.targets.is_empty();
+        if asked.is_empty() {
+            warn_of_unchecked(&project, terminal);
+        }
         let built = |profile: &str| {
             let path = layout::bundle_path(&invocation.results_folder(profile, &package.name).ok()?, &package.name);
             read_bundle(&path).filter(|(index, _)| index.targets == plan.targets && !index.stub)
@@ -65,7 +70,7 @@ pub fn run(invocation: &Invocation<'_>, file: Option<&Path>, gpus: &[String], te
             (None, _) => {}
         }
     }
-    outcome
+    outcome.and(if has_targets { Ok(()) } else { Err(nothing_to_build()) })
 }
 
 fn read_bundle(path: &Path) -> Option<(Index, u64)> {
@@ -80,6 +85,14 @@ pub fn required_of(project: &Project<'_>) -> Vec<Gpu> {
     let is_built =
         |gpu: &Gpu| context.enables(&project.manifest, gpu.backend()) && only.is_none_or(|only| only == gpu.backend());
     project.manifest.shared.require.iter().flatten().copied().filter(is_built).collect()
+}
+
+pub fn warn_of_unchecked(project: &Project<'_>, terminal: &mut Terminal) {
+    let checked = required_of(project);
+    let unchecked = text::list(project.manifest.shared.require.iter().flatten().filter(|gpu| !checked.contains(gpu)));
+    if !unchecked.is_empty() {
+        terminal.warn(format!("`require` is not checked for {unchecked}, whose backend is switched off"));
+    }
 }
 
 pub fn check_required(subject: &Subject, required: &[Gpu]) -> Result<()> {
@@ -100,11 +113,11 @@ pub fn check_required(subject: &Subject, required: &[Gpu]) -> Result<()> {
         if verdict == Verdict::Jit {
             error = error.note(format!("{gpu} gets only PTX, which its driver must compile"));
         }
-        error = error.help(format!(
-            "add \"{}\" to `archs`{}",
-            gpu.target(),
-            toolkit_for(gpu.target()).map_or(String::new(), |name| format!("; that takes {name}"))
-        ));
+        let toolkit = toolkit_for(gpu.target()).map_or(String::new(), |name| format!("; that takes {name}"));
+        error = error.help(match subject.switched_off.iter().find(|(backend, _)| *backend == gpu.backend()) {
+            Some((_, change)) => format!("turn {change} for {gpu}"),
+            None => format!("add \"{}\" to `archs`{toolkit}", gpu.target()),
+        });
     }
     Err(error)
 }

@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use gpu_bundle::internal::{AMD, AmdId, Chip, Index, Kind, NVIDIA};
-use gpu_bundle::{Gpu, Target, Verdict, Version};
+use gpu_bundle::{Backend, Gpu, Target, Verdict, Version};
 
 use crate::backend::min_runtime;
 use crate::formats::Contents;
@@ -13,6 +13,8 @@ pub struct Subject {
     /// Lists that must each serve a GPU. A module that falls short of its list was left out by a rule.
     pub lists: Vec<Vec<Target>>,
     pub parts: Vec<Part>,
+    /// As in [`Plan::switched_off`].
+    pub switched_off: Vec<(Backend, String)>,
 }
 
 /// A module, a library's source, or a container in a file that others built.
@@ -35,7 +37,11 @@ pub struct Served<'a> {
 impl Subject {
     pub fn of_list(targets: Vec<Target>) -> Self {
         let images = targets.iter().map(|target| (*target, min_runtime(*target, None, None))).collect();
-        Self { lists: vec![targets], parts: vec![Part { name: None, images, is_foreign: false }] }
+        Self {
+            lists: vec![targets],
+            parts: vec![Part { name: None, images, is_foreign: false }],
+            switched_off: Vec::new(),
+        }
     }
 
     /// `built` tells the oldest runtimes exactly, since they depend on the compiler.
@@ -56,7 +62,7 @@ impl Subject {
         let sources =
             plan.libraries.iter().flat_map(|library| &library.sources).filter(|source| !source.row.units.is_empty());
         let parts = modules.chain(sources.map(|source| part(source.path.display().to_string(), &source.row))).collect();
-        Self { lists: vec![plan.targets.clone()], parts }
+        Self { lists: vec![plan.targets.clone()], parts, switched_off: plan.switched_off.clone() }
     }
 
     pub fn of_file(contents: Contents) -> Option<Self> {
@@ -74,7 +80,7 @@ impl Subject {
             .map(|(_, list)| list.clone())
             .collect();
         let parts: Vec<Part> = contents.containers.into_iter().map(part).collect();
-        (!parts.is_empty()).then_some(Self { lists, parts })
+        (!parts.is_empty()).then_some(Self { lists, parts, switched_off: Vec::new() })
     }
 
     pub fn targets(&self) -> BTreeSet<Target> {

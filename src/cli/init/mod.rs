@@ -1,4 +1,4 @@
-//! `init`: adds what a crate lacks, and changes nothing that it has.
+//! `init`: adds what a crate lacks, and keeps all that it has.
 
 mod source;
 
@@ -13,6 +13,7 @@ use super::invocation::Invocation;
 use super::terminal::{Terminal, shortened};
 use super::workspace::Package;
 use crate::backend::newest_first;
+use crate::backend::preprocessed::identifiers;
 use crate::error::{Error, Result};
 use crate::event::Reporter;
 use crate::manifest::Manifest;
@@ -139,6 +140,15 @@ fn build_script(package: &Package, document: &DocumentMut, terminal: &mut Termin
         terminal.warn(format!("add `{CALL}` to the main function of {}", shortened(&path)));
         return Ok(None);
     };
+    let name = shortened(&path);
+    terminal
+        .note(&format!("the kernels are built first in {name}; move that call below any code that writes for them"));
+    if !text.contains("rerun-if-") {
+        terminal.warn(format!(
+            "cargo will no longer rerun {name} for every change in the package: \
+             print `cargo::rerun-if-changed=FILE` for each file that your own code there reads"
+        ));
+    }
     text.insert_str(body, &format!("\n    {CALL}{}", if text[body..].starts_with('\n') { "" } else { "\n" }));
     Ok(Some(Edit { path, text }))
 }
@@ -157,7 +167,8 @@ fn include_line(package: &Package, document: &DocumentMut, terminal: &mut Termin
         return Ok(None);
     }
     let text = read(&path)?;
-    let name = if text.contains("mod gpu;") || text.contains("mod gpu ") { "gpu_kernels" } else { "gpu" };
+    let code = text.lines().filter_map(|line| line.split("//").next());
+    let name = if code.flat_map(identifiers).any(|word| word == "gpu") { "gpu_kernels" } else { "gpu" };
     let gap = if text.is_empty() {
         ""
     } else if text.ends_with('\n') {
