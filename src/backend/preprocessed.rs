@@ -77,13 +77,29 @@ fn directive(line: &str) -> Option<Line<'_>> {
     })
 }
 
-/// For nvcc, which compiles this very text.
-pub fn summarise_whole(text: &[u8], roots: &Roots, package: &Path) -> Summary {
-    Summary { needs_sources: false, ..summarise(text, roots, package) }
+/// Words that give the line or the file in which they stand.
+const SEE_LINES: &[&str] = &["__builtin_LINE", "__builtin_FILE"];
+/// Words that give the column too.
+const SEE_COLUMNS: &[&str] = &["__builtin_COLUMN", "__builtin_source_location"];
+/// Clang names a lambda by its line and column here. nvcc does not, and every `assert` has this word.
+const SEE_COLUMNS_IN_CLANG: &[&str] = &["__PRETTY_FUNCTION__"];
+
+/// For nvcc's device code, which is compiled from this very text.
+pub fn summarise_device(text: &[u8], roots: &Roots, _package: &Path) -> Summary {
+    Summary { needs_sources: false, ..sum_up(text, roots, &[]) }
+}
+
+/// For nvcc's host code, which is too, and whose compiler may be clang.
+pub fn summarise_host(text: &[u8], roots: &Roots, _package: &Path) -> Summary {
+    Summary { needs_sources: false, ..sum_up(text, roots, SEE_COLUMNS_IN_CLANG) }
 }
 
 /// For clang, which reads the sources again. The text must come from `-E -dD`.
 pub fn summarise(text: &[u8], roots: &Roots, _package: &Path) -> Summary {
+    sum_up(text, roots, SEE_COLUMNS_IN_CLANG)
+}
+
+fn sum_up(text: &[u8], roots: &Roots, also_see_columns: &[&str]) -> Summary {
     let (mut code, mut macros, mut in_pragmas) = (Vec::with_capacity(text.len()), Vec::new(), BTreeSet::new());
     each_line(text, |line, kind| {
         match kind {
@@ -98,9 +114,9 @@ pub fn summarise(text: &[u8], roots: &Roots, _package: &Path) -> Summary {
         true
     });
     let holds = |words: &[&str]| words.iter().any(|word| find_bytes(&code, word.as_bytes()).is_some());
-    // The preprocessor keeps lines but not columns. Clang names a lambda by both in `__PRETTY_FUNCTION__`.
-    let needs_sources = holds(&["__builtin_COLUMN", "__builtin_source_location", "__PRETTY_FUNCTION__"]);
-    if needs_sources || holds(&["__builtin_LINE", "__builtin_FILE"]) || has_raw_string(&code) {
+    // The preprocessor keeps lines but not columns.
+    let needs_sources = holds(SEE_COLUMNS) || holds(also_see_columns);
+    if needs_sources || holds(SEE_LINES) || has_raw_string(&code) {
         return Summary { digest: with_positions(text, roots), needs_sources, headers: Vec::new() };
     }
     // Clang expands the macros in `#pragma unroll N` only when it compiles.

@@ -165,6 +165,19 @@ fn edits_that_hide_from_the_preprocessor_are_still_compiled() {
 }
 
 #[test]
+fn nvcc_names_no_position_in_a_pretty_function_so_a_moved_one_is_not_compiled() {
+    let source = format!(
+        "template <class F> __device__ int f(F, int i) {{ return __PRETTY_FUNCTION__[i]; }}\n{}",
+        kernel("f([] {}, *out)")
+    );
+    let p = project("archs = 'sm_80 compute_80'").file("kernels/k.cu", &source);
+    p.build("").ok();
+    p.write("kernels/k.cu", format!("// A comment.\n\n{source}"));
+    p.build("").compiles(&[]);
+    p.assert_equals_clean_build();
+}
+
+#[test]
 fn ptx_and_cubin_share_one_front_end_and_ptxas_is_cached() {
     let p = project("archs = 'compute_80'").file("kernels/k.cu", &kernel("1 + 1"));
     p.build("").ok();

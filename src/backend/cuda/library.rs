@@ -149,7 +149,7 @@ impl Replay<'_> {
         let (module_id, host_code) = (file(split, "--module_id_file_name")?, file(split, "--gen_c_file_name")?);
         let stub = value_of(split, "--stub_file_name")?;
 
-        let mut front = self.scanning(host, &dry_runs[0], preprocess)?;
+        let mut front = self.scanning(host, &dry_runs[0], preprocess, preprocessed::summarise_host)?;
         front.steps = vec![Step::compile(self.command(host, &dry_runs[0], split), host_code, None)];
         front.steps[0].writes.push((module_id.to_owned(), None));
         let mut jobs = vec![self.job(vec!["host".to_owned()], front)];
@@ -163,7 +163,7 @@ impl Replay<'_> {
                 .position(|command| runs(command, "cicc") && value_of(command, "-arch") == Some(&arch))?;
             let [preprocess, cicc, next] = run.commands.get(at.checked_sub(1)?..at + 2)? else { return None };
             let ptx = file(cicc, "-o")?;
-            let mut recipe = self.scanning(arguments, run, preprocess)?;
+            let mut recipe = self.scanning(arguments, run, preprocess, preprocessed::summarise_device)?;
             recipe.inputs = vec![self.artifact(0, module_id)];
             let mut front_end = Step::compile(self.command(arguments, run, cicc), ptx, Some(group.ptx()));
             front_end.reads.push(module_id.to_owned());
@@ -205,7 +205,13 @@ impl Replay<'_> {
     }
 
     /// A recipe that starts with the given run of the preprocessor.
-    fn scanning(&self, arguments: &Arguments<'_>, run: &DryRun, preprocess: &[String]) -> Option<Recipe> {
+    fn scanning(
+        &self,
+        arguments: &Arguments<'_>,
+        run: &DryRun,
+        preprocess: &[String],
+        summarise: Summarise,
+    ) -> Option<Recipe> {
         ["-E", stand_in::HEADER, stand_in::HOST_FLAGS]
             .iter()
             .all(|word| preprocess.iter().any(|each| each == word))
@@ -214,7 +220,7 @@ impl Replay<'_> {
         let shortcuts = !self.site.plain && !arguments.settings.records_positions;
         let mut recipe = arguments.recipe(self.site);
         let output = file(preprocess, "-o")?.to_owned();
-        recipe.scans = vec![Scan { command, output, summarise: shortcuts.then_some(preprocessed::summarise_whole) }];
+        recipe.scans = vec![Scan { command, output, summarise: shortcuts.then_some(summarise) }];
         Some(recipe)
     }
 

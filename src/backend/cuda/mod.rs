@@ -73,7 +73,7 @@ impl Cuda {
                 recipe.steps.push(Step::compile(command.output(output).wrappable(), output, Some(unit.target)));
             }
         } else {
-            recipe.scans[0].summarise = Some(preprocessed::summarise_whole);
+            recipe.scans[0].summarise = Some(preprocessed::summarise_device);
             let command = arguments.named(nvcc("-ptx", ptx)).args([in_scratch(PREPROCESSED)]);
             recipe.steps.push(Step::compile(command.output(PTX), PTX, Some(ptx)));
             if group.has(cubin) {
