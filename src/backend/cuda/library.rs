@@ -13,6 +13,7 @@ use std::path::Path;
 use super::arguments::{Arguments, scan_flags};
 use super::dry_run::{DryRun, runs, value_of};
 use super::{Cuda, FrontEnd};
+use crate::backend::job::Summarise;
 use crate::backend::{Action, Artifact, Command, Job, Jobs, Recipe, SCRATCH, Scan, Site, Step, preprocessed, process};
 use crate::error::{Error, Result};
 use crate::plan::{LibraryPlan, LibrarySource};
