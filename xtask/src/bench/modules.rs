@@ -46,8 +46,7 @@ pub fn run(bench: &Bench, corpus: &'static Corpus, targets: &'static [&'static s
     println!("  cold rounds: {:.3?}", rounds.iter().map(ratio).collect::<Vec<_>>());
     compare("cold, against the compiler alone", cold, alone);
     if !corpus.is_hip {
-        compare("cold, against cudaforge's machine code", cold, cudaforge(bench, &first, "build_lib(\"k.a\")")?);
-        compare("cold, against cudaforge's PTX", cold, cudaforge(bench, &first, "build_ptx()")?);
+        compare("cold, against cudaforge once for each target", cold, cudaforge(bench, &first)?);
     }
     let metadata = crate::cargo([
         "metadata",
@@ -92,17 +91,14 @@ fn cmake_project(checkout: &Checkout, launcher: &str) -> Result<String> {
     Ok(project + &format!("add_custom_target(images ALL DEPENDS{outputs})\n"))
 }
 
-/// It takes one target, so it runs once for each. Its machine code comes with a host pass, and its PTX needs no ptxas:
-/// one does more than we do, and the other less.
-fn cudaforge(bench: &Bench, checkout: &Checkout, method: &str) -> Result<Duration> {
+/// cudaforge writes PTX only, and so does less than we do. Its other output needs a host pass, which this corpus fails.
+fn cudaforge(bench: &Bench, checkout: &Checkout) -> Result<Duration> {
     let (sources, flags) = (&checkout.sources, checkout.flags());
     let main = format!(
-        "cudaforge::KernelBuilder::new().source_files({sources:?}).arg(\"-O3\").args({flags:?}).{method}.unwrap();"
+        "cudaforge::KernelBuilder::new().source_files({sources:?}).arg(\"-O3\").args({flags:?}).build_ptx().unwrap();"
     );
     let (program, nvcc) = (bench.peer_program("forge", "cudaforge = \"=0.1.6\"", &main)?, checkout.corpus.compiler()?);
     let once = |target: &&str| {
-        // An archive that is up to date would spare the next target its work.
-        fs_err::remove_file(checkout.root.join("k.a")).ok();
         let command = cmd!(&program)
             .dir(&checkout.root)
             .env("NVCC", &nvcc)
