@@ -1,13 +1,14 @@
 //! The environment, read once. It remembers which variables were consulted, so a build script watches exactly those.
 
-use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
 use std::sync::{Mutex, PoisonError};
 
+use crate::sorted::{SortedMap, SortedSet};
+
 #[derive(Debug, Default)]
 pub struct Env {
-    variables: BTreeMap<String, String>,
-    consulted: Mutex<BTreeSet<String>>,
+    variables: SortedMap<String, String>,
+    consulted: Mutex<SortedSet<String>>,
 }
 
 impl Env {
@@ -45,7 +46,7 @@ impl Env {
         self.variables.iter().map(|(name, value)| (name.as_str(), value.as_str()))
     }
 
-    pub fn consulted(&self) -> BTreeSet<String> {
+    pub fn consulted(&self) -> SortedSet<String> {
         self.consulted.lock().unwrap_or_else(PoisonError::into_inner).clone()
     }
 

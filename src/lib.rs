@@ -41,6 +41,7 @@ mod os;
 mod plan;
 mod script;
 mod sizes;
+mod sorted;
 mod text;
 
 pub use error::Error;

@@ -2,6 +2,7 @@
 
 use gpu_bundle::internal::{ImageRecord, Index};
 
+use crate::sorted::{self, SortedSet};
 use crate::text;
 
 /// An image's share of its compressed group, in proportion to its size.
@@ -13,7 +14,7 @@ pub fn stored_share(index: &Index, image: &ImageRecord) -> u64 {
 /// Compressed bytes by module and target, the largest modules first.
 pub fn table(index: &Index) -> String {
     const ROWS: usize = 30;
-    let targets: std::collections::BTreeSet<_> = index.images.iter().map(|image| image.target).collect();
+    let targets: SortedSet<_> = index.images.iter().map(|image| image.target).collect();
     let mut rows: Vec<(u64, Vec<String>)> = Vec::new();
     for images in index.images.chunk_by(|a, b| a.module == b.module) {
         let share = |target| images.iter().find(|image| image.target == target).map(|image| stored_share(index, image));
@@ -22,7 +23,7 @@ pub fn table(index: &Index) -> String {
         let cells = shares.into_iter().chain([Some(total)]).map(|share| share.map_or("-".to_owned(), text::bytes));
         rows.push((total, [index.modules[images[0].module].clone()].into_iter().chain(cells).collect()));
     }
-    rows.sort_by_key(|(total, _)| std::cmp::Reverse(*total));
+    sorted::sort_by(&mut rows, |a, b| b.0.cmp(&a.0));
     let header =
         ["module".to_owned()].into_iter().chain(targets.iter().map(ToString::to_string)).chain(["total".to_owned()]);
     let rows: Vec<Vec<String>> =

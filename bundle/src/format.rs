@@ -1,7 +1,6 @@
 //! The `.gpub` file: a header, an index, then groups of images compressed with zstd. `docs/bundle-format.md` is its
 //! specification. Files outlive releases, so a change here needs a new version, and the old reader stays.
 
-use std::collections::BTreeMap;
 use std::fmt;
 
 use twox_hash::XxHash64;
@@ -34,7 +33,7 @@ pub struct Index {
     pub groups: Vec<Group>,
     pub images: Vec<ImageRecord>,
     /// Notes for tools. A reader passes over the keys that it does not know.
-    pub properties: BTreeMap<String, String>,
+    pub properties: Vec<(String, String)>,
 }
 
 /// One zstd frame. The frames follow the index in order, with no padding.
@@ -135,6 +134,13 @@ impl Index {
                     && image.tables.iter().try_fold(0, |at, table| Some(table.place(at, image.size)?.end)).is_some()
                     && self.groups.get(image.group).is_some_and(|group| fits(image, group))
             })
+    }
+}
+
+impl ImageRecord {
+    /// Turns the image as it is stored into the image as the compiler wrote it.
+    pub fn unfold(&self, image: &mut [u8]) {
+        self.tables.iter().for_each(|table| table.unfold(image));
     }
 }
 

@@ -2,7 +2,6 @@
 //!
 //! It stands in for serde, whose derive macros would cost every user's build more than the rest of this crate.
 
-use std::collections::BTreeMap;
 use std::path::PathBuf;
 use std::time::Duration;
 
@@ -187,23 +186,5 @@ impl<T: Wire> Wire for Vec<T> {
             items.push(T::take(input)?);
         }
         Some(items)
-    }
-}
-
-impl<K: Wire + Ord, V: Wire> Wire for BTreeMap<K, V> {
-    fn put(&self, out: &mut Vec<u8>) {
-        self.len().put(out);
-        for (key, value) in self {
-            key.put(out);
-            value.put(out);
-        }
-    }
-
-    fn take(input: &mut &[u8]) -> Option<Self> {
-        let mut map = Self::new();
-        for _ in 0..usize::take(input)? {
-            map.insert(K::take(input)?, V::take(input)?);
-        }
-        Some(map)
     }
 }

@@ -1,7 +1,5 @@
 //! Decides which list each backend obeys, and expands it to targets.
 
-use std::collections::{BTreeMap, BTreeSet};
-
 use gpu_bundle::internal::{Chip, Kind, NVIDIA};
 use gpu_bundle::{Backend, Gpu, Target, Verdict, Version};
 
@@ -11,6 +9,7 @@ use crate::detect::Detection;
 use crate::env::Env;
 use crate::error::{Error, Result};
 use crate::manifest::{Located, Manifest};
+use crate::sorted::{SortedMap, SortedSet};
 use crate::{limits, text};
 
 /// The variables that carry the command line's choices to every build script, those of dependencies included.
@@ -29,13 +28,13 @@ pub trait Machine {
 
 #[derive(Debug, Default)]
 pub struct Resolved {
-    pub targets: BTreeSet<Target>,
+    pub targets: SortedSet<Target>,
     /// Where each backend's part came from, in a user's words.
-    pub origins: BTreeMap<Backend, String>,
+    pub origins: SortedMap<Backend, String>,
     /// Whether any list asked for detection.
     pub used_detection: bool,
     /// The targets that only detection asked for.
-    pub detected: BTreeSet<Target>,
+    pub detected: SortedSet<Target>,
     /// Targets that the list names and the package cannot build.
     pub narrowed: Vec<Target>,
     pub warnings: Vec<String>,
@@ -127,7 +126,7 @@ pub fn expand_sets(manifest: &Manifest, items: &[Located<Item>]) -> Result<Vec<I
         manifest: &'a Manifest,
         items: &'a [Located<Item>],
         open: &mut Vec<&'a str>,
-        done: &mut BTreeSet<&'a str>,
+        done: &mut SortedSet<&'a str>,
         found: &mut Vec<Item>,
     ) -> Result<()> {
         let sets = &manifest.shared.sets;
@@ -153,7 +152,7 @@ pub fn expand_sets(manifest: &Manifest, items: &[Located<Item>]) -> Result<Vec<I
         Ok(())
     }
     let mut found = Vec::new();
-    visit(manifest, items, &mut Vec::new(), &mut BTreeSet::new(), &mut found)?;
+    visit(manifest, items, &mut Vec::new(), &mut SortedSet::new(), &mut found)?;
     Ok(found)
 }
 
@@ -169,7 +168,7 @@ impl Expansion<'_> {
     fn add_to(&self, resolved: &mut Resolved) -> Result<()> {
         let items = expand_sets(self.manifest, &self.layer.items)?;
         let mut origin = self.layer.origin.clone();
-        let mut targets: BTreeSet<Target> = items.iter().filter_map(Item::target).collect();
+        let mut targets: SortedSet<Target> = items.iter().filter_map(Item::target).collect();
         for item in &items {
             if let Item::WholeToolkit { major_only } = item {
                 targets.extend(whole_toolkit(self.machine.cuda_release()?, *major_only));

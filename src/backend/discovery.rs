@@ -6,6 +6,7 @@ use gpu_bundle::Backend;
 
 use crate::env::{Env, program_in};
 use crate::error::{Error, Result};
+use crate::sorted::{self, SortedSet};
 use crate::text;
 
 #[derive(Clone, Debug)]
@@ -93,7 +94,7 @@ pub fn candidates(backend: Backend, env: &Env) -> Result<Vec<Candidate>> {
         let wheels = newest_first(&prefix, &format!("lib/python3*/*-packages/{}", layout.wheel));
         wheels.iter().for_each(|root| add("in a Python wheel", first_in(root)));
     }
-    let mut seen = std::collections::BTreeSet::new();
+    let mut seen = SortedSet::new();
     // /usr/local/cuda is usually a link to the folder beside it.
     let place = |program: &Path| {
         (program.parent().and_then(|folder| folder.canonicalize().ok()), program.file_name().map(ToOwned::to_owned))
@@ -123,6 +124,6 @@ pub fn newest_first(folder: &Path, pattern: &str) -> Vec<PathBuf> {
     let numbers = |path: &PathBuf| -> Vec<u64> {
         path.to_string_lossy().split(|c: char| !c.is_ascii_digit()).filter_map(|digits| digits.parse().ok()).collect()
     };
-    found.sort_by_cached_key(|path| std::cmp::Reverse(numbers(path)));
+    sorted::sort_by_key(&mut found, |path| std::cmp::Reverse(numbers(path)));
     found
 }

@@ -1,9 +1,14 @@
 //! What both vendors' images have in common as ELF files.
 
+use elf::ElfBytes;
+use elf::endian::AnyEndian;
+use elf::string_table::StringTable;
+use elf::symbol::{Symbol, SymbolTable};
 use gpu_bundle::internal::Table;
-use object::LittleEndian as LE;
-use object::elf::FileHeader64;
-use object::read::elf::{FileHeader, SectionHeader};
+
+use crate::sorted;
+
+const DAMAGED: &str = "its ELF structure is damaged";
 
 /// The few fields in which an image says what it is for.
 pub struct Header {
@@ -24,34 +29,68 @@ impl Header {
     }
 }
 
+/// An image or an object. The `object` crate would take a build script six times as long to compile as `elf` does.
+pub struct File<'a> {
+    elf: ElfBytes<'a, AnyEndian>,
+    size: usize,
+}
+
+/// Symbols, each with its name.
+type Symbols<'a> = Result<Vec<(&'a str, Symbol)>, &'static str>;
+
+impl<'a> File<'a> {
+    pub fn parse(bytes: &'a [u8]) -> Result<Self, &'static str> {
+        Ok(Self { elf: ElfBytes::minimal_parse(bytes).or(Err(DAMAGED))?, size: bytes.len() })
+    }
+
+    pub fn section(&self, name: &str) -> Option<&'a [u8]> {
+        Some(self.elf.section_data(&self.elf.section_header_by_name(name).ok()??).ok()?.0)
+    }
+
+    pub fn symbols(&self) -> Symbols<'a> {
+        self.named(self.elf.symbol_table().or(Err(DAMAGED))?)
+    }
+
+    pub fn dynamic_symbols(&self) -> Symbols<'a> {
+        self.named(self.elf.dynamic_symbol_table().or(Err(DAMAGED))?)
+    }
+
+    /// What a symbol's section holds from its address on.
+    pub fn data_at(&self, symbol: &Symbol) -> Option<&'a [u8]> {
+        let section = self.elf.section_headers()?.get(symbol.st_shndx.into()).ok()?;
+        let start = usize::try_from(symbol.st_value.checked_sub(section.sh_addr)?).ok()?;
+        self.elf.section_data(&section).ok()?.0.get(start..)
+    }
+
+    fn named(&self, table: Option<(SymbolTable<'a, AnyEndian>, StringTable<'a>)>) -> Symbols<'a> {
+        let Some((table, names)) = table else { return Ok(Vec::new()) };
+        // Symbols can share one long name, so a small hostile file could stand for any amount of text.
+        let (mut symbols, mut budget) = (Vec::new(), self.size.saturating_mul(4));
+        for symbol in table {
+            let name = names.get_raw(symbol.st_name as usize).or(Err(DAMAGED))?;
+            budget = budget.checked_sub(name.len()).ok_or("its symbols' names overlap")?;
+            symbols.push((str::from_utf8(name).unwrap_or_default(), symbol));
+        }
+        Ok(symbols)
+    }
+}
+
 /// The section headers and the larger tables that they list, in order and without overlaps. PTX has none.
 pub fn tables(image: &[u8]) -> Vec<Table> {
     const ROWS_THAT_PAY: usize = 32;
-    let Ok(header) = FileHeader64::<LE>::parse(image) else { return Vec::new() };
-    let sections = header.section_headers(LE, image).unwrap_or_default();
-    let listed = sections.iter().filter_map(|section| {
-        let ((offset, size), row_bytes) = (section.file_range(LE)?, section.sh_entsize(LE) as usize);
-        let rows = (size as usize).checked_div(row_bytes)?;
-        (row_bytes >= 8 && rows >= ROWS_THAT_PAY).then_some(Table { offset: offset as usize, row_bytes, rows })
-    });
-    let headers = Table { offset: header.e_shoff(LE) as usize, row_bytes: 64, rows: sections.len() };
-    let mut tables: Vec<Table> = listed.chain([headers]).collect();
-    tables.sort_unstable_by_key(|table| table.offset);
+    let Ok(File { elf, .. }) = File::parse(image) else { return Vec::new() };
+    let Some(sections) = elf.section_headers() else { return Vec::new() };
+    let mut tables = Vec::new();
+    for section in sections.iter().filter(|section| section.sh_type != elf::abi::SHT_NOBITS && section.sh_entsize >= 8)
+    {
+        let (row_bytes, rows) = (section.sh_entsize as usize, (section.sh_size / section.sh_entsize) as usize);
+        if rows >= ROWS_THAT_PAY {
+            tables.push(Table { offset: section.sh_offset as usize, row_bytes, rows });
+        }
+    }
+    tables.push(Table { offset: elf.ehdr.e_shoff as usize, row_bytes: 64, rows: sections.len() });
+    sorted::sort_by_key(&mut tables, |table| table.offset);
     let mut end = 0;
     tables.retain(|table| table.place(end, image.len() as u64).inspect(|place| end = place.end).is_some());
     tables
-}
-
-/// Symbols can share one long name, so a small hostile file could stand for any amount of text.
-pub struct NameBudget(usize);
-
-impl NameBudget {
-    pub fn new(file: &[u8]) -> Self {
-        Self(file.len().saturating_mul(4))
-    }
-
-    pub fn spend<'a>(&mut self, name: &'a str) -> Result<&'a str, &'static str> {
-        self.0 = self.0.checked_sub(name.len()).ok_or("its symbols' names overlap")?;
-        Ok(name)
-    }
 }

@@ -10,6 +10,7 @@ use crate::env::Env;
 use crate::error::{Error, Result};
 use crate::manifest::{Platform, Runtime};
 use crate::plan::LibraryPlan;
+use crate::sorted::SortedSet;
 use crate::text;
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -85,7 +86,7 @@ fn folders(compiler: &Compiler, platform: &Platform, env: &Env) -> Vec<PathBuf> 
             folders.extend(["targets/aarch64-linux/lib", "targets/sbsa-linux/lib"].map(|folder| prefix.join(folder)));
         }
     }
-    let mut seen = std::collections::BTreeSet::new();
+    let mut seen = SortedSet::new();
     folders.retain(|folder| folder.is_absolute() && folder.canonicalize().is_ok_and(|real| seen.insert(real)));
     folders
 }

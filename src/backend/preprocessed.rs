@@ -1,11 +1,11 @@
 //! Sums up preprocessed text, so that an edit which cannot change the output compiles nothing.
 
-use std::collections::BTreeSet;
 use std::path::Path;
 
 use super::Roots;
 use crate::hash::Hash;
 use crate::os::find_bytes;
+use crate::sorted::SortedSet;
 
 #[derive(Clone, Debug, Default)]
 pub struct Summary {
@@ -100,7 +100,7 @@ pub fn summarise(text: &[u8], roots: &Roots, _package: &Path) -> Summary {
 }
 
 fn sum_up(text: &[u8], roots: &Roots, also_see_columns: &[&str]) -> Summary {
-    let (mut code, mut macros, mut in_pragmas) = (Vec::with_capacity(text.len()), Vec::new(), BTreeSet::new());
+    let (mut code, mut macros, mut in_pragmas) = (Vec::with_capacity(text.len()), Vec::new(), SortedSet::new());
     each_line(text, |line, kind| {
         match kind {
             Line::Code => code.extend_from_slice(line),
@@ -165,9 +165,9 @@ pub fn macro_name(definition: &str) -> &str {
 
 /// `names`, and every name that their definitions lead to.
 pub fn reached_macros<'a>(
-    mut names: BTreeSet<&'a str>,
+    mut names: SortedSet<&'a str>,
     definitions: impl Iterator<Item = &'a str>,
-) -> BTreeSet<&'a str> {
+) -> SortedSet<&'a str> {
     let mut unreached: Vec<(&str, &str)> = definitions.map(|definition| (macro_name(definition), definition)).collect();
     loop {
         let reached: Vec<_> = unreached.extract_if(.., |(name, _)| names.contains(name)).collect();

@@ -2,6 +2,8 @@
 
 use std::path::{Path, PathBuf};
 
+use crate::sorted;
+
 /// Encloses a root's name in portable text. No path that we accept holds it.
 const MARK: char = '\u{1}';
 
@@ -29,7 +31,7 @@ impl Roots {
             (!path.is_empty() && !path.contains('=')).then(|| Root { name, path: path.to_owned(), is_toolchain })
         };
         let mut roots: Vec<Root> = toolchain.chain(users).filter_map(root).collect();
-        roots.sort_by_key(|root| std::cmp::Reverse(root.path.len()));
+        sorted::sort_by(&mut roots, |a, b| b.path.len().cmp(&a.path.len()));
         Self { roots }
     }
 

@@ -1,6 +1,5 @@
 //! Compresses each module's images together, per backend, and fills in the bundle's index.
 
-use std::collections::{BTreeMap, BTreeSet};
 use std::sync::OnceLock;
 use std::time::Duration;
 
@@ -15,6 +14,7 @@ use crate::event::Reporter;
 use crate::exec::{Outcome, Scheduler, Task};
 use crate::hash::Hash;
 use crate::plan::Plan;
+use crate::sorted::{SortedMap, SortedSet};
 use crate::text;
 
 pub struct CompiledImage<'a> {
@@ -99,14 +99,14 @@ pub fn fill(
     scheduler.run(&tasks, reporter)?;
     drop(tasks);
 
-    let (mut frames, mut stored): (Vec<Frame>, BTreeMap<Hash, usize>) = Default::default();
+    let (mut frames, mut stored): (Vec<Frame>, SortedMap<Hash, usize>) = Default::default();
     for (images, slot) in groups.iter().zip(packed) {
         let (packed, frame) = slot.into_inner().ok_or_else(Error::interrupted)??;
-        let group = *stored.entry(packed.frame).or_insert_with(|| {
+        let group = *stored.get_or_insert(packed.frame, frames.len());
+        if group == frames.len() {
             index.groups.push(Group { stored_bytes: frame.len() as u64, raw_bytes: packed.raw_bytes });
             frames.push(frame);
-            index.groups.len() - 1
-        });
+        }
         let facts: Vec<&ImageFacts> = packed.images.iter().map(|image| &image.facts).collect();
         entry_point_warnings(&index.modules[images[0].module], &facts)
             .into_iter()
@@ -176,13 +176,13 @@ fn entry_point_warnings(module: &str, images: &[&ImageFacts]) -> Vec<String> {
     let comparable = |name: &String| {
         if name.contains("_SM_") { name.replace(|c: char| c.is_ascii_digit(), "") } else { name.clone() }
     };
-    let names: Vec<BTreeSet<String>> =
+    let names: Vec<SortedSet<String>> =
         filled.iter().map(|image| image.entry_points.iter().map(comparable).collect()).collect();
-    let mut gaps: BTreeMap<Vec<Target>, Vec<&String>> = BTreeMap::new();
-    for name in names.iter().flatten().collect::<BTreeSet<_>>() {
+    let mut gaps: SortedMap<Vec<Target>, Vec<&String>> = SortedMap::new();
+    for name in names.iter().flatten().collect::<SortedSet<_>>() {
         let lacking =
             filled.iter().zip(&names).filter(|(_, names)| !names.contains(name)).map(|(image, _)| image.target);
-        gaps.entry(lacking.collect()).or_default().push(name);
+        gaps.get_or_insert(lacking.collect(), Vec::new()).push(name);
     }
     for (targets, names) in gaps.into_iter().filter(|(targets, _)| !targets.is_empty()) {
         let names = text::short_list(names.iter().map(|name| format!("`{name}`")));

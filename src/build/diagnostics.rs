@@ -1,6 +1,5 @@
 //! Shows what compilers said, each message once for all the targets that share it, and turns faults into one error.
 
-use std::collections::BTreeMap;
 use std::rc::Rc;
 
 use super::graph::Results;
@@ -10,6 +9,7 @@ use crate::backend::Job;
 use crate::error::{Error, Failure, Result};
 use crate::event::{Event, Reporter};
 use crate::plan::Plan;
+use crate::sorted::SortedMap;
 use crate::text;
 
 pub fn report(
@@ -45,10 +45,10 @@ pub fn report(
     if first.error.failure() != Failure::Compiler {
         return Err(first.error.clone());
     }
-    let mut by_source: BTreeMap<&str, Vec<&str>> = BTreeMap::new();
-    faults
-        .iter()
-        .for_each(|(job, _)| by_source.entry(&job.source).or_default().extend(job.parts.iter().map(String::as_str)));
+    let mut by_source: SortedMap<&str, Vec<&str>> = SortedMap::new();
+    for (job, _) in &faults {
+        by_source.get_or_insert(&job.source, Vec::new()).extend(job.parts.iter().map(String::as_str));
+    }
     let failures = by_source.iter().map(|(source, parts)| format!("{source} for {}", text::short_list(parts)));
     let mut error = first.error.clone();
     error.0.notes.insert(0, error.0.message.clone());
@@ -79,7 +79,7 @@ fn advise(error: Error, failed: &Job, jobs: &[Job], results: &Results) -> Error 
 #[derive(Default)]
 struct Said {
     events: Vec<Event>,
-    positions: BTreeMap<String, usize>,
+    positions: SortedMap<String, usize>,
 }
 
 impl Said {
@@ -90,7 +90,7 @@ impl Said {
         let gist = text.lines().map(|line| {
             line.split_once(".ptx, line ").and_then(|(_, rest)| rest.split_once(';')).map_or(line, |(_, gist)| gist)
         });
-        let position = *self.positions.entry(gist.collect()).or_insert(self.events.len());
+        let position = *self.positions.get_or_insert(gist.collect(), self.events.len());
         if position == self.events.len() {
             self.events.push(Event::CompilerSaid { source: job.source.clone(), targets: Vec::new(), text, failed });
         }

@@ -1,14 +1,11 @@
 //! Looks every job up, and hands those that the cache lacks to the scheduler.
 
-use std::collections::{BTreeMap, BTreeSet};
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::sync::{Arc, Mutex, OnceLock};
 use std::time::{Duration, Instant};
 
-use gpu_bundle::internal::Wire;
-
 use super::history::History;
-use super::inputs::{self, Inputs, State, lock};
+use super::inputs::{Inputs, lock};
 use super::lookup::{Ingredients, Outputs, Record};
 use super::prelude::{self, HeadStart};
 use super::runner::{Fault, Runner};
@@ -20,10 +17,14 @@ use crate::event::Reporter;
 use crate::exec::{Outcome, Scheduler, Task};
 use crate::hash::Hash;
 use crate::plan::Plan;
+use crate::sorted::{SortedMap, SortedSet};
 use crate::text;
 
+#[derive(Default)]
 pub struct Results {
     pub jobs: Vec<Slot>,
+    /// The lists of inputs that their records share, by hash.
+    pub shared_lists: SortedMap<Hash, Arc<Inputs>>,
 }
 
 /// All that is known of one job, as its tasks fill it in.
@@ -53,27 +54,6 @@ impl Results {
 
     pub fn was_compiled(&self, artifact: &Artifact) -> bool {
         self.jobs[artifact.job].done.get().is_some_and(|done| done.made.contains(&artifact.name))
-    }
-
-    /// Each file that a job read or looked for, and whether it belongs to a toolchain.
-    pub fn inputs(&self, root: &Path, jobs: &[Job], session: &Session<'_>) -> Result<BTreeMap<PathBuf, (State, bool)>> {
-        let (mut inputs, mut seen_lists, mut seen) = (BTreeMap::new(), BTreeSet::new(), BTreeSet::new());
-        for (job, record) in jobs.iter().zip(&self.jobs).filter_map(|(job, slot)| Some((job, &slot.done.get()?.record)))
-        {
-            let shared = record.shared.filter(|list| seen_lists.insert(*list));
-            let shared = shared.map(|list| session.store.known_blob(list)).transpose()?;
-            let shared = shared.and_then(|bytes| Inputs::from_wire(&bytes));
-            let lists = seen.insert(&record.own).then_some(&record.own).into_iter().chain(&shared);
-            for (path, input) in lists.flat_map(|list| inputs::locate(list, &job.recipe.roots, root)) {
-                // One job may have read a file that another only saw.
-                if input.0 != State::Present || !inputs.contains_key(&path) {
-                    inputs.insert(path, input);
-                }
-            }
-            let hashed = |path: PathBuf| Some((path.clone(), (State::Contents(session.files.hash(&path)?), false)));
-            inputs.extend(job.recipe.named_files.iter().map(|file| root.join(file)).filter_map(hashed));
-        }
-        Ok(inputs)
     }
 }
 
@@ -108,7 +88,11 @@ pub fn run(
         history.save(&session.store);
         ran?;
     }
-    Ok(Results { jobs: slots })
+    let mut shared_lists = SortedMap::new();
+    for hash in slots.iter().filter_map(|slot| slot.done.get()?.record.shared) {
+        shared_lists.insert(hash, runner.lookup.list(hash)?);
+    }
+    Ok(Results { jobs: slots, shared_lists })
 }
 
 #[derive(Clone, Copy)]
@@ -141,32 +125,32 @@ impl<'a> Graph<'a> {
     }
 
     fn tasks(self, missed: &[usize]) -> Vec<Task<'a>> {
-        let mut groups: BTreeMap<Hash, Vec<usize>> = BTreeMap::new();
+        let mut groups: SortedMap<Hash, Vec<usize>> = SortedMap::new();
         for &job in missed {
             if let Some(precompile) = &self.jobs[job].recipe.precompile {
-                groups.entry(precompile.group).or_default().push(job);
+                groups.get_or_insert(precompile.group, Vec::new()).push(job);
             }
         }
         let mut tasks: Vec<Task<'a>> = Vec::new();
-        let mut header_task: BTreeMap<usize, usize> = BTreeMap::new();
-        for members in groups.into_values() {
+        let mut header_task: Vec<Option<usize>> = vec![None; self.jobs.len()];
+        for (_, members) in groups {
             let (parts, group) = (self.jobs[members[0]].parts.join(", "), members.clone());
             let (prelude_task, first_scan) = (tasks.len(), tasks.len() + 1);
             tasks.push(minor(format!("prelude [{parts}]"), Vec::new(), Box::new(move || self.prelude(&group))));
             tasks.extend(members.iter().map(|&job| {
                 minor(format!("scan {}", self.jobs[job].label()), vec![prelude_task], Box::new(move || self.scan(job)))
             }));
-            header_task.extend(members.iter().map(|&job| (job, tasks.len())));
+            members.iter().for_each(|&job| header_task[job] = Some(tasks.len()));
             let label = format!("headers [{parts}]");
             tasks.push(minor(label, (first_scan..tasks.len()).collect(), Box::new(move || self.precompile(&members))));
         }
-        let mut task_of: BTreeMap<usize, usize> = BTreeMap::new();
+        let mut task_of: Vec<Option<usize>> = vec![None; self.jobs.len()];
         for &position in missed {
             let (job, label) = (&self.jobs[position], self.jobs[position].label());
-            let needed = job.recipe.inputs.iter().filter_map(|(_, artifact)| task_of.get(&artifact.job));
+            let needed = job.recipe.inputs.iter().filter_map(|(_, artifact)| task_of[artifact.job]);
             let past = self.history.and_then(|history| history.jobs.get(&label));
             tasks.push(Task {
-                needs: needed.chain(header_task.get(&position)).copied().collect::<BTreeSet<_>>().into_iter().collect(),
+                needs: SortedSet::from_iter(needed.chain(header_task[position])).into_vec(),
                 counted: true,
                 family: &job.source,
                 expected_time: past.and_then(|past| past.time).unwrap_or_else(|| self.guess_time(job)),
@@ -174,7 +158,7 @@ impl<'a> Graph<'a> {
                 run: Box::new(move || self.compile(position)),
                 label,
             });
-            task_of.insert(position, tasks.len() - 1);
+            task_of[position] = Some(tasks.len() - 1);
         }
         tasks
     }

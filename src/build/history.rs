@@ -1,6 +1,6 @@
 //! What each of a package's jobs was last made from and what it cost: for `--explain`, and for the scheduler.
 
-use std::collections::BTreeMap;
+use std::collections::HashMap;
 use std::time::Duration;
 
 use gpu_bundle::wire;
@@ -12,7 +12,7 @@ use crate::hash::Hash;
 pub struct History {
     key: Hash,
     /// By the job's label.
-    pub jobs: BTreeMap<String, Past>,
+    pub jobs: HashMap<String, Past>,
 }
 
 #[derive(Clone, Default)]
@@ -24,14 +24,17 @@ pub struct Past {
 
 wire!(struct Past { ingredients, time, peak_memory });
 
+type Saved = Vec<(String, Past)>;
+
 impl History {
     pub fn load(store: &Store, package: &str) -> Self {
         let key = Hash::of(&package.to_owned());
-        Self { key, jobs: store.get(Kind::History, key).unwrap_or_default() }
+        let saved: Saved = store.get(Kind::History, key).unwrap_or_default();
+        Self { key, jobs: saved.into_iter().collect() }
     }
 
-    pub fn save(&self, store: &Store) {
-        store.put(Kind::History, self.key, &self.jobs).ok();
+    pub fn save(self, store: &Store) {
+        store.put(Kind::History, self.key, &Saved::from_iter(self.jobs)).ok();
     }
 
     /// Why a job has no record at all under today's ingredients.

@@ -1,7 +1,7 @@
 //! What a job depends on: the files that it read, and the places where a new file would change what it reads.
 
-use std::collections::{BTreeMap, HashMap};
-use std::path::{Path, PathBuf};
+use std::collections::HashMap;
+use std::path::Path;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
@@ -12,6 +12,7 @@ use crate::backend::depfile::SearchPath;
 use crate::backend::includes::{self, Request};
 use crate::cache::Files;
 use crate::hash::Hash;
+use crate::sorted::SortedMap;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum State {
@@ -24,7 +25,7 @@ pub enum State {
 wire!(enum State { 0 => Absent, 1 => Present, 2 => Contents(hash) });
 
 /// By portable path.
-pub type Inputs = BTreeMap<String, State>;
+pub type Inputs = SortedMap<String, State>;
 
 #[derive(Default)]
 pub struct Observed {
@@ -140,7 +141,7 @@ impl Lookout<'_> {
     fn first_of<'f>(&mut self, inputs: &mut Inputs, folders: impl Iterator<Item = &'f str>, name: &str) {
         for folder in folders.filter(|_| !name.is_empty()) {
             if let Some(found) = self.note_if_absent(inputs, folder, name) {
-                inputs.entry(self.roots.portable(&found)).or_insert(State::Present);
+                inputs.get_or_insert(self.roots.portable(&found), State::Present);
                 return;
             }
         }
@@ -169,20 +170,6 @@ impl Lookout<'_> {
         }
         Some(path)
     }
-}
-
-/// Where inputs lie on this machine, each with whether it belongs to a toolchain.
-pub fn locate<'i>(
-    inputs: &'i Inputs,
-    roots: &'i Roots,
-    package: &'i Path,
-) -> impl Iterator<Item = (PathBuf, (State, bool))> + 'i {
-    inputs.iter().filter_map(|(portable, state)| {
-        let path = roots.resolve(portable, package)?;
-        let is_toolchain = Path::new(portable).has_root() || portable.starts_with(char::is_control);
-        let is_toolchain = is_toolchain && roots.is_toolchain(&path.to_string_lossy());
-        Some((path, (*state, is_toolchain)))
-    })
 }
 
 pub fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {

@@ -2,20 +2,22 @@
 //!
 //! A recipe's ingredients give its key. Under that key lie records, each of which lists the inputs that it holds for.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::HashMap;
 use std::path::PathBuf;
 use std::sync::{Arc, Mutex};
 
 use gpu_bundle::internal::Wire;
 use gpu_bundle::wire;
 
-use super::inputs::{self, Inputs, Observer, State, lock};
+use super::inputs::{Inputs, Observer, State, lock};
 use crate::backend::{Action, Recipe, Roots, Step};
 use crate::cache::Store;
+use crate::error::{Error, Result};
 use crate::hash::Hash;
+use crate::sorted::SortedMap;
 
 /// Files by their names in a job's folder.
-pub type Outputs = BTreeMap<String, Hash>;
+pub type Outputs = SortedMap<String, Hash>;
 
 /// All that a job's result depends on, but for the files that its sources lead to. Each has the name by which
 /// `--explain` calls it, so the key and the explanation cannot drift apart.
@@ -110,20 +112,21 @@ impl<'a> Lookup<'a> {
         self.store.blob_path(hash, |path| self.observer.files.hash(path))
     }
 
-    pub fn list(&self, hash: Hash) -> Option<Arc<Inputs>> {
+    pub fn list(&self, hash: Hash) -> Result<Arc<Inputs>> {
         if let Some(list) = lock(&self.lists).get(&hash) {
-            return Some(list.clone());
+            return Ok(list.clone());
         }
-        let list = Arc::new(Inputs::from_wire(&self.store.blob(hash)?)?);
-        Some(lock(&self.lists).entry(hash).or_insert(list).clone())
+        let list = Inputs::from_wire(&self.store.known_blob(hash)?);
+        let list = Arc::new(list.ok_or_else(|| Error::input("the cache holds a damaged list of inputs"))?);
+        Ok(lock(&self.lists).entry(hash).or_insert(list).clone())
     }
 
     /// Looks at the files now, trusting nothing that was found earlier.
     pub fn changed_now(&self, record: &Record, roots: &Roots) -> Option<PathBuf> {
-        let shared = record.shared.and_then(|hash| self.list(hash)).unwrap_or_default();
-        let mut all =
-            [&record.own, &shared].into_iter().flat_map(|inputs| inputs::locate(inputs, roots, self.observer.package));
-        all.find(|(path, (state, _))| !self.observer.holds(path, *state)).map(|(path, _)| path)
+        let shared = record.shared.and_then(|hash| self.list(hash).ok()).unwrap_or_default();
+        record.own.iter().chain(shared.iter()).find_map(|(portable, state)| {
+            roots.resolve(portable, self.observer.package).filter(|path| !self.observer.holds(path, *state))
+        })
     }
 
     fn named_files(&self, recipe: &Recipe) -> impl Iterator<Item = (String, Hash)> {
@@ -144,7 +147,7 @@ impl<'a> Lookup<'a> {
 
     fn first_change(&self, inputs: &Inputs, roots: &Roots) -> Option<String> {
         let (package, mut holding) = (self.observer.package, lock(&self.holding));
-        for (portable, &state) in inputs {
+        for &(ref portable, state) in inputs {
             if holding.get(portable) == Some(&state) {
                 continue;
             }

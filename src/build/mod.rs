@@ -16,9 +16,9 @@ mod request;
 mod runner;
 mod scanning;
 mod session;
+mod trail;
 
-use std::collections::{BTreeMap, BTreeSet};
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::rc::Rc;
 
 use gpu_bundle::internal::Index;
@@ -30,6 +30,7 @@ use self::graph::Results;
 pub use self::inputs::State;
 pub use self::request::{Computer, Planned};
 pub use self::session::{Chosen, Session};
+pub use self::trail::{Input, Trail};
 use crate::backend::{self, Artifact, Compiler, HostTools, Jobs, LinkItem, Site};
 use crate::env::Env;
 use crate::error::{Error, Result};
@@ -37,6 +38,7 @@ use crate::event::{Event, Reporter};
 use crate::exec::{Memory, Scheduler};
 use crate::manifest::Platform;
 use crate::plan::{Plan, Unit};
+use crate::sorted::{self, SortedSet};
 use crate::text;
 
 /// How to build, as opposed to what.
@@ -52,8 +54,6 @@ pub struct Settings {
     pub containers: bool,
     /// The modules come from a prebuilt bundle.
     pub libraries_only: bool,
-    /// Fill in [`Built::inputs`].
-    pub lists_inputs: bool,
 }
 
 /// Share `index` of `count`, from 1.
@@ -68,13 +68,12 @@ pub struct Built {
     pub index: Index,
     frames: Vec<Vec<u8>>,
     /// The modules and targets for which a compiler ran.
-    pub compiled: BTreeSet<(String, Target)>,
+    pub compiled: SortedSet<(String, Target)>,
     pub libraries: Vec<BuiltLibrary>,
     /// By file name.
     pub containers: Vec<(String, Vec<u8>)>,
     pub compilers: Vec<Compiler>,
-    /// Each file that a job read or looked for, and whether it belongs to a toolchain.
-    pub inputs: BTreeMap<PathBuf, (State, bool)>,
+    pub trail: Trail,
 }
 
 pub struct BuiltLibrary {
@@ -169,9 +168,7 @@ pub fn build(
         built.containers.push((name, session.store.known_blob(results.hash(&artifact)?)?));
     }
     built.compilers = work.toolchains.iter().map(|chosen| chosen.toolchain.compiler().clone()).collect();
-    if settings.lists_inputs {
-        built.inputs = results.inputs(&plan.root, &work.jobs.list, session)?;
-    }
+    built.trail = Trail::new(work.jobs.list, results);
     Ok(built)
 }
 
@@ -206,7 +203,7 @@ impl Work<'_> {
             }
         }
         self.shares = (0..self.jobs.list.len()).map(Some).collect();
-        images.sort_by_key(|(module, target, _)| (*module, *target));
+        sorted::sort_by_key(&mut images, |(module, target, _)| (*module, *target));
         Ok(images)
     }
 
@@ -268,7 +265,7 @@ impl Work<'_> {
         host: &HostTools,
         reporter: &mut dyn Reporter,
     ) -> Result<Option<Rc<Chosen>>> {
-        let targets: BTreeSet<Target> =
+        let targets: SortedSet<Target> =
             units.map(|unit| unit.target).filter(|target| target.backend() == backend).collect();
         if targets.is_empty() {
             return Ok(None);

@@ -1,32 +1,33 @@
 //! What a prebuilt bundle records of its making, and whether that still holds. Neither needs a compiler.
 
-use std::collections::BTreeMap;
 use std::path::{Component, Path, PathBuf};
 
 use gpu_bundle::Bundle;
 
+use super::Input;
 use crate::hash::Hash;
 use crate::plan::{Plan, Unit};
+use crate::sorted::SortedMap;
 
 const UNIT: &str = "unit:";
 const FILE: &str = "file:";
 const ABSENT: &str = "absent";
 
 /// The properties that make a bundle checkable. `inputs` is what the build read and looked for.
-pub fn provenance(plan: &Plan, inputs: &BTreeMap<PathBuf, (super::State, bool)>) -> BTreeMap<String, String> {
-    let of_user = inputs.iter().filter(|(_, (_, is_toolchain))| !is_toolchain).map(|(path, _)| path);
+pub fn provenance(plan: &Plan, inputs: &[(PathBuf, Input)]) -> Vec<(String, String)> {
+    let of_user = inputs.iter().filter(|(_, input)| !input.is_toolchain).map(|(path, _)| path);
     let by_variable = |path: &Path| {
         plan.variables.values().flatten().any(|folder| path.starts_with(folder) && !plan.root.starts_with(folder))
     };
     let relative = of_user.filter(|path| !by_variable(path)).filter_map(|path| path.strip_prefix(&plan.root).ok());
     let files = relative.map(|path| (format!("{FILE}{}", slashed(path)), contents(&plan.root.join(path))));
-    units(plan).chain(files).collect()
+    SortedMap::from_iter(files.chain(units(plan))).to_vec()
 }
 
 /// The files whose change would make the bundle stale.
 pub fn recorded_files(bundle: &Bundle, root: &Path) -> Vec<PathBuf> {
-    let keys = bundle.index().into_iter().flat_map(|index| index.properties.keys());
-    keys.filter_map(|key| key.strip_prefix(FILE)).map(|path| root.join(path)).collect()
+    let Ok(index) = bundle.index() else { return Vec::new() };
+    index.properties.iter().filter_map(|(key, _)| Some(root.join(key.strip_prefix(FILE)?))).collect()
 }
 
 /// Each way in which the bundle is not what the plan would build.
@@ -45,10 +46,11 @@ pub fn differences(bundle: &Bundle, plan: &Plan) -> Vec<String> {
             _ => {}
         }
     }
+    let properties: SortedMap<String, String> = index.properties.iter().cloned().collect();
     for module in &plan.modules {
         for unit in &module.row.units {
             let (name, target) = (&module.name, unit.target);
-            match index.properties.get(&unit_key(name, unit)).filter(|_| bundle.get(name, target).is_ok()) {
+            match properties.get(&unit_key(name, unit)).filter(|_| bundle.get(name, target).is_ok()) {
                 None => differences.push(format!("it has no image of `{name}` for {target}")),
                 Some(recorded) if *recorded != unit_value(plan, unit) => {
                     differences.push(format!("the settings of `{name}` for {target} changed"))

@@ -1,6 +1,5 @@
 //! Chooses and builds the precompiled headers for a group of jobs: only those that pay for themselves.
 
-use std::collections::BTreeSet;
 use std::path::PathBuf;
 
 use super::lookup::Outputs;
@@ -8,6 +7,7 @@ use super::prelude::HeadStart;
 use super::runner::{Fault, Runner};
 use crate::backend::{Header, Precompile, Recipe};
 use crate::exec::Outcome;
+use crate::sorted::SortedSet;
 
 /// What precompiling headers costs, and what using the result saves, each in tenths of the time to parse them once.
 const COST: usize = 14;
@@ -22,7 +22,7 @@ pub fn provide(
     outcome: &mut Outcome,
 ) -> Vec<Option<PathBuf>> {
     let mut provided: Vec<(usize, Option<PathBuf>)> = vec![(0, None); wanted.len()];
-    let prefixes: BTreeSet<&[Header]> =
+    let prefixes: SortedSet<&[Header]> =
         wanted.iter().flat_map(|headers| (1..=headers.len()).map(|count| &headers[..count])).collect();
     let mut candidates: Vec<Candidate<'_>> =
         prefixes.into_iter().filter_map(|headers| Candidate::new(headers, precompile, runner)).collect();

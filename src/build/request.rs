@@ -1,7 +1,6 @@
 //! From a manifest and this machine to a plan, saying aloud where the targets came from.
 
 use std::cell::OnceCell;
-use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use gpu_bundle::{Backend, Target, Version};
@@ -15,6 +14,7 @@ use crate::event::Reporter;
 use crate::exec::Scratch;
 use crate::manifest::Manifest;
 use crate::plan::{Context, Plan, Sources};
+use crate::sorted::SortedMap;
 use crate::text;
 
 /// This machine. Making one starts nothing and writes nothing.
@@ -77,7 +77,7 @@ impl Planned {
         };
         // What a feature leaves out is the user's own choice, and no cause for a warning.
         resolved.narrowed.retain(|target| !supported.contains(&target.backend()));
-        let plan = Plan::new(manifest, &sources, resolved.targets.iter().copied().collect(), context)?;
+        let plan = Plan::new(manifest, &sources, resolved.targets.to_vec(), context)?;
         Ok(Self { plan, resolved, sources })
     }
 
@@ -101,7 +101,7 @@ impl Planned {
             reporter.warn(format!("the detected {target} is left out: {}", error.message()));
             self.resolved.targets.remove(&target);
         }
-        self.plan = Plan::new(manifest, &self.sources, self.resolved.targets.iter().copied().collect(), context)?;
+        self.plan = Plan::new(manifest, &self.sources, self.resolved.targets.to_vec(), context)?;
         Ok(())
     }
 
@@ -125,12 +125,10 @@ impl Planned {
         for (name, backend) in &plan.unlisted_libraries {
             reporter.status("Skipping", format!("the library `{name}` of {package}: the list has no {backend} target"));
         }
-        let mut by_origin: BTreeMap<&str, Vec<Target>> = BTreeMap::new();
+        let mut by_origin: SortedMap<&str, Vec<Target>> = SortedMap::new();
         for &target in &plan.targets {
-            by_origin
-                .entry(resolved.origins.get(&target.backend()).map_or("", String::as_str))
-                .or_default()
-                .push(target);
+            let origin = resolved.origins.get(&target.backend()).map_or("", String::as_str);
+            by_origin.get_or_insert(origin, Vec::new()).push(target);
         }
         for (origin, targets) in by_origin {
             reporter.status("Targets", format!("{} for {package}, from {origin}", text::list(targets)));

@@ -116,7 +116,7 @@ impl Run<'_> {
         }
         quick.text = (prelude.splice)(&std::fs::read(text).ok()?, &quick.text)?;
         quick.read.retain(|file| Path::new(file) != macros);
-        observed.shared.extend(lookup.list(record.shared?)?.iter().map(|(path, state)| (path.clone(), *state)));
+        observed.shared.extend(lookup.list(record.shared?).ok()?.iter().map(|(path, state)| (path.clone(), *state)));
         observed.own.extend(record.own.clone());
         Some(quick)
     }

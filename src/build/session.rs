@@ -18,6 +18,7 @@ use crate::event::{Event, Reporter};
 use crate::exec::Scratch;
 use crate::exec::process::{self, Exit};
 use crate::hash::Hash;
+use crate::sorted::SortedSet;
 
 /// The longest kernels in use take about an hour.
 const DEFAULT_TIME_LIMIT: Duration = Duration::from_secs(4 * 3600);
@@ -176,16 +177,14 @@ impl Probe for Session<'_> {
                 .collect()
         });
         let name = |file: &Path| file.file_name().unwrap_or_default().to_string_lossy().into_owned();
-        let mut parts = Vec::new();
+        let mut parts = SortedSet::new();
         for (file, hash) in files.iter().zip(hashes) {
-            parts.push((
+            parts.insert((
                 name(file),
                 hash.ok_or_else(|| Error::input(format!("cannot read {}, a part of the compiler", file.display())))?,
             ));
         }
-        parts.sort();
-        parts.dedup();
-        Ok(Hash::of(&parts))
+        Ok(Hash::of(&parts.into_vec()))
     }
 
     fn links(&self, links: &[(String, PathBuf)]) -> Result<PathBuf> {

@@ -1,6 +1,6 @@
 //! The hashes of files. A file is read again unless its stamp proves that nothing has written to it.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::HashMap;
 use std::path::{Path, PathBuf};
 use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
@@ -48,8 +48,7 @@ impl Files {
         let table = self.table();
         if table.values().any(|entry| entry.is_new && entry.is_proven) {
             let kept = table.iter().filter(|(_, entry)| entry.is_used && entry.is_proven);
-            let saved: BTreeMap<PathBuf, (Stamp, Hash)> =
-                kept.map(|(path, entry)| (path.clone(), (entry.stamp, entry.hash))).collect();
+            let saved: Saved = kept.map(|(path, entry)| (path.clone(), (entry.stamp, entry.hash))).collect();
             store.put(Kind::Local, self.key, &saved).ok();
         }
     }

@@ -16,6 +16,7 @@ use crate::env::Env;
 use crate::error::{Error, Result};
 use crate::exec::Scratch;
 use crate::hash::Hash;
+use crate::sorted;
 
 /// Each release has a folder of its own, so an entry of another version is a miss.
 pub const FOLDER_PREFIX: &str = "gpu-build-";
@@ -159,7 +160,7 @@ impl Store {
         let finished = entries.filter(|entry| !entry.file_name().as_encoded_bytes().starts_with(b"."));
         let mut files: Vec<PathBuf> = finished.map(|entry| entry.path()).collect();
         if files.len() > 1 {
-            files.sort_by_cached_key(|file| {
+            sorted::sort_by_key(&mut files, |file| {
                 std::cmp::Reverse(file.metadata().and_then(|metadata| metadata.modified()).ok())
             });
         }

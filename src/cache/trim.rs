@@ -8,6 +8,7 @@ use std::time::SystemTime;
 use super::store::FOLDER_PREFIX;
 use crate::env::Env;
 use crate::error::{Error, Result};
+use crate::sorted;
 use crate::text;
 
 const DEFAULT_SIZE_LIMIT: u64 = 5 << 30;
@@ -64,7 +65,7 @@ pub fn to_size(root: &Path, limit: u64) {
     let mut size: u64 = entries.iter().map(|entry| entry.size).sum();
     // Going a little below the limit spares the next builds the work.
     let goal = if size > limit { limit / 10 * 9 } else { limit };
-    entries.sort_by_key(|entry| entry.used);
+    sorted::sort_by_key(&mut entries, |entry| entry.used);
     for entry in entries {
         let left_by_a_crash = entry.path.extension().is_some_and(|extension| extension == "tmp");
         if (size > goal || left_by_a_crash) && std::fs::remove_file(&entry.path).is_ok() {

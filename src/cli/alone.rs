@@ -1,7 +1,5 @@
 //! Planning and building without cargo, from the features on the command line.
 
-use std::collections::BTreeMap;
-
 use super::invocation::Invocation;
 use super::terminal::Terminal;
 use super::workspace::Package;
@@ -11,6 +9,7 @@ use crate::error::{Error, Result};
 use crate::event::Reporter;
 use crate::manifest::Manifest;
 use crate::plan::Context;
+use crate::sorted::SortedMap;
 
 /// A package, read and planned.
 pub struct Project<'a> {
@@ -19,14 +18,14 @@ pub struct Project<'a> {
     pub planned: Planned,
     invocation: &'a Invocation<'a>,
     platform: crate::manifest::Platform,
-    variables: BTreeMap<String, String>,
+    variables: SortedMap<String, String>,
 }
 
 impl<'a> Project<'a> {
     /// A variable that is not set is left as written, so the plan can be looked at but perhaps not built.
     pub fn plan(invocation: &'a Invocation<'a>, package: &'a Package, terminal: &mut Terminal) -> Result<Self> {
         let manifest = Manifest::load(&package.manifest_path)?;
-        let (platform, variables) = (invocation.platform(&manifest)?, BTreeMap::new());
+        let (platform, variables) = (invocation.platform(&manifest)?, SortedMap::new());
         let had_detected = invocation.computer.detection.get().is_some();
         let planned =
             Planned::new(&manifest, &context(invocation, package, &platform, &variables, true), &invocation.computer)?;
@@ -117,7 +116,7 @@ fn context<'a>(
     invocation: &'a Invocation<'_>,
     package: &Package,
     platform: &crate::manifest::Platform,
-    variables: &'a BTreeMap<String, String>,
+    variables: &'a SortedMap<String, String>,
     lenient: bool,
 ) -> Context<'a> {
     let features = package.enabled_features(&invocation.options.cargo.features);

@@ -1,7 +1,5 @@
 //! `doctor`: the compilers, the GPUs and the cache, and what is missing.
 
-use std::collections::BTreeSet;
-
 use gpu_bundle::{Backend, Target};
 use serde_json::json;
 
@@ -16,6 +14,7 @@ use crate::build::Session;
 use crate::error::{Error, Result};
 use crate::event::Reporter;
 use crate::manifest::Manifest;
+use crate::sorted::SortedSet;
 use crate::text;
 
 /// It fails if the list in force cannot be built. With no list, it fails if a compiler is broken or there is none.
@@ -61,7 +60,7 @@ pub fn run(invocation: &Invocation<'_>, terminal: &mut Terminal) -> Result<(), S
 }
 
 /// Having no list is no fault here.
-fn wanted_targets(invocation: &Invocation<'_>, terminal: &mut Terminal) -> Result<BTreeSet<Target>> {
+fn wanted_targets(invocation: &Invocation<'_>, terminal: &mut Terminal) -> Result<SortedSet<Target>> {
     if !invocation.overrides.is_empty() || invocation.env().peek("GPU_ARCHS").is_some() {
         if let Ok(resolved) = archs::resolve(&Manifest::default(), Backend::ALL, invocation.env(), &invocation.computer)
         {
@@ -71,7 +70,7 @@ fn wanted_targets(invocation: &Invocation<'_>, terminal: &mut Terminal) -> Resul
             return super::dry_run::bare_list(invocation, terminal);
         }
     }
-    let mut targets = BTreeSet::new();
+    let mut targets = SortedSet::new();
     for package in invocation.kernel_packages()? {
         match Project::plan(invocation, package, terminal) {
             Ok(project) => targets.extend(project.planned.plan.all_targets()),

@@ -1,7 +1,5 @@
 //! `--dry-run` and `targets`: the plan, printed.
 
-use std::collections::BTreeSet;
-
 use gpu_bundle::{Backend, Target};
 use serde_json::json;
 
@@ -14,6 +12,7 @@ use crate::error::Result;
 use crate::event::Reporter;
 use crate::manifest::Manifest;
 use crate::plan::{Plan, Row};
+use crate::sorted::SortedSet;
 use crate::text;
 
 pub fn run(invocation: &Invocation<'_>, terminal: &mut Terminal) -> Result<()> {
@@ -61,7 +60,7 @@ fn matrix(plan: &Plan, terminal: &mut Terminal) {
 }
 
 pub fn targets(invocation: &Invocation<'_>, separator: &str, terminal: &mut Terminal) -> Result<()> {
-    let mut targets = BTreeSet::new();
+    let mut targets = SortedSet::new();
     if invocation.kernel_packages()?.is_empty() {
         targets = bare_list(invocation, terminal)?;
     } else {
@@ -80,7 +79,7 @@ pub fn targets(invocation: &Invocation<'_>, separator: &str, terminal: &mut Term
 }
 
 /// The list that the command line and the environment give, with no package.
-pub fn bare_list(invocation: &Invocation<'_>, terminal: &mut Terminal) -> Result<BTreeSet<Target>> {
+pub fn bare_list(invocation: &Invocation<'_>, terminal: &mut Terminal) -> Result<SortedSet<Target>> {
     let has_list = !invocation.overrides.is_empty() || invocation.env().peek("GPU_ARCHS").is_some();
     if !has_list && invocation.any_kernel_package().is_some() {
         return Err(invocation.no_kernels());
@@ -88,6 +87,6 @@ pub fn bare_list(invocation: &Invocation<'_>, terminal: &mut Terminal) -> Result
     let resolved = archs::resolve(&Manifest::default(), Backend::ALL, invocation.env(), &invocation.computer)?;
     invocation.computer.detection.get().inspect(|detection| detection.report(terminal));
     resolved.warnings.into_iter().for_each(|warning| terminal.warn(warning));
-    terminal.status("Targets", format!("from {}", text::list(resolved.origins.values().collect::<BTreeSet<_>>())));
+    terminal.status("Targets", format!("from {}", text::list(resolved.origins.values().collect::<SortedSet<_>>())));
     Ok(resolved.targets)
 }

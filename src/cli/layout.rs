@@ -12,6 +12,7 @@ use crate::disk::{self, Stamps};
 use crate::error::Result;
 use crate::event::{Event, Reporter};
 use crate::hash::Hash;
+use crate::sorted::SortedSet;
 use crate::{formats, text};
 
 /// Notes which bundle the images came from, and their stamps.
@@ -31,7 +32,7 @@ pub fn bundle_path(folder: &Path, package: &str) -> PathBuf {
 pub fn lay_out(
     folder: &Path,
     bundle: &[u8],
-    compiled: &BTreeSet<(String, Target)>,
+    compiled: &SortedSet<(String, Target)>,
     libraries: Vec<Library<'_>>,
     terminal: &mut Terminal,
 ) -> Result<()> {

@@ -51,7 +51,8 @@ fn write(
     terminal: &mut Terminal,
 ) -> Result<Vec<u8>> {
     let mut built = release::build(invocation, project, false, terminal)?;
-    built.index.properties = prebuilt::provenance(&project.planned.plan, &built.inputs);
+    let inputs = built.trail.inputs(&project.manifest.root);
+    built.index.properties = prebuilt::provenance(&project.planned.plan, &inputs);
     let bytes = built.bundle();
     release::check_size(project, &bytes)?;
     let verb = if disk::write_if_changed(path, &bytes)? { "Wrote" } else { "Fresh" };

@@ -52,8 +52,7 @@ pub fn build(
     containers: bool,
     terminal: &mut Terminal,
 ) -> Result<Built> {
-    project
-        .build(&build::Settings { release: true, containers, lists_inputs: true, ..invocation.settings()? }, terminal)
+    project.build(&build::Settings { release: true, containers, ..invocation.settings()? }, terminal)
 }
 
 pub fn check_size(project: &Project<'_>, bundle: &[u8]) -> Result<()> {

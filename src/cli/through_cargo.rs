@@ -23,6 +23,7 @@ use crate::event::{Event, Reporter};
 use crate::exec::Folder;
 use crate::handover::{self, Report};
 use crate::manifest::{Located, Manifest};
+use crate::sorted::SortedMap;
 use crate::{disk, os, text};
 
 pub fn build(invocation: &Invocation<'_>, selection: &Selection, terminal: &mut Terminal) -> Result<(), Stop> {
@@ -81,7 +82,7 @@ pub fn script_variables(
     invocation: &Invocation<'_>,
     package: &Package,
     terminal: &mut Terminal,
-) -> Result<BTreeMap<String, String>, Stop> {
+) -> Result<SortedMap<String, String>, Stop> {
     let mut cargo = Cargo::new(invocation, terminal)?;
     cargo.variables.push(("GPU_BUILD_STUB", "1".to_owned()));
     let out_dirs = cargo.run("check", &invocation.options.cargo.for_building().0, terminal)?;
@@ -338,7 +339,7 @@ fn without_sets(list: &str, manifests: &[Manifest]) -> Result<Vec<Item>> {
     let (mut items, no_manifest) = (Vec::new(), Manifest::default());
     for item in archs::parse_list(list)? {
         let defines =
-            |manifest: &&Manifest| matches!(&item, Item::Set(name) if manifest.shared.sets.contains_key(name));
+            |manifest: &&Manifest| matches!(&item, Item::Set(name) if manifest.shared.sets.get(name).is_some());
         let manifest = manifests.iter().find(defines).or(manifests.first()).unwrap_or(&no_manifest);
         items.extend(archs::expand_sets(manifest, &[Located::nowhere(item)])?);
     }

@@ -1,6 +1,5 @@
 //! What `cargo metadata` says of the workspace. It is remembered, since asking takes longer than a build with no work.
 
-use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
 
 use cargo_metadata::{DependencyKind, Metadata, MetadataCommand};
@@ -14,6 +13,7 @@ use crate::disk::{self, Stamps};
 use crate::error::{Error, Result};
 use crate::hash::Hash;
 use crate::plan::feature_key;
+use crate::sorted::{SortedMap, SortedSet};
 
 #[derive(Clone)]
 pub struct Workspace {
@@ -27,7 +27,7 @@ pub struct Package {
     pub name: String,
     pub version: String,
     pub manifest_path: PathBuf,
-    pub features: BTreeMap<String, Vec<String>>,
+    pub features: SortedMap<String, Vec<String>>,
     pub is_default: bool,
     pub is_publishable: bool,
     /// It has `[package.metadata.gpu]`, or something meant for it.
@@ -82,7 +82,7 @@ impl Workspace {
             .filter(|parent| parent.starts_with(&workspace.root));
         let own =
             workspace.members.iter().flat_map(|member| [member.manifest_path.clone(), member.root().join("build.rs")]);
-        let files: BTreeSet<PathBuf> =
+        let files: SortedSet<PathBuf> =
             own.chain(parents.map(Path::to_owned)).chain([workspace.root.join("Cargo.toml")]).collect();
         let stamps = Stamps::take(files.into_iter().chain(nearby_manifests()).chain(cargo_config::files(env)));
         if stamps.settled_before(start) {
@@ -119,7 +119,7 @@ impl From<Metadata> for Workspace {
             name: package.name.to_string(),
             version: package.version.to_string(),
             manifest_path: package.manifest_path.clone().into(),
-            features: package.features.clone(),
+            features: package.features.clone().into_iter().collect(),
             is_default: metadata.workspace_default_members.contains(&package.id),
             is_publishable: package.publish.as_ref().is_none_or(|registries| !registries.is_empty()),
             has_table: crate::manifest::TABLE_NAMES.iter().any(|name| package.metadata.get(name).is_some()),
@@ -153,7 +153,7 @@ impl Package {
     }
 
     /// The features that the command line turns on, and those that they turn on.
-    pub fn enabled_features(&self, options: &clap_cargo::Features) -> BTreeSet<String> {
+    pub fn enabled_features(&self, options: &clap_cargo::Features) -> SortedSet<String> {
         let own = format!("{}/", self.name);
         let mut pending: Vec<&str> = requested(options).map(|name| name.strip_prefix(&own).unwrap_or(name)).collect();
         pending.extend(
@@ -162,7 +162,7 @@ impl Package {
                 .map(String::as_str)
                 .filter(|name| options.all_features || (*name == "default" && !options.no_default_features)),
         );
-        let mut enabled = BTreeSet::new();
+        let mut enabled = SortedSet::new();
         while let Some(name) = pending.pop() {
             // `dependency/feature` also turns on the feature that is named after an optional dependency.
             let name = name.split('/').next().unwrap_or(name);

@@ -1,6 +1,5 @@
 //! AMD's sources of devices: the kernel's topology and `rocm_agent_enumerator`.
 
-use std::collections::BTreeSet;
 use std::path::PathBuf;
 
 use gpu_bundle::internal::{AmdId, Chip, Processor};
@@ -8,6 +7,7 @@ use gpu_bundle::{Backend, Gpu};
 
 use super::{Answer, Device};
 use crate::env::{Env, program_in};
+use crate::sorted::{self, SortedSet};
 
 const OVERRIDE: &str = "HSA_OVERRIDE_GFX_VERSION";
 const SRAMECC_ENABLED: u64 = 1 << 26;
@@ -16,7 +16,7 @@ pub fn topology(env: &Env) -> Answer {
     let folder = env.system_path("/sys/class/kfd/kfd/topology/nodes");
     let entries = folder.read_dir().map_err(|_| format!("{} is absent", folder.display()))?;
     let mut nodes: Vec<u32> = entries.flatten().filter_map(|entry| entry.file_name().to_str()?.parse().ok()).collect();
-    nodes.sort_unstable();
+    sorted::sort_by(&mut nodes, u32::cmp);
     let device = |node: u32| {
         // A container may be shown nodes that it cannot read.
         let properties = std::fs::read_to_string(folder.join(format!("{node}/properties"))).ok()?;
@@ -44,7 +44,7 @@ pub fn enumerators(env: &Env) -> Vec<PathBuf> {
     const NAME: &str = "rocm_agent_enumerator";
     let compilers = crate::backend::candidates(Backend::Hip, env).unwrap_or_default();
     let beside = compilers.iter().filter_map(|compiler| program_in(compiler.program.parent()?, NAME));
-    let mut seen = BTreeSet::new();
+    let mut seen = SortedSet::new();
     env.find_program(NAME)
         .into_iter()
         .chain(beside)

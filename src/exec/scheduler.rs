@@ -3,7 +3,7 @@
 //! One thread decides and reports. Workers only run a task and send back how it went.
 
 use std::cmp::Reverse;
-use std::collections::{BTreeMap, BTreeSet, BinaryHeap};
+use std::collections::BinaryHeap;
 use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
 use std::sync::mpsc::{self, Sender};
 use std::thread::{self, Scope};
@@ -12,6 +12,7 @@ use std::time::Duration;
 use super::Memory;
 use crate::error::{Error, Result};
 use crate::event::{Event, Finished, Reporter};
+use crate::sorted::{SortedMap, SortedSet};
 use crate::{disk, os, text};
 
 /// What a compiler is taken to need until one has been seen to finish.
@@ -111,11 +112,11 @@ struct State<'s, 'a> {
     chain: Vec<Duration>,
     ready: BinaryHeap<(Duration, Reverse<usize>)>,
     /// Each with the memory that is set aside for it.
-    running: BTreeMap<usize, u64>,
+    running: SortedMap<usize, u64>,
     budget: u64,
     largest_peak: Option<u64>,
     /// Tasks that were killed once, and run alone.
-    retried: BTreeSet<usize>,
+    retried: SortedSet<usize>,
     /// What a failure leaves to be run.
     wanted: Option<Vec<bool>>,
 }
@@ -139,10 +140,10 @@ impl<'s, 'a> State<'s, 'a> {
             unmet_needs: tasks.iter().map(|task| task.needs.len()).collect(),
             ready: free.map(|task| (chain[task], Reverse(task))).collect(),
             chain,
-            running: BTreeMap::new(),
+            running: SortedMap::new(),
             budget: scheduler.memory.available().map_or(u64::MAX, |bytes| bytes / 10 * 9),
             largest_peak: None,
-            retried: BTreeSet::new(),
+            retried: SortedSet::new(),
             wanted: None,
         }
     }

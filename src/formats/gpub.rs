@@ -26,7 +26,7 @@ pub fn each_image_of(
         let mut bytes = Vec::new();
         for image in images {
             super::slice(&raw, image.offset, image.size)?.clone_into(&mut bytes);
-            image.tables.iter().for_each(|table| table.unfold(&mut bytes));
+            image.unfold(&mut bytes);
             if Hash::of_bytes(&bytes).0 != image.hash {
                 return Err(Error::input("the bundle is damaged: an image fails its checksum"));
             }

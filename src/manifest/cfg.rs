@@ -2,10 +2,9 @@
 //!
 //! The `cargo-platform` crate does this too, but would bring serde into every build script.
 
-use std::collections::BTreeSet;
-
 use crate::error::{Error, Result};
 use crate::limits;
+use crate::sorted::SortedSet;
 
 #[derive(Debug, PartialEq)]
 pub enum CfgExpr {
@@ -23,7 +22,7 @@ pub struct Platform {
     pub triple: String,
     /// The build machine's own triple.
     pub host: String,
-    pub cfgs: BTreeSet<(String, Option<String>)>,
+    pub cfgs: SortedSet<(String, Option<String>)>,
 }
 
 impl Platform {
@@ -108,7 +107,7 @@ mod tests {
 
     #[test]
     fn expressions_mean_what_they_mean_to_cargo() {
-        let cfgs = [("unix".into(), None), ("target_os".into(), Some("linux".into()))].into();
+        let cfgs = [("unix".into(), None), ("target_os".into(), Some("linux".into()))].into_iter().collect();
         let linux = Platform { triple: "x86_64-unknown-linux-gnu".into(), cfgs, ..Platform::default() };
         for (text, expected) in [
             ("cfg(unix)", Some(true)),

@@ -4,9 +4,9 @@ mod cfg;
 mod parse;
 mod pattern;
 mod table;
+mod value;
 mod workspace;
 
-use std::collections::BTreeMap;
 use std::path::PathBuf;
 
 use gpu_bundle::{Backend, Gpu};
@@ -15,6 +15,7 @@ pub use self::cfg::{CfgExpr, Platform};
 pub use self::pattern::{Pattern, expand_variables};
 use crate::archs::{Item, Selector};
 use crate::error::Location;
+use crate::sorted::SortedMap;
 
 /// The name of our table under `metadata`, and then the slips for it.
 pub const TABLE_NAMES: &[&str] = &["gpu", "gpu-build", "gpu_build", "gpubuild", "cargo-gpu-build", "gpus", "GPU"];
@@ -37,7 +38,7 @@ pub struct Manifest {
     pub max_size: Option<u64>,
     pub prebuilt: Option<PathBuf>,
     pub archs_from: Vec<String>,
-    pub per_backend: BTreeMap<Backend, BackendTable>,
+    pub per_backend: SortedMap<Backend, BackendTable>,
     pub rules: Vec<Rule>,
     pub libraries: Vec<Library>,
 }
@@ -46,7 +47,7 @@ pub struct Manifest {
 #[derive(Debug, Default)]
 pub struct Shared {
     pub archs: Option<Vec<Located<Item>>>,
-    pub sets: BTreeMap<String, Vec<Located<Item>>>,
+    pub sets: SortedMap<String, Vec<Located<Item>>>,
     pub require: Option<Vec<Gpu>>,
     pub detect_fallback: Option<Vec<Located<Item>>>,
 }
@@ -63,7 +64,7 @@ pub struct Located<T> {
 pub struct Settings {
     pub flags: Vec<Located<String>>,
     /// `None` takes back the definition of an earlier layer.
-    pub defines: BTreeMap<String, Option<String>>,
+    pub defines: SortedMap<String, Option<String>>,
     pub include: Vec<Located<String>>,
     pub force_include: Vec<Located<String>>,
 }

@@ -1,17 +1,17 @@
 //! Turns the manifest's tables into a [`Manifest`], and refuses whatever it does not understand.
 
-use std::collections::BTreeMap;
 use std::path::{Component, Path, PathBuf};
 
 use gpu_bundle::Backend;
-use toml_edit::Value;
 
 use super::table::{Document, Field, Table};
+use super::value::Value;
 use super::{
     BackendTable, CfgExpr, FeatureTest, Library, Located, Manifest, Pattern, Rule, Runtime, Settings, Shared, workspace,
 };
 use crate::archs::{self, Item, Selector};
 use crate::error::{Error, Result};
+use crate::sorted::{self, SortedMap};
 use crate::text;
 
 const SHARED: &[&str] = &["archs", "arch", "sets", "require", "detect-fallback"];
@@ -73,7 +73,7 @@ impl Manifest {
             self.libraries.push(library(&field, features)?);
         }
         // Cargo sorts tables when it packages a crate, and the packaged copy must build alike.
-        self.libraries.sort_by(|a, b| a.name.cmp(&b.name));
+        sorted::sort_by(&mut self.libraries, |a, b| a.name.cmp(&b.name));
         Ok(())
     }
 
@@ -111,7 +111,7 @@ fn shared(table: &Table<'_>) -> Result<Shared> {
     if let (Some(_), Some(alias)) = (table.get("archs"), table.get("arch")) {
         return Err(Error::input("`arch` is another name for `archs`: give only one").at(&alias.key_location()));
     }
-    let mut sets = BTreeMap::new();
+    let mut sets = SortedMap::new();
     for field in table.read("sets", Field::table)?.iter().flat_map(Table::fields) {
         sets.insert(field.key.to_ascii_lowercase(), list(&field)?);
     }
@@ -164,10 +164,10 @@ fn define(field: &Field<'_>) -> Result<(String, Option<String>)> {
         return Err(Error::input(message).at(&field.key_location()));
     }
     let value = match field.value() {
-        Some(Value::String(text)) => Some(one_line(text.value()).map_err(|error| error.at(&field.value_location()))?),
-        Some(Value::Integer(number)) => Some(number.value().to_string()),
-        Some(Value::Float(number)) if number.value().is_finite() => Some(format!("{:?}", number.value())),
-        Some(Value::Boolean(on)) => on.value().then(|| "1".to_owned()),
+        Value::Text(text) => Some(one_line(text).map_err(|error| error.at(&field.value_location()))?),
+        Value::Integer(number) => Some(number.to_string()),
+        Value::Float(number) if number.is_finite() => Some(format!("{number:?}")),
+        Value::Boolean(on) => on.then(|| "1".to_owned()),
         _ => return Err(field.must_be("a string, a number, true or false")),
     };
     Ok((field.key.to_owned(), value))
@@ -237,8 +237,8 @@ fn patterns(field: &Field<'_>) -> Result<Vec<Located<Pattern>>> {
 
 fn size(field: &Field<'_>) -> Result<u64> {
     let size = match field.value() {
-        Some(Value::String(size)) => text::parse_bytes(size.value()),
-        Some(Value::Integer(size)) => u64::try_from(*size.value()).ok(),
+        Value::Text(size) => text::parse_bytes(size),
+        Value::Integer(size) => u64::try_from(*size).ok(),
         _ => None,
     };
     size.ok_or_else(|| field.must_be(r#"a size, such as "8 MiB""#))

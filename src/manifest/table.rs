@@ -3,23 +3,23 @@
 use std::ops::Range;
 use std::path::{Path, PathBuf};
 
-use toml_edit::{Item, TableLike, Value};
-
 use super::Located;
+use super::value::{self, Entry, Node, Value};
 use crate::error::{Error, Location, Result};
 use crate::text;
 
 /// A parsed TOML file.
 pub struct Document {
     path: PathBuf,
-    toml: toml_edit::Document<String>,
+    text: String,
+    entries: Vec<Entry>,
 }
 
 /// A table of a [`Document`].
 #[derive(Clone)]
 pub struct Table<'a> {
     document: &'a Document,
-    entries: &'a dyn TableLike,
+    entries: &'a [Entry],
     pub at: Location,
 }
 
@@ -27,19 +27,18 @@ pub struct Table<'a> {
 pub struct Field<'a> {
     document: &'a Document,
     pub key: &'a str,
-    key_span: Option<Range<usize>>,
-    item: &'a Item,
+    entry: &'a Entry,
 }
 
 impl Document {
     pub fn read(path: &Path) -> Result<Self> {
         let contents = fs_err::read_to_string(path)?;
         let contents = contents.trim_start_matches('\u{feff}');
-        let toml = toml_edit::Document::parse(contents.to_owned()).map_err(|error| {
+        let entries = value::parse(contents).map_err(|error| {
             let location = Location::new(path, contents, error.span().unwrap_or_default());
             Error::input(format!("invalid TOML: {}", error.message().trim_end())).at(&location)
         })?;
-        Ok(Self { path: path.to_owned(), toml })
+        Ok(Self { path: path.to_owned(), text: contents.to_owned(), entries })
     }
 
     pub fn path(&self) -> &Path {
@@ -49,23 +48,22 @@ impl Document {
     /// The field at the end of a chain of keys.
     pub fn find(&self, keys: &[&str]) -> Option<Field<'_>> {
         let (last, parents) = keys.split_last()?;
-        let root = Table { document: self, entries: self.toml.as_table(), at: self.locate(None) };
+        let root = Table { document: self, entries: &self.entries, at: self.locate(&(0..0)) };
         parents.iter().try_fold(root, |table, key| table.get(key)?.table().ok())?.get(last)
     }
 
-    fn locate(&self, span: Option<Range<usize>>) -> Location {
-        Location::new(&self.path, self.toml.raw(), span.unwrap_or_default())
+    fn locate(&self, span: &Range<usize>) -> Location {
+        Location::new(&self.path, &self.text, span.clone())
     }
 }
 
 impl<'a> Table<'a> {
     pub fn get(&self, key: &str) -> Option<Field<'a>> {
-        let (key, item) = self.entries.get_key_value(key)?;
-        Some(Field { document: self.document, key: key.get(), key_span: key.span(), item })
+        self.fields().find(|field| field.key == key)
     }
 
     pub fn fields(&self) -> impl Iterator<Item = Field<'a>> {
-        self.entries.iter().filter_map(|(key, _)| self.get(key))
+        self.entries.iter().map(|entry| Field { document: self.document, key: &entry.key, entry })
     }
 
     /// Reads `key` if it is there.
@@ -85,15 +83,15 @@ impl<'a> Table<'a> {
 
 impl<'a> Field<'a> {
     pub fn key_location(&self) -> Location {
-        self.document.locate(self.key_span.clone())
+        self.document.locate(&self.entry.key_span)
     }
 
     pub fn value_location(&self) -> Location {
-        self.document.locate(self.item.span().or(self.key_span.clone()))
+        self.document.locate(&self.entry.node.span)
     }
 
-    pub fn value(&self) -> Option<&'a Value> {
-        self.item.as_value()
+    pub fn value(&self) -> &'a Value {
+        &self.entry.node.value
     }
 
     pub fn must_be(&self, wanted: &str) -> Error {
@@ -101,53 +99,65 @@ impl<'a> Field<'a> {
     }
 
     pub fn string(&self) -> Result<&'a str> {
-        self.item.as_str().ok_or_else(|| self.must_be("a string"))
+        match self.value() {
+            Value::Text(text) => Ok(text),
+            _ => Err(self.must_be("a string")),
+        }
     }
 
     pub fn boolean(&self) -> Result<bool> {
-        self.item.as_bool().ok_or_else(|| self.must_be("true or false"))
+        match self.value() {
+            Value::Boolean(on) => Ok(*on),
+            _ => Err(self.must_be("true or false")),
+        }
     }
 
     pub fn table(&self) -> Result<Table<'a>> {
-        let entries = self.item.as_table_like().ok_or_else(|| self.must_be("a table"))?;
+        let Value::Table(entries) = self.value() else { return Err(self.must_be("a table")) };
         Ok(Table { document: self.document, entries, at: self.key_location() })
     }
 
     /// `[[key]]` tables, or an array of inline ones.
     pub fn tables(&self) -> Result<Vec<Table<'a>>> {
-        let table = |entries: &'a dyn TableLike, span: Option<Range<usize>>| Table {
-            document: self.document,
-            entries,
-            at: self.document.locate(span),
-        };
-        let tables = match self.item {
-            Item::ArrayOfTables(tables) => Some(tables.iter().map(|each| table(each, each.span())).collect()),
-            Item::Value(Value::Array(values)) => {
-                values.iter().map(|each| Some(table(each.as_inline_table()?, each.span()))).collect()
+        let table = |node: &'a Node| match &node.value {
+            Value::Table(entries) => {
+                Some(Table { document: self.document, entries, at: self.document.locate(&node.span) })
             }
+            _ => None,
+        };
+        let tables = match self.value() {
+            Value::Array(nodes) => nodes.iter().map(table).collect(),
             _ => None,
         };
         tables.ok_or_else(|| self.must_be("an array of tables, with double brackets around each header"))
     }
 
     /// Parses each string of an array. One string stands for an array of one.
-    pub fn each<T>(&self, parse: impl Fn(&str) -> Result<T>) -> Result<Vec<Located<T>>> {
-        let values: Vec<&Value> = match self.value() {
-            Some(Value::Array(values)) => values.iter().collect(),
-            Some(value) => vec![value],
-            None => return Err(self.must_be("an array of strings")),
-        };
-        let read = |value: &Value| {
-            let at = self.document.locate(value.span());
-            let not_text = || Error::input(format!("`{}` takes strings", self.key)).help("put the value in quotes");
-            let value = value.as_str().ok_or_else(not_text).and_then(&parse).map_err(|error| error.at(&at))?;
-            Ok(Located { value, at: Some(at) })
-        };
-        values.into_iter().map(read).collect()
+    pub fn each<T>(&self, parse: fn(&str) -> Result<T>) -> Result<Vec<Located<T>>> {
+        let mut items = Vec::new();
+        for (text, at) in self.strings()? {
+            items.push(Located { value: parse(text).map_err(|error| error.at(&at))?, at: Some(at) });
+        }
+        Ok(items)
     }
 
     /// Like [`Self::each`], without the places.
-    pub fn values<T>(&self, parse: impl Fn(&str) -> Result<T>) -> Result<Vec<T>> {
+    pub fn values<T>(&self, parse: fn(&str) -> Result<T>) -> Result<Vec<T>> {
         Ok(self.each(parse)?.into_iter().map(|located| located.value).collect())
+    }
+
+    fn strings(&self) -> Result<Vec<(&'a str, Location)>> {
+        let nodes = match self.value() {
+            Value::Array(nodes) => nodes,
+            Value::Table(_) => return Err(self.must_be("an array of strings")),
+            _ => std::slice::from_ref(&self.entry.node),
+        };
+        let read = |node: &'a Node| match (&node.value, self.document.locate(&node.span)) {
+            (Value::Text(text), at) => Ok((text.as_str(), at)),
+            (_, at) => {
+                Err(Error::input(format!("`{}` takes strings", self.key)).help("put the value in quotes").at(&at))
+            }
+        };
+        nodes.iter().map(read).collect()
     }
 }

@@ -6,7 +6,6 @@ mod library;
 mod rules;
 mod sources;
 
-use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
@@ -19,14 +18,15 @@ use crate::env::Env;
 use crate::error::{Error, Result};
 use crate::hash::Hash;
 use crate::manifest::{FeatureTest, Manifest, Platform};
+use crate::sorted::{SortedMap, SortedSet};
 
 /// What cargo decides, and the values of `${NAME}`.
 pub struct Context<'a> {
     pub env: &'a Env,
     /// The features that are on, as [`feature_key`] spells them.
-    pub features: BTreeSet<String>,
+    pub features: SortedSet<String>,
     pub platform: Platform,
-    pub variables: &'a BTreeMap<String, String>,
+    pub variables: &'a SortedMap<String, String>,
     /// Whether an unset variable is left as written, for a plan that is only looked at.
     pub lenient: bool,
 }
@@ -39,9 +39,9 @@ pub struct Plan {
     pub modules: Vec<Module>,
     pub libraries: Vec<LibraryPlan>,
     /// The cfgs that rules can set, and whether they do.
-    pub cfgs: BTreeMap<String, bool>,
+    pub cfgs: SortedMap<String, bool>,
     /// Each `${NAME}` that was read, and its value if it has one.
-    pub variables: BTreeMap<String, Option<String>>,
+    pub variables: SortedMap<String, Option<String>>,
     /// The backends that the sources suit and a feature keeps from building, each with what it would take.
     pub switched_off: Vec<(Backend, String)>,
     /// The libraries that the list has no target for, each with its backend.
@@ -81,7 +81,7 @@ pub struct Gap {
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Options {
     pub flags: Vec<String>,
-    pub defines: BTreeMap<String, String>,
+    pub defines: SortedMap<String, String>,
     pub include: Vec<String>,
     pub force_include: Vec<String>,
     /// Stands for all of the above, but not for where a variable puts a folder on this machine.
@@ -128,7 +128,7 @@ impl Plan {
         let mut plan =
             Self { package, root, targets, modules, variables: sources.variables.clone(), ..Self::default() };
         library::add_all(&mut rules, &mut plan)?;
-        plan.variables.append(&mut rules.variables.borrow_mut());
+        plan.variables.extend(rules.variables.take());
         for backend in sources.backends(manifest).into_iter().filter(|backend| !context.enables(manifest, *backend)) {
             let test = manifest.per_backend.get(&backend).and_then(|table| table.feature.as_ref());
             let change =
@@ -145,7 +145,7 @@ impl Plan {
     }
 
     /// The listed targets, and those that `generic = false` puts in their place.
-    pub fn all_targets(&self) -> BTreeSet<Target> {
+    pub fn all_targets(&self) -> SortedSet<Target> {
         self.units().map(|unit| unit.target).chain(self.targets.iter().copied()).collect()
     }
 }

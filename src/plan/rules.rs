@@ -1,7 +1,6 @@
 //! Applies the manifest's rules and layers of settings to each source and target.
 
 use std::cell::RefCell;
-use std::collections::{BTreeMap, BTreeSet};
 use std::path::Path;
 use std::sync::Arc;
 
@@ -14,30 +13,32 @@ use crate::archs::Selector;
 use crate::error::Result;
 use crate::hash::Hash;
 use crate::manifest::{Located, Manifest, Rule, Settings, expand_variables};
+use crate::sorted::{self, SortedMap, SortedSet};
 use crate::text;
 
 pub struct Rules<'a> {
     pub manifest: &'a Manifest,
     pub sources: &'a Sources,
     pub context: &'a Context<'a>,
-    pub cfgs: BTreeMap<String, bool>,
-    pub variables: RefCell<BTreeMap<String, Option<String>>>,
+    pub cfgs: SortedMap<String, bool>,
+    pub variables: RefCell<SortedMap<String, Option<String>>>,
     /// Thousands of units share a few sets of options.
-    known_options: BTreeMap<(Backend, Option<usize>, Vec<usize>), Arc<Options>>,
+    known_options: SortedMap<(Backend, Option<usize>, Vec<usize>), Arc<Options>>,
 }
 
 impl<'a> Rules<'a> {
     pub fn new(manifest: &'a Manifest, sources: &'a Sources, context: &'a Context<'a>) -> Self {
         let cfgs = manifest.rules.iter().filter_map(|rule| Some((rule.cfg.clone()?, false))).collect();
-        Self { manifest, sources, context, cfgs, variables: RefCell::default(), known_options: BTreeMap::new() }
+        Self { manifest, sources, context, cfgs, variables: RefCell::default(), known_options: SortedMap::new() }
     }
 
     /// `library` is a position in the manifest's libraries, or `None` for a module.
     pub fn row(&mut self, files: &Files, targets: &[Target], library: Option<usize>) -> Result<Row> {
         let mut row = Row::default();
-        let mut pending: BTreeSet<Target> = targets.iter().copied().collect();
+        let mut pending: SortedSet<Target> = targets.iter().copied().collect();
         let mut seen = pending.clone();
-        while let Some(target) = pending.pop_first() {
+        while let Some(&target) = pending.first() {
+            pending.remove(&target);
             let Some(source) = files.for_backend(target.backend()) else {
                 row.gaps.push(Gap { target, reason: "a .hip file builds for HIP only".to_owned() });
                 continue;
@@ -63,7 +64,7 @@ impl<'a> Rules<'a> {
                 }
             }
         }
-        row.units.sort_by_key(|unit| unit.target);
+        sorted::sort_by_key(&mut row.units, |unit| unit.target);
         Ok(row)
     }
 
@@ -96,7 +97,7 @@ impl<'a> Rules<'a> {
     /// flags only if they are meant for all of those targets.
     pub fn host_options(&self, units: &[Unit], backend: Backend, library: usize) -> Result<Options> {
         let per_unit: Vec<Vec<usize>> = units.iter().map(|unit| self.matching(&unit.source, unit.target)).collect();
-        let any: BTreeSet<usize> = per_unit.iter().flatten().copied().collect();
+        let any: SortedSet<usize> = per_unit.iter().flatten().copied().collect();
         let rules = any.into_iter().map(|position| (position, per_unit.iter().all(|rules| rules.contains(&position))));
         self.add_up(backend, Some(library), rules)
     }
@@ -127,8 +128,8 @@ impl<'a> Rules<'a> {
             for (name, value) in &layer.defines {
                 match value {
                     Some(value) => options.defines.insert(name.clone(), value.clone()),
-                    None => options.defines.remove(name),
-                };
+                    None => drop(options.defines.remove(name)),
+                }
             }
         }
         options.fingerprint = Hash::of(&((options.flags.clone(), options.defines.clone()), as_written));
@@ -147,7 +148,11 @@ impl<'a> Rules<'a> {
 }
 
 /// The value of `${name}`, which is noted in `seen`.
-pub fn variable(context: &Context<'_>, seen: &RefCell<BTreeMap<String, Option<String>>>, name: &str) -> Result<String> {
+pub fn variable(
+    context: &Context<'_>,
+    seen: &RefCell<SortedMap<String, Option<String>>>,
+    name: &str,
+) -> Result<String> {
     let value = context.lookup(name).map(str::to_owned);
     seen.borrow_mut().insert(name.to_owned(), value.clone());
     match value {

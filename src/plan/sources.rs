@@ -1,7 +1,6 @@
 //! Finds the files that the manifest's patterns match, and names the modules.
 
 use std::cell::RefCell;
-use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
@@ -11,17 +10,18 @@ use super::Context;
 use crate::error::{Error, Result};
 use crate::limits;
 use crate::manifest::{Located, Manifest, Pattern};
+use crate::sorted::{SortedMap, SortedSet};
 
 #[derive(Debug, Default)]
 pub struct Sources {
-    pub modules: BTreeMap<String, Files>,
+    pub modules: SortedMap<String, Files>,
     /// For each of the manifest's libraries, its sources by name.
-    pub libraries: Vec<BTreeMap<String, Files>>,
+    pub libraries: Vec<SortedMap<String, Files>>,
     /// For each of the manifest's rules.
     pub rules: Vec<RuleFiles>,
     /// The folders in which a new file could match a pattern.
-    pub folders: BTreeSet<PathBuf>,
-    pub variables: BTreeMap<String, Option<String>>,
+    pub folders: SortedSet<PathBuf>,
+    pub variables: SortedMap<String, Option<String>>,
 }
 
 /// The file or two behind one name.
@@ -34,8 +34,8 @@ pub struct Files {
 #[derive(Debug)]
 pub struct RuleFiles {
     /// `None` if the rule applies to every source.
-    pub sources: Option<BTreeSet<PathBuf>>,
-    pub fallback: BTreeMap<String, Files>,
+    pub sources: Option<SortedSet<PathBuf>>,
+    pub fallback: SortedMap<String, Files>,
 }
 
 impl Files {
@@ -49,20 +49,20 @@ impl Files {
 }
 
 /// Matching files, each with its path below the base of the first pattern that matched it.
-type Matches = BTreeMap<PathBuf, PathBuf>;
+type Matches = SortedMap<PathBuf, PathBuf>;
 
 impl Sources {
     pub fn find(manifest: &Manifest, context: &Context<'_>) -> Result<Self> {
         let mut finder =
-            Finder { root: &manifest.root, context, folders: BTreeSet::new(), variables: RefCell::default() };
-        let mut taken: BTreeSet<PathBuf> = BTreeSet::new();
+            Finder { root: &manifest.root, context, folders: SortedSet::new(), variables: RefCell::default() };
+        let mut taken: SortedSet<PathBuf> = SortedSet::new();
         let mut rules = Vec::new();
         for rule in &manifest.rules {
             let sources = rule.sources.as_ref().map(|patterns| finder.matches(patterns, true)).transpose()?;
             let fallback = finder.matches(&rule.fallback, true)?;
             taken.extend(fallback.keys().cloned());
             rules.push(RuleFiles {
-                sources: sources.map(|found| found.into_keys().collect()),
+                sources: sources.map(|found| found.keys().cloned().collect()),
                 fallback: by_path(fallback)?,
             });
         }
@@ -70,7 +70,7 @@ impl Sources {
         let mut libraries = Vec::new();
         for library in &manifest.libraries {
             let mut found = finder.matches(&library.sources, true)?;
-            found.retain(|path, _| !stand_ins.contains(path));
+            found.retain(|path| !stand_ins.contains(path));
             taken.extend(found.keys().cloned());
             libraries.push(by_path(found)?);
         }
@@ -78,7 +78,7 @@ impl Sources {
             Some(patterns) => finder.matches(patterns, true)?,
             None => finder.matches(&[Located::nowhere(Pattern::parse("kernels/**/*.{cu,hip}")?)], false)?,
         };
-        found.retain(|path, _| !taken.contains(path));
+        found.retain(|path| !taken.contains(path));
         let (folders, variables) = (finder.folders, finder.variables.into_inner());
         if found.is_empty() && taken.is_empty() && variables.values().all(Option::is_some) {
             return Err(Error::input(format!("the package `{}` has no kernel sources", manifest.package))
@@ -89,8 +89,8 @@ impl Sources {
 
     /// The backends that the package's sources are written for.
     pub fn backends(&self, manifest: &Manifest) -> Vec<Backend> {
-        let mut files = self.libraries.iter().chain([&self.modules]).flat_map(BTreeMap::values);
-        let has_hip_file = files.any(|files| files.hip.is_some());
+        let has_hip = |sources: &SortedMap<String, Files>| sources.values().any(|files| files.hip.is_some());
+        let has_hip_file = has_hip(&self.modules) || self.libraries.iter().any(has_hip);
         let named = &manifest.named_backends;
         let implied = |backend: &Backend| {
             named.is_empty() || named.contains(backend) || (*backend == Backend::Hip && has_hip_file)
@@ -100,15 +100,15 @@ impl Sources {
 }
 
 /// A library's files need no short names, so two folders may each have a `util.cu`.
-fn by_path(found: Matches) -> Result<BTreeMap<String, Files>> {
-    by_name(found.into_keys().map(|path| (path.clone(), path)).collect())
+fn by_path(found: Matches) -> Result<SortedMap<String, Files>> {
+    by_name(found.keys().map(|path| (path.clone(), path.clone())).collect())
 }
 
-fn by_name(found: Matches) -> Result<BTreeMap<String, Files>> {
-    let mut named: BTreeMap<String, Files> = BTreeMap::new();
+fn by_name(found: Matches) -> Result<SortedMap<String, Files>> {
+    let mut named: SortedMap<String, Files> = SortedMap::new();
     for (path, below_base) in found {
         let name = below_base.with_extension("").to_string_lossy().replace(std::path::MAIN_SEPARATOR, "/");
-        let files = named.entry(name.clone()).or_default();
+        let files = named.get_or_insert(name.clone(), Files::default());
         let rival = files.paths().find(|other| other.parent() != path.parent() || is_hip(other) == is_hip(&path));
         if let Some(rival) = rival {
             return Err(Error::input(format!(
@@ -131,8 +131,8 @@ fn is_hip(path: &Path) -> bool {
 struct Finder<'a> {
     root: &'a Path,
     context: &'a Context<'a>,
-    folders: BTreeSet<PathBuf>,
-    variables: RefCell<BTreeMap<String, Option<String>>>,
+    folders: SortedSet<PathBuf>,
+    variables: RefCell<SortedMap<String, Option<String>>>,
 }
 
 impl Finder<'_> {
@@ -152,7 +152,7 @@ impl Finder<'_> {
                 if pattern.excludes {
                     excluded.push(base.join(path));
                 } else {
-                    found.entry(base.join(&path)).or_insert(path);
+                    found.get_or_insert(base.join(&path), path);
                 }
             }
             limits::check(found.len(), limits::SOURCES, "sources")?;

@@ -1,6 +1,5 @@
 //! What cargo tells a build script, and what the script tells cargo.
 
-use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 use std::time::{Duration, UNIX_EPOCH};
 
@@ -11,14 +10,15 @@ use crate::error::{Error, Result};
 use crate::event::Reporter;
 use crate::manifest::Platform;
 use crate::plan::Plan;
+use crate::sorted::SortedSet;
 use crate::{handover, os};
 
-pub fn features(env: &Env) -> BTreeSet<String> {
+pub fn features(env: &Env) -> SortedSet<String> {
     env.all().filter_map(|(name, _)| name.strip_prefix("CARGO_FEATURE_")).map(str::to_owned).collect()
 }
 
 pub fn platform(env: &Env) -> Platform {
-    let mut cfgs = BTreeSet::new();
+    let mut cfgs = SortedSet::new();
     for (name, values) in
         env.all().filter_map(|(name, value)| Some((name.strip_prefix("CARGO_CFG_")?.to_ascii_lowercase(), value)))
     {
@@ -39,7 +39,7 @@ impl Directives {
 
     pub fn cfgs(&mut self, plan: &Plan) {
         let targets = plan.all_targets();
-        let backends: BTreeSet<&str> = targets.iter().map(|target| target.backend().name()).collect();
+        let backends: SortedSet<&str> = targets.iter().map(|target| target.backend().name()).collect();
         let modules = plan.modules.iter().filter(|module| !module.row.units.is_empty());
         self.cfg_values("gpu_backend", r#""hip", "cuda""#, backends);
         self.cfg_values("gpu_target", "any()", targets);
@@ -96,7 +96,7 @@ impl Directives {
     pub fn watch(
         &mut self,
         stamps: &Stamps,
-        searched: &BTreeSet<PathBuf>,
+        searched: &SortedSet<PathBuf>,
         out_dir: &Path,
         reporter: &mut dyn Reporter,
     ) -> Result<()> {
@@ -104,7 +104,7 @@ impl Directives {
         if !stamp.exists() {
             fs_err::File::create(&stamp)?.file().set_modified(UNIX_EPOCH + Duration::from_secs(365 * 24 * 3600))?;
         }
-        let mut paths = BTreeSet::from([stamp]);
+        let mut paths = SortedSet::from_iter([stamp]);
         for (path, stamp) in &stamps.entries {
             // Cargo takes a missing path for a changed one, so its folder is watched for it.
             let Some(path) = path.ancestors().skip(usize::from(stamp.is_none())).find(|path| path.exists()) else {

@@ -1,13 +1,12 @@
 //! What goes into the crate: the names of its modules, and no more data than a linker can take.
 
-use std::collections::BTreeSet;
-
 use gpu_bundle::internal::Index;
 
 use crate::build::Built;
 use crate::error::{Error, Failure, Result};
 use crate::event::Reporter;
 use crate::plan::Plan;
+use crate::sorted::SortedSet;
 use crate::{sizes, text};
 
 /// Code reaches its data by signed 32-bit offsets.
@@ -15,7 +14,7 @@ const LINK_LIMIT: u64 = 2 << 30;
 
 /// A constant for each module: `ATTN_FWD` is `"attn/fwd"`.
 pub fn module_constants(plan: &Plan) -> String {
-    let mut taken = BTreeSet::new();
+    let mut taken = SortedSet::new();
     let constant = |name: &str| {
         let mut constant = name.to_ascii_uppercase().replace(|c: char| !c.is_ascii_alphanumeric(), "_");
         if !constant.starts_with(|first: char| first.is_ascii_alphabetic()) {

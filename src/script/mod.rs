@@ -4,7 +4,6 @@ mod cargo;
 mod generated;
 mod reporter;
 
-use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
 
 use gpu_bundle::{Backend, Bundle, Target, Version};
@@ -12,7 +11,7 @@ use gpu_bundle::{Backend, Bundle, Target, Version};
 use self::cargo::Directives;
 use self::reporter::ScriptReporter;
 use crate::archs::{Machine, Resolved};
-use crate::build::{self, Built, Computer, Planned, Session, State, prebuilt};
+use crate::build::{self, Built, Computer, Input, Planned, Session, State, prebuilt};
 use crate::detect::{DETECTED, Detection};
 use crate::disk::{self, Stamps};
 use crate::env::Env;
@@ -21,6 +20,7 @@ use crate::event::Reporter;
 use crate::handover::{self, Report};
 use crate::manifest::Manifest;
 use crate::plan::{Context, Plan, Sources};
+use crate::sorted::{SortedMap, SortedSet};
 use crate::{os, text};
 
 /// Compiles the package's kernels as `[package.metadata.gpu]` describes. Call it from `build.rs`.
@@ -47,7 +47,7 @@ pub fn build_script() {
 #[derive(Clone, Debug, Default)]
 #[non_exhaustive]
 pub struct Build {
-    variables: BTreeMap<String, String>,
+    variables: SortedMap<String, String>,
 }
 
 /// What a [`Build`] made.
@@ -132,7 +132,6 @@ impl Build {
             jobserver,
             keep_going: env.peek(handover::KEEP_GOING).is_some(),
             release: env.peek("PROFILE") == Some("release"),
-            lists_inputs: true,
             ..build::Settings::default()
         };
         let mut script = Script {
@@ -242,10 +241,10 @@ impl Script<'_> {
     }
 
     fn note_inputs(&mut self, built: &Built, session: &Session<'_>) -> Result<()> {
-        for (path, &(state, is_toolchain)) in &built.inputs {
-            let stamp = disk::Stamp::of(path);
+        for (path, Input { state, is_toolchain }) in built.trail.inputs(&self.manifest.root) {
+            let stamp = disk::Stamp::of(&path);
             let still_holds = match state {
-                State::Contents(hash) => session.files.hash(path) == Some(hash),
+                State::Contents(hash) => session.files.hash(&path) == Some(hash),
                 _ => stamp.is_some() == (state == State::Present),
             };
             if !still_holds {
@@ -253,7 +252,7 @@ impl Script<'_> {
                 fs_err::create_dir_all(self.out_dir.join("gpu"))?;
                 fs_err::write(self.out_dir.join(handover::STAMP), disk::unique_name())?;
             }
-            if is_toolchain { &mut self.unwatched } else { &mut self.watched }.entries.push((path.clone(), stamp));
+            if is_toolchain { &mut self.unwatched } else { &mut self.watched }.entries.push((path, stamp));
         }
         let (folders, files) = session
             .compiler_stamps
@@ -285,7 +284,7 @@ impl Script<'_> {
         // The script itself may write these before it calls us, so watching them would rerun it for ever.
         self.watched.entries.retain(|(path, _)| !path.starts_with(self.out_dir));
         directives.watch(&self.watched, &planned.sources.folders, self.out_dir, reporter)?;
-        let consulted: BTreeSet<String> = self.context.env.consulted();
+        let consulted: SortedSet<String> = self.context.env.consulted();
         consulted.iter().for_each(|name| directives.add("rerun-if-env-changed", name.clone()));
         directives.print()?;
 
@@ -295,7 +294,7 @@ impl Script<'_> {
             package: plan.package.clone(),
             handover: reporter.handover.clone(),
             standing_events: std::mem::take(&mut reporter.standing_events),
-            compiled: built.compiled.into_iter().collect(),
+            compiled: built.compiled.into_vec(),
             libraries,
             variables: variables.collect(),
             stamps: self.watched,

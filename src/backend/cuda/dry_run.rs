@@ -1,12 +1,13 @@
 //! Reads the commands that `nvcc --dryrun` prints.
 
-use std::collections::BTreeMap;
 use std::path::Path;
+
+use crate::sorted::SortedMap;
 
 #[derive(Default)]
 pub struct DryRun {
     /// What nvcc and its profile set.
-    pub variables: BTreeMap<String, String>,
+    pub variables: SortedMap<String, String>,
     pub commands: Vec<Vec<String>>,
 }
 

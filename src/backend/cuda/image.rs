@@ -2,10 +2,9 @@
 
 use gpu_bundle::internal::{Arch, Encoding, Kind, Sm, Suffix, toolkit_of_ptx};
 use gpu_bundle::{Target, Version};
-use object::read::elf::ElfFile64;
-use object::{LittleEndian, Object, ObjectSection, ObjectSymbol, SymbolKind};
 
 use crate::backend::{ImageFacts, elf};
+use crate::sorted;
 
 pub const MACHINE: u16 = 190;
 const WARP_SIZE: u32 = 32;
@@ -16,7 +15,7 @@ pub fn read(bytes: &[u8]) -> Result<ImageFacts, &'static str> {
         Some(_) => return Err("it is ELF, but not a cubin"),
         None => ptx(bytes).ok_or("it is neither a cubin nor PTX")?,
     };
-    entry_points.sort();
+    sorted::sort_by(&mut entry_points, String::cmp);
     entry_points.dedup();
     Ok(ImageFacts { target: kind.into(), encoding, wave_size: WARP_SIZE, entry_points })
 }
@@ -32,22 +31,23 @@ pub fn as_recorded(target: Target) -> Target {
 fn cubin(bytes: &[u8], header: &elf::Header) -> Result<(Kind, Encoding, Vec<String>), &'static str> {
     const CHIP_SPECIFIC: u8 = 9;
     const ENTRY_POINT: u8 = 0x10;
-    let file = ElfFile64::<LittleEndian>::parse(bytes).map_err(|_| "its ELF structure is damaged")?;
+    let file = elf::File::parse(bytes)?;
     // CUDA 12.9 writes both layouts, and CUDA 13 moved the `a` suffix out of the header.
     let (number, flag) =
         if header.abi_version < 8 { (header.flags & 0xff, 0x800) } else { (header.flags >> 8 & 0xff, 0x8) };
-    let compat = file.section_by_name(".nv.compat").and_then(|section| section.data().ok()).unwrap_or_default();
+    let compat = file.section(".nv.compat").unwrap_or_default();
     let is_specific = header.flags & flag != 0
         || attributes(compat).any(|(name, value)| name == CHIP_SPECIFIC && value.first() == Some(&1));
     let sm = Sm::parse(&number.to_string()).ok_or("it names no known target")?;
 
-    let mut budget = elf::NameBudget::new(bytes);
-    let kernels = file
-        .symbols()
-        .filter(|symbol| symbol.kind() == SymbolKind::Text && symbol.elf_symbol().st_other.0 & ENTRY_POINT != 0);
-    let names = kernels.map(|symbol| budget.spend(symbol.name().unwrap_or_default()).map(str::to_owned));
+    let mut kernels = Vec::new();
+    for (name, symbol) in file.symbols()? {
+        if symbol.st_symtype() == ::elf::abi::STT_FUNC && symbol.st_other & ENTRY_POINT != 0 {
+            kernels.push(name.to_owned());
+        }
+    }
     let arch = Arch { sm, suffix: if is_specific { Suffix::Chip } else { Suffix::Plain } };
-    Ok((Kind::Cubin(arch), Encoding::Cubin, names.collect::<Result<_, _>>()?))
+    Ok((Kind::Cubin(arch), Encoding::Cubin, kernels))
 }
 
 /// The records of a `.nv.info` or `.nv.compat` section: an attribute's number, and its value.

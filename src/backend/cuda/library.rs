@@ -17,6 +17,7 @@ use crate::backend::job::Summarise;
 use crate::backend::{Action, Artifact, Command, Job, Jobs, Recipe, SCRATCH, Scan, Site, Step, preprocessed, process};
 use crate::error::{Error, Result};
 use crate::plan::{LibraryPlan, LibrarySource};
+use crate::sorted;
 
 const OBJECT: &str = "kernel.o";
 
@@ -42,7 +43,7 @@ pub fn object(
     let scope = format!("{}/{}", site.package, library.name);
     let host = Arguments::new(cuda, &source.path, &source.host_options, &host_flags, &scope, site)?;
     let mut groups = FrontEnd::group(&source.row.units);
-    groups.sort_by_key(|group| group.arch);
+    sorted::sort_by_key(&mut groups, |group| group.arch);
     if let Some(pair) = groups.windows(2).find(|pair| pair[0].arch == pair[1].arch) {
         let (cubin, ptx) = (pair[0].cubin(), pair[0].ptx());
         return Err(Error::input(format!(

@@ -21,6 +21,7 @@ use super::{Artifact, Command, Compiler, Jobs, Probe, Recipe, Roots, Site, Step,
 use crate::env::Env;
 use crate::error::{Error, Result};
 use crate::plan::{LibraryPlan, LibrarySource, Unit};
+use crate::sorted;
 
 pub const LAYOUT: Layout = Layout {
     program_variable: "NVCC",
@@ -157,7 +158,7 @@ impl Toolchain for Cuda {
                     .map(|unit| (unit.target, Artifact::new(job, if unit.target.is_ptx() { PTX } else { CUBIN }))),
             );
         }
-        images.sort_by_key(|(target, _)| *target);
+        sorted::sort_by_key(&mut images, |(target, _)| *target);
         Ok(images.into_iter().map(|(_, image)| image).collect())
     }
 

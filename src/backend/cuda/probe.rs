@@ -1,6 +1,5 @@
 //! Learns what an nvcc is made of and what it supports, by asking it.
 
-use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
 use gpu_bundle::{Backend, Target, Version};
@@ -12,6 +11,7 @@ use crate::backend::discovery::newest_first;
 use crate::backend::{Compiler, Probe, process};
 use crate::env::{Env, program_in};
 use crate::error::{Error, Result};
+use crate::sorted::SortedSet;
 
 /// What `-ccbin` is to name. On a native build that is nothing unless asked: a distribution's nvcc knows its own best.
 pub fn host_compiler(chosen: Option<&Path>, env: &Env, probe: &dyn Probe) -> Result<Option<PathBuf>> {
@@ -83,7 +83,7 @@ fn examine(
     // Only the help lists the `a` and `f` variants.
     let help = ask(&["--help"])?;
     let allowed = help.split("Allowed values for this option:").skip(1).filter_map(|list| list.split('.').next());
-    let targets: BTreeSet<Target> =
+    let targets: SortedSet<Target> =
         allowed.flat_map(|list| list.split('\'')).filter_map(|name| name.parse().ok()).collect();
 
     let output = ask(&["--dryrun", "-c", "empty.cu"])?;
@@ -113,7 +113,7 @@ fn examine(
         .chain(env.folders("PATH"))
         .collect();
     let locate = |name: &str| path.iter().find_map(|folder| program_in(folder, name));
-    let mut files: BTreeSet<PathBuf> = [program.to_owned(), bin.join("nvcc"), bin.join("nvcc.profile")].into();
+    let mut files = SortedSet::from_iter([program.to_owned(), bin.join("nvcc"), bin.join("nvcc.profile")]);
     for command in &run.commands {
         let tool = locate(&command[0]).ok_or_else(|| incomplete(&command[0]))?;
         if !cfg!(windows) && command.iter().any(|word| word == "-c") && !runs(command, "cicc") {
@@ -128,7 +128,7 @@ fn examine(
     files.extend(folder("NVVMIR_LIBRARY_DIR").iter().flat_map(|folder| newest_first(folder, "*.bc")));
     // The last host pass of a library reads these, and has no scan of its own.
     files.extend(newest_first(&headers, "crt/*.h").into_iter().chain([headers.join("fatbinary_section.h")]));
-    let files: Vec<PathBuf> = files.into_iter().filter(|file| file.is_file()).collect();
+    files.retain(|file| file.is_file());
 
     let mut roots = vec![root.clone(), root.canonicalize()?];
     roots.dedup();
@@ -137,10 +137,10 @@ fn examine(
         program: program.to_owned(),
         name: format!("nvcc {release}"),
         version,
-        targets: targets.into_iter().collect(),
+        targets: targets.into_vec(),
         roots,
         library_folders: flagged("LIBRARIES", "-L"),
         identity: probe.fingerprint(&files)?,
     };
-    Ok(((compiler, locate("fatbinary").ok_or_else(|| incomplete("fatbinary"))?), files))
+    Ok(((compiler, locate("fatbinary").ok_or_else(|| incomplete("fatbinary"))?), files.into_vec()))
 }

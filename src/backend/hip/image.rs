@@ -2,11 +2,10 @@
 
 use gpu_bundle::internal::{AMD, AmdId, Encoding, Kind, Processor};
 use gpu_bundle::{Target, Version};
-use object::read::elf::ElfFile64;
-use object::{LittleEndian, Object, ObjectSection, ObjectSymbol};
 
 use crate::backend::{ImageFacts, elf};
 use crate::os::find_bytes;
+use crate::sorted;
 
 pub const MACHINE: u16 = 224;
 
@@ -16,20 +15,18 @@ pub fn read(bytes: &[u8]) -> Result<ImageFacts, &'static str> {
     }
     let header =
         elf::Header::read(bytes).filter(|header| header.machine == MACHINE).ok_or("it is not an AMD code object")?;
-    let file = ElfFile64::<LittleEndian>::parse(bytes).map_err(|_| "its ELF structure is damaged")?;
+    let file = elf::File::parse(bytes)?;
     let version = u32::from(header.abi_version) + 2;
 
-    let (mut entry_points, mut wave_size, mut budget) = (Vec::new(), 0, elf::NameBudget::new(bytes));
-    for symbol in file.dynamic_symbols() {
-        let name = budget.spend(symbol.name().unwrap_or_default())?;
+    let (mut entry_points, mut wave_size) = (Vec::new(), 0);
+    for (name, symbol) in file.dynamic_symbols()? {
         let Some(kernel) = name.strip_suffix(".kd") else { continue };
         entry_points.push(kernel.to_owned());
         // Bit 10 of the properties, at byte 56 of a kernel's descriptor, asks for waves of 32.
-        let section = symbol.section_index().and_then(|index| file.section_by_index(index).ok());
-        let descriptor = section.and_then(|section| section.data_range(symbol.address(), 64).ok()?);
+        let descriptor = file.data_at(&symbol).and_then(<[u8]>::first_chunk::<64>);
         wave_size = if descriptor.ok_or("a kernel has no descriptor")?[57] & 4 == 0 { 64 } else { 32 };
     }
-    entry_points.sort();
+    sorted::sort_by(&mut entry_points, String::cmp);
     let id = from_flags(header.flags, version).or_else(|| from_metadata(bytes)).ok_or("it names no known target")?;
     Ok(ImageFacts { target: Kind::Amd(id).into(), encoding: Encoding::CodeObject(version), wave_size, entry_points })
 }

@@ -3,14 +3,11 @@
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use object::read::elf::ElfFile64;
-use object::{Endianness, Object, ObjectSymbol};
-
 use super::{BUNDLE, Hip, IMAGE, bundling, scan};
 use crate::backend::discovery::newest_first;
 use crate::backend::job::in_scratch;
 use crate::backend::settings::Settings;
-use crate::backend::{Action, Artifact, Command, Compiler, Jobs, Recipe, Site, Step};
+use crate::backend::{Action, Artifact, Command, Compiler, Jobs, Recipe, Site, Step, elf};
 use crate::error::{Error, Result};
 use crate::plan::{LibraryPlan, LibrarySource, Unit};
 
@@ -141,11 +138,11 @@ fn one_command(
 /// Defines the symbol by which the host object refers to its bundle. An object without kernels refers to none.
 fn write_assembly(folder: &Path) -> Result<()> {
     let bytes = fs_err::read(folder.join(HOST))?;
-    let object =
-        ElfFile64::<Endianness>::parse(&*bytes).map_err(|_| Error::compiler("the host object is not 64-bit ELF"))?;
-    let undefined = object.symbols().filter(ObjectSymbol::is_undefined).filter_map(|symbol| symbol.name().ok());
+    let symbols = elf::File::parse(&bytes).and_then(|object| object.symbols());
+    let mut symbols = symbols.map_err(|why| Error::compiler(format!("the host object cannot be read: {why}")))?;
+    symbols.retain(|(name, symbol)| symbol.is_undefined() && name.starts_with("__hip_fatbin"));
     let mut text = String::from(".section .note.GNU-stack,\"\",@progbits\n");
-    for symbol in undefined.filter(|name| name.starts_with("__hip_fatbin")) {
+    for (symbol, _) in symbols {
         if symbol == "__hip_fatbin" {
             return Err(Error::compiler("this clang gives all objects one name for their device code")
                 .help("set GPU_BUILD_PLAIN=1"));

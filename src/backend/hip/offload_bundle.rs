@@ -4,6 +4,7 @@ use gpu_bundle::Target;
 use gpu_bundle::internal::Kind;
 
 use crate::error::{Error, Result};
+use crate::sorted;
 
 pub const MAGIC: &[u8] = b"__CLANG_OFFLOAD_BUNDLE__";
 pub const COMPRESSED_MAGIC: &[u8] = b"CCOB";
@@ -16,7 +17,7 @@ pub fn is_bundle(bytes: &[u8]) -> bool {
 pub fn write(mut images: Vec<(Target, Vec<u8>)>) -> Result<Vec<u8>> {
     // The runtime takes the first entry that fits, so the most specific come first.
     let named_features = |target: Target| if let Kind::Amd(id) = target.kind() { id.named_features() } else { 0 };
-    images.sort_by_key(|(target, _)| (std::cmp::Reverse(named_features(*target)), target.to_string()));
+    sorted::sort_by_key(&mut images, |(target, _)| (std::cmp::Reverse(named_features(*target)), target.to_string()));
     let host = ("host-x86_64-unknown-linux-gnu-".to_owned(), &[][..]);
     let devices = images.iter().map(|(target, image)| (format!("hipv4-amdgcn-amd-amdhsa--{target}"), image.as_slice()));
     let entries: Vec<(String, &[u8])> = [host].into_iter().chain(devices).collect();

@@ -9,7 +9,6 @@
 //! - they include no file of the user's, since clang miscompiles some of those from a precompiled header;
 //! - and each has a guard, so that the source's own `#include` then does nothing.
 
-use std::collections::{BTreeMap, BTreeSet};
 use std::path::Path;
 
 use super::prelude::WRAPPER;
@@ -17,6 +16,7 @@ use crate::backend::includes::{directives, has_guard};
 use crate::backend::preprocessed::{self, Line, each_line, identifiers, macro_name, reached_macros};
 use crate::backend::{Header, Roots, Summary};
 use crate::os::find_bytes;
+use crate::sorted::{SortedMap, SortedSet};
 
 /// Each of the user's macros costs a search through the headers.
 const MAX_USER_MACROS: usize = 64;
@@ -29,7 +29,7 @@ pub fn summarise(text: &[u8], roots: &Roots, package: &Path) -> Summary {
         bytes: 0,
         included: "",
         open: Vec::new(),
-        read_until: BTreeMap::new(),
+        read_until: SortedMap::new(),
         line: 0,
         user_macros: Vec::new(),
         all_macros: Vec::new(),
@@ -49,7 +49,7 @@ struct Walk<'a> {
     /// The user's open files, innermost last.
     open: Vec<&'a str>,
     /// How far each of the user's files has been read. One that has been left has been read whole.
-    read_until: BTreeMap<&'a str, usize>,
+    read_until: SortedMap<&'a str, usize>,
     line: usize,
     user_macros: Vec<&'a str>,
     all_macros: Vec<&'a str>,
@@ -133,7 +133,7 @@ impl<'a> Walk<'a> {
     }
 
     fn note_position(&mut self) -> Option<()> {
-        let reached = self.read_until.entry(self.open.last()?).or_default();
+        let reached = self.read_until.get_or_insert(self.open.last()?, 0);
         *reached = self.line.max(*reached);
         Some(())
     }
@@ -177,7 +177,7 @@ impl<'a> Walk<'a> {
         if !self.user_macros.is_empty() {
             let toolchains = earlier.iter().filter(|definition| !self.user_macros.contains(&macro_name(definition)));
             let mut text = toolchains.copied().collect::<Vec<_>>().join("\n").into_bytes();
-            for file in candidate.files.iter().collect::<BTreeSet<_>>() {
+            for file in candidate.files.iter().collect::<SortedSet<_>>() {
                 text.extend_from_slice(&self.read(file)?);
             }
             if self.user_macros.iter().any(|name| has_word(&text, name)) {

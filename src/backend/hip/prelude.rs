@@ -3,7 +3,6 @@
 //! That header is preprocessed once. A scan then starts from the macros that it left, and the header's own guard keeps
 //! it from being read again. Only scans do this: what is compiled reads the real header.
 
-use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
 
 use super::scan;
@@ -13,6 +12,7 @@ use crate::backend::preprocessed::{Line, each_line, macro_name};
 use crate::backend::{Action, Command, Prelude, Recipe, Step};
 use crate::error::{Error, Result};
 use crate::os::find_bytes;
+use crate::sorted::{SortedMap, SortedSet};
 
 /// What clang includes before every HIP source.
 pub const WRAPPER: &str = "__clang_hip_runtime_wrapper.h";
@@ -49,7 +49,7 @@ fn write_files(folder: &Path, package: &Path) -> Result<()> {
 
 /// A file that leaves each macro which `wrapper` touches as it is in `final_macros`.
 fn restore_macros(wrapper: &[u8], final_macros: &[u8]) -> Vec<u8> {
-    let (mut touched, mut definitions) = (BTreeSet::new(), BTreeMap::new());
+    let (mut touched, mut definitions) = (SortedSet::new(), SortedMap::new());
     each_line(wrapper, |_, kind| {
         if let Line::Macro(definition) = kind {
             touched.insert(macro_name(definition));
@@ -119,8 +119,8 @@ impl<'a> Parts<'a> {
     }
 }
 
-fn files_entered(text: &[u8]) -> BTreeSet<&str> {
-    let mut files = BTreeSet::new();
+fn files_entered(text: &[u8]) -> SortedSet<&str> {
+    let mut files = SortedSet::new();
     each_line(text, |_, kind| {
         if let Line::Marker { file, flags, .. } = kind {
             files.extend((flags.starts_with(" 1") && !file.starts_with('<')).then_some(file));

@@ -1,6 +1,5 @@
 //! Learns what a hipcc or a ROCm clang is made of, by having it print its commands.
 
-use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
 use gpu_bundle::{Backend, Target, Version, wire};
@@ -10,6 +9,7 @@ use crate::backend::{Compiler, Probe, Roots, process};
 use crate::env::Env;
 use crate::error::{Error, Result};
 use crate::hash::Hash;
+use crate::sorted::SortedSet;
 
 /// What tells hipcc and clang where their parts are. Their effect shows in the printed commands.
 const VARIABLES: &[&str] = &[
@@ -107,7 +107,7 @@ impl Prober<'_> {
         let device_libraries: Vec<PathBuf> =
             bitcode.iter().flat_map(|folder| folder.read_dir()).flatten().flatten().map(|entry| entry.path()).collect();
         let tools: Vec<PathBuf> = commands.iter().filter_map(|command| command.first()).map(PathBuf::from).collect();
-        let mut files: BTreeSet<PathBuf> =
+        let mut files: SortedSet<PathBuf> =
             [program.to_owned(), clang.clone()].into_iter().chain(tools.iter().cloned()).collect();
         files.extend(tools.iter().take(2).flat_map(|tool| self.llvm_libraries(tool)));
         files.extend(device_libraries.iter().cloned());
@@ -155,7 +155,7 @@ impl Prober<'_> {
         let configuration = output.lines().filter_map(|line| line.strip_prefix("Configuration file: ")).map(Path::new);
         let watched = gcc_versions.chain(configuration).chain(bitcode).chain(tools[0].parent()).map(Path::to_owned);
         let watched =
-            watched.chain(files).chain([installation.headers.join("hip/hip_version.h")]).collect::<BTreeSet<_>>();
+            watched.chain(files).chain([installation.headers.join("hip/hip_version.h")]).collect::<SortedSet<_>>();
         Ok(((compiler, installation), watched.into_iter().collect()))
     }
 
@@ -175,9 +175,9 @@ impl Prober<'_> {
             self.ask(clang, &[], &["--target=amdgcn-amd-amdhsa", "-nogpulib", "--print-supported-cpus"])?;
         let isa =
             |file: &PathBuf| Some(format!("gfx{}", file.file_stem()?.to_str()?.strip_prefix("oclc_isa_version_")?));
-        let served: BTreeSet<String> = device_libraries.iter().filter_map(isa).collect();
+        let served: SortedSet<String> = device_libraries.iter().filter_map(isa).collect();
         let names = listing.split_whitespace().filter(|name| served.is_empty() || served.contains(*name));
-        let targets: BTreeSet<Target> = names.filter_map(|name| name.parse().ok()).collect();
+        let targets: SortedSet<Target> = names.filter_map(|name| name.parse().ok()).collect();
         if targets.is_empty() {
             return Err(Error::input(format!("{} knows no AMD GPU", clang.display())).help(LAYOUT.how_to_install));
         }

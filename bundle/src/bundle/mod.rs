@@ -1,12 +1,12 @@
 //! Opens a bundle and hands out its images.
 
+#[cfg(feature = "decompress")]
+mod decompress;
+
 use std::borrow::Cow;
 use std::fmt;
-use std::io::{self, Read};
 use std::path::Path;
 use std::sync::OnceLock;
-
-use ruzstd::decoding::StreamingDecoder;
 
 use crate::format::{ImageRecord, Index};
 use crate::{Error, Gpu, Target, Version};
@@ -26,16 +26,19 @@ pub struct Bundle {
     contents: OnceLock<Contents>,
 }
 
+#[cfg_attr(not(feature = "decompress"), allow(dead_code))]
 struct Contents {
     index: Index,
     group_bounds: Vec<usize>,
-    unpacked: Vec<OnceLock<Aligned>>,
+    /// For each image, a buffer and where in it the image starts.
+    unpacked: Vec<OnceLock<(Vec<u8>, usize)>>,
 }
 
 /// One module compiled for one target: a code object, a cubin or PTX.
 ///
 /// It displays as a description that is worth quoting when a driver refuses it.
 #[derive(Clone, Copy)]
+#[cfg_attr(not(feature = "decompress"), allow(dead_code))]
 pub struct Image<'a> {
     file: &'a [u8],
     contents: &'a Contents,
@@ -132,22 +135,6 @@ fn served_device(_held: &[Target]) -> Option<(u32, Gpu)> {
 }
 
 impl<'a> Image<'a> {
-    /// The image, ready for `hipModuleLoadData` or `cuModuleLoadData`: page-aligned, and with a final NUL if it is PTX.
-    ///
-    /// The first call decompresses this module's images for this backend and keeps this one. It then lives as long
-    /// as the bundle, because HIP goes on using a loaded code object in place.
-    pub fn bytes(&self) -> Result<&'a [u8], Error> {
-        let slot = &self.contents.unpacked[self.position];
-        if let Some(bytes) = slot.get() {
-            return Ok(bytes.as_slice());
-        }
-        let mut bytes = self.unpack()?;
-        if self.target().is_ptx() {
-            bytes.push(0);
-        }
-        Ok(slot.get_or_init(|| Aligned::new(&bytes)).as_slice())
-    }
-
     /// The module's name.
     pub fn module(&self) -> &'a str {
         &self.contents.index.modules[self.record().module]
@@ -186,50 +173,6 @@ impl<'a> Image<'a> {
     #[doc(hidden)]
     pub fn record(&self) -> &'a ImageRecord {
         &self.contents.index.images[self.position]
-    }
-
-    /// The image as the compiler wrote it. Nothing is kept.
-    #[doc(hidden)]
-    pub fn unpack(&self) -> Result<Vec<u8>, Error> {
-        let record = self.record();
-        let bounds = &self.contents.group_bounds;
-        let frame = &self.file[bounds[record.group]..bounds[record.group + 1]];
-        let raw_bytes = self.contents.index.groups[record.group].raw_bytes;
-        extract(frame, raw_bytes, record).ok_or(Error::Damaged { what: "an image fails its checksum" })
-    }
-}
-
-/// The whole frame is read, since its checksum is at the end.
-fn extract(frame: &[u8], raw_bytes: u64, record: &ImageRecord) -> Option<Vec<u8>> {
-    let mut decoder = StreamingDecoder::new(frame).ok()?;
-    let mut bytes = Vec::new();
-    let before = io::copy(&mut (&mut decoder).take(record.offset), &mut io::sink()).ok()?;
-    let seen = before + (&mut decoder).take(record.size).read_to_end(&mut bytes).ok()? as u64;
-    let after = io::copy(&mut (&mut decoder).take(raw_bytes - seen + 1), &mut io::sink()).ok()?;
-    let decoder = decoder.into_frame_decoder();
-    let intact = decoder.get_checksum_from_data()? == decoder.get_calculated_checksum()?;
-    record.tables.iter().for_each(|table| table.unfold(&mut bytes));
-    (intact && seen + after == raw_bytes).then_some(bytes)
-}
-
-/// Bytes that start on a page boundary, as clang places code objects.
-struct Aligned {
-    buffer: Vec<u8>,
-    start: usize,
-}
-
-impl Aligned {
-    fn new(bytes: &[u8]) -> Self {
-        const PAGE: usize = 4096;
-        let mut buffer: Vec<u8> = Vec::with_capacity(bytes.len() + PAGE);
-        let start = buffer.as_ptr().addr().wrapping_neg() % PAGE;
-        buffer.resize(start, 0);
-        buffer.extend_from_slice(bytes);
-        Self { buffer, start }
-    }
-
-    fn as_slice(&self) -> &[u8] {
-        &self.buffer[self.start..]
     }
 }
 

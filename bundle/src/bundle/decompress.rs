@@ -1,0 +1,61 @@
+//! Gets an image's bytes out of its compressed group.
+
+use std::io::{self, Read};
+
+use ruzstd::decoding::StreamingDecoder;
+
+use super::Image;
+use crate::Error;
+use crate::format::ImageRecord;
+
+impl<'a> Image<'a> {
+    /// The image, ready for `hipModuleLoadData` or `cuModuleLoadData`: page-aligned, and with a final NUL if it is PTX.
+    ///
+    /// The first call decompresses this module's images for this backend and keeps this one. It then lives as long
+    /// as the bundle, because HIP goes on using a loaded code object in place.
+    pub fn bytes(&self) -> Result<&'a [u8], Error> {
+        let slot = &self.contents.unpacked[self.position];
+        let (buffer, start) = match slot.get() {
+            Some(kept) => kept,
+            None => {
+                let mut bytes = self.unpack()?;
+                bytes.extend(self.target().is_ptx().then_some(0));
+                slot.get_or_init(|| page_aligned(&bytes))
+            }
+        };
+        Ok(&buffer[*start..])
+    }
+
+    /// The image as the compiler wrote it. Nothing is kept.
+    #[doc(hidden)]
+    pub fn unpack(&self) -> Result<Vec<u8>, Error> {
+        let record = self.record();
+        let bounds = &self.contents.group_bounds;
+        let frame = &self.file[bounds[record.group]..bounds[record.group + 1]];
+        let raw_bytes = self.contents.index.groups[record.group].raw_bytes;
+        extract(frame, raw_bytes, record).ok_or(Error::Damaged { what: "an image fails its checksum" })
+    }
+}
+
+/// The whole frame is read, since its checksum is at the end.
+fn extract(frame: &[u8], raw_bytes: u64, record: &ImageRecord) -> Option<Vec<u8>> {
+    let mut decoder = StreamingDecoder::new(frame).ok()?;
+    let mut bytes = Vec::new();
+    let before = io::copy(&mut (&mut decoder).take(record.offset), &mut io::sink()).ok()?;
+    let seen = before + (&mut decoder).take(record.size).read_to_end(&mut bytes).ok()? as u64;
+    let after = io::copy(&mut (&mut decoder).take(raw_bytes - seen + 1), &mut io::sink()).ok()?;
+    let decoder = decoder.into_frame_decoder();
+    let intact = decoder.get_checksum_from_data()? == decoder.get_calculated_checksum()?;
+    record.unfold(&mut bytes);
+    (intact && seen + after == raw_bytes).then_some(bytes)
+}
+
+/// A buffer, and the page boundary in it at which the bytes start, as clang places code objects.
+fn page_aligned(bytes: &[u8]) -> (Vec<u8>, usize) {
+    const PAGE: usize = 4096;
+    let mut buffer: Vec<u8> = Vec::with_capacity(bytes.len() + PAGE);
+    let start = buffer.as_ptr().addr().wrapping_neg() % PAGE;
+    buffer.resize(start, 0);
+    buffer.extend_from_slice(bytes);
+    (buffer, start)
+}
