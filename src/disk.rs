@@ -1,5 +1,6 @@
 //! Writing files safely, and telling cheaply whether one has changed.
 
+use std::fs::DirEntry;
 use std::io::{self, Read};
 use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicU64, Ordering};
@@ -38,6 +39,11 @@ pub fn require_file(path: &Path) -> io::Result<()> {
         Err(error) => error.to_string(),
     };
     Err(io::Error::other(format!("cannot read {}: {problem}", path.display())))
+}
+
+/// What can be read of a folder's entries. One that is missing has none.
+pub fn entries(folder: &Path) -> Vec<DirEntry> {
+    folder.read_dir().map(|entries| entries.filter_map(Result::ok).collect()).unwrap_or_default()
 }
 
 /// Removes the folders between a removed file and `top` that are now empty.

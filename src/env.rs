@@ -42,6 +42,11 @@ impl Env {
         self.get(name).is_some_and(|value| !["0", "false", "no", "off"].contains(&&*value.to_ascii_lowercase()))
     }
 
+    /// The words of a variable that holds flags.
+    pub fn words(&self, name: &str) -> Vec<String> {
+        self.get(name).unwrap_or_default().split_whitespace().map(str::to_owned).collect()
+    }
+
     pub fn all(&self) -> impl Iterator<Item = (&str, &str)> {
         self.variables.iter().map(|(name, value)| (name.as_str(), value.as_str()))
     }
@@ -75,6 +80,13 @@ impl Env {
     /// A fixed place in the system, such as `/opt/rocm`. Tests move them all under a folder of their own.
     pub fn system_path(&self, path: &str) -> PathBuf {
         Path::new(self.peek("__GPU_BUILD_TEST_ROOT").unwrap_or("/")).join(path.trim_start_matches('/'))
+    }
+}
+
+/// A copy notes for itself what it is asked.
+impl Clone for Env {
+    fn clone(&self) -> Self {
+        Self { variables: self.variables.clone(), consulted: Mutex::default() }
     }
 }
 

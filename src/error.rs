@@ -81,10 +81,10 @@ impl Error {
     }
 
     /// Offers the word of `known` that `typed` is probably a slip for.
-    pub(crate) fn suggest<S: AsRef<str>>(self, typed: &str, known: impl IntoIterator<Item = S>) -> Self {
-        match crate::text::nearest(typed, known).filter(|word| word.as_ref() != typed) {
-            Some(word) => self.help(format!("did you mean `{}`?", word.as_ref())),
-            None => self,
+    pub(crate) fn suggest(self, typed: &str, known: impl IntoIterator<Item = impl fmt::Display>) -> Self {
+        match crate::text::nearest(typed, known) {
+            Some(word) if word != typed => self.help(format!("did you mean `{word}`?")),
+            _ => self,
         }
     }
 

@@ -36,6 +36,7 @@ pub mod fuzz;
 mod handover;
 mod hash;
 mod limits;
+mod mailbox;
 mod manifest;
 mod os;
 mod plan;

@@ -15,18 +15,19 @@ pub fn stored_share(index: &Index, image: &ImageRecord) -> u64 {
 pub fn table(index: &Index) -> String {
     const ROWS: usize = 30;
     let targets: SortedSet<_> = index.images.iter().map(|image| image.target).collect();
-    let mut rows: Vec<(u64, Vec<String>)> = Vec::new();
+    let mut modules: Vec<(u64, Vec<String>)> = Vec::new();
     for images in index.images.chunk_by(|a, b| a.module == b.module) {
-        let share = |target| images.iter().find(|image| image.target == target).map(|image| stored_share(index, image));
-        let shares: Vec<Option<u64>> = targets.iter().copied().map(share).collect();
-        let total = shares.iter().flatten().sum();
-        let cells = shares.into_iter().chain([Some(total)]).map(|share| share.map_or("-".to_owned(), text::bytes));
-        rows.push((total, [index.modules[images[0].module].clone()].into_iter().chain(cells).collect()));
+        let (mut total, mut row) = (0, vec![index.modules[images[0].module].clone()]);
+        for target in &targets {
+            let share = images.iter().find(|image| image.target == *target).map(|image| stored_share(index, image));
+            total += share.unwrap_or(0);
+            row.push(share.map_or("-".to_owned(), text::bytes));
+        }
+        row.push(text::bytes(total));
+        modules.push((total, row));
     }
-    sorted::sort_by(&mut rows, |a, b| b.0.cmp(&a.0));
-    let header =
-        ["module".to_owned()].into_iter().chain(targets.iter().map(ToString::to_string)).chain(["total".to_owned()]);
-    let rows: Vec<Vec<String>> =
-        [header.collect()].into_iter().chain(rows.into_iter().take(ROWS).map(|(_, row)| row)).collect();
+    sorted::sort_by(&mut modules, |a, b| b.0.cmp(&a.0));
+    let mut rows = vec![[vec!["module".to_owned()], text::words(&targets), vec!["total".to_owned()]].concat()];
+    rows.extend(modules.iter().take(ROWS).map(|(_, row)| row.clone()));
     format!("compressed bytes by module and target:\n{}", text::columns(&rows).join("\n"))
 }

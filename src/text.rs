@@ -4,17 +4,25 @@ use std::fmt::Display;
 
 /// `a, b, c`.
 pub fn list<T: Display>(items: impl IntoIterator<Item = T>) -> String {
-    items.into_iter().map(|item| item.to_string()).collect::<Vec<_>>().join(", ")
+    words(items).join(", ")
+}
+
+/// Each item as it displays.
+pub fn words<T: Display>(items: impl IntoIterator<Item = T>) -> Vec<String> {
+    let mut words = Vec::new();
+    for item in items {
+        words.push(item.to_string());
+    }
+    words
 }
 
 /// Like [`list`], but a long one ends in `and 12 more`.
 pub fn short_list<T: Display>(items: impl IntoIterator<Item = T>) -> String {
     const SHOWN: usize = 6;
-    let mut items = items.into_iter();
-    let shown = list(items.by_ref().take(SHOWN));
-    match items.count() {
-        0 => shown,
-        more => format!("{shown} and {more} more"),
+    let words = words(items);
+    match words.split_at_checked(SHOWN) {
+        Some((shown, more @ [_, ..])) => format!("{} and {} more", shown.join(", "), more.len()),
+        _ => words.join(", "),
     }
 }
 
@@ -56,11 +64,20 @@ pub fn is_identifier(name: &str) -> bool {
 }
 
 /// The known word that is fewest edits from `typed`, if it is near enough to be a slip.
-pub fn nearest<S: AsRef<str>>(typed: &str, known: impl IntoIterator<Item = S>) -> Option<S> {
+pub fn nearest<T: Display>(typed: &str, known: impl IntoIterator<Item = T>) -> Option<String> {
+    nearest_of(typed, words(known))
+}
+
+fn nearest_of(typed: &str, known: Vec<String>) -> Option<String> {
     let typed = typed.get(..64).unwrap_or(typed).to_ascii_lowercase();
-    let scored = known.into_iter().map(|word| (edit_distance(&typed, word.as_ref()), word));
-    let near = scored.filter(|(distance, _)| *distance <= (typed.len() / 3).max(1));
-    near.min_by_key(|(distance, _)| *distance).map(|(_, word)| word)
+    let (mut nearest, mut too_far) = (None, (typed.len() / 3).max(1) + 1);
+    for word in known {
+        let distance = edit_distance(&typed, &word);
+        if distance < too_far {
+            (nearest, too_far) = (Some(word), distance);
+        }
+    }
+    nearest
 }
 
 fn edit_distance(a: &str, b: &str) -> usize {

@@ -92,8 +92,10 @@ fn drifting_name(word: &str, name: &str) -> Option<Error> {
 }
 
 pub(super) fn with_near_miss(error: Error, word: &str) -> Error {
-    let nvidia = NVIDIA.iter().flat_map(|row| [cubin_name(row.sm), Target::from(Kind::Ptx(row.sm.into())).to_string()]);
-    let known: Vec<String> = AMD.iter().map(|row| row.name.to_owned()).chain(nvidia).collect();
+    let mut known: Vec<String> = AMD.iter().map(|row| row.name.to_owned()).collect();
+    for row in NVIDIA {
+        known.extend([cubin_name(row.sm), Target::from(Kind::Ptx(row.sm.into())).to_string()]);
+    }
     let longer: Vec<&String> =
         known.iter().filter(|name| name.strip_prefix(word).is_some_and(|rest| rest.len() == 1)).collect();
     match longer.len() {

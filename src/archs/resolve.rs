@@ -178,7 +178,6 @@ impl Expansion<'_> {
             resolved.used_detection = true;
             let detection = self.machine.detect()?;
             let gpus: Vec<Gpu> = detection.gpus().filter(|gpu| self.layer.backends.contains(&gpu.backend())).collect();
-            let detected: Vec<Target> = gpus.iter().flat_map(|gpu| self.variants_for(*gpu)).collect();
             let usable = gpus.iter().any(|gpu| self.buildable.contains(&gpu.backend()));
             match self.fallback()?.filter(|_| !usable) {
                 Some(fallback) => {
@@ -188,7 +187,13 @@ impl Expansion<'_> {
                     targets.extend(fallback);
                 }
                 None if gpus.is_empty() => return Err(detection.nothing_found()),
-                None => resolved.detected.extend(detected.into_iter().filter(|target| targets.insert(*target))),
+                None => {
+                    for gpu in gpus {
+                        resolved
+                            .detected
+                            .extend(self.variants_for(gpu).into_iter().filter(|each| targets.insert(*each)));
+                    }
+                }
             }
         }
         resolved.targets.extend(targets.into_iter().filter(|target| self.layer.backends.contains(&target.backend())));

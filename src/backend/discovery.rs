@@ -43,12 +43,13 @@ impl Layout {
     }
 
     pub fn programs_in(&self, root: &Path) -> Vec<PathBuf> {
-        let programs = self.in_root.iter().filter_map(|pattern| pattern.rsplit_once('/'));
+        let mut programs = Vec::new();
+        for (folders, name) in self.in_root.iter().filter_map(|pattern| pattern.rsplit_once('/')) {
+            for folder in newest_first(root, folders) {
+                programs.extend(program_in(&folder, name));
+            }
+        }
         programs
-            .flat_map(|(folder, name)| {
-                newest_first(root, folder).into_iter().filter_map(|folder| program_in(&folder, name))
-            })
-            .collect()
     }
 }
 
@@ -87,8 +88,8 @@ pub fn candidates(backend: Backend, env: &Env) -> Result<Vec<Candidate>> {
         "in the conda environment",
         env.peek("CONDA_PREFIX").and_then(|prefix| program_in(&Path::new(prefix).join("bin"), layout.names_on_path[0])),
     );
-    for root in layout.system_roots.iter().flat_map(|pattern| newest_first(&env.system_path("/"), pattern)) {
-        add("in a usual place", first_in(&root));
+    for pattern in layout.system_roots {
+        newest_first(&env.system_path("/"), pattern).iter().for_each(|root| add("in a usual place", first_in(root)));
     }
     for prefix in python_prefixes(env) {
         let wheels = newest_first(&prefix, &format!("lib/python3*/*-packages/{}", layout.wheel));
@@ -111,16 +112,17 @@ pub fn candidates(backend: Backend, env: &Env) -> Result<Vec<Candidate>> {
 }
 
 fn python_prefixes(env: &Env) -> Vec<PathBuf> {
-    let named = ["VIRTUAL_ENV", "CONDA_PREFIX"].into_iter().filter_map(|name| env.peek(name)).map(PathBuf::from);
+    let [venv, conda] = ["VIRTUAL_ENV", "CONDA_PREFIX"].map(|name| env.peek(name).map(PathBuf::from));
     let of_python = env.find_program("python3").and_then(|python| Some(python.parent()?.parent()?.to_owned()));
     let of_user = env.peek("HOME").map(|home| Path::new(home).join(".local"));
-    named.chain(of_python).chain(of_user).chain([env.system_path("/usr/local")]).collect()
+    [venv, conda, of_python, of_user, Some(env.system_path("/usr/local"))].into_iter().flatten().collect()
 }
 
 /// What a pattern matches below `folder`, the highest version number first.
 pub fn newest_first(folder: &Path, pattern: &str) -> Vec<PathBuf> {
     let pattern = Path::new(&glob::Pattern::escape(&folder.to_string_lossy())).join(pattern);
-    let mut found: Vec<PathBuf> = glob::glob(&pattern.to_string_lossy()).into_iter().flatten().flatten().collect();
+    let Ok(found) = glob::glob(&pattern.to_string_lossy()) else { return Vec::new() };
+    let mut found: Vec<PathBuf> = found.filter_map(Result::ok).collect();
     let numbers = |path: &PathBuf| -> Vec<u64> {
         path.to_string_lossy().split(|c: char| !c.is_ascii_digit()).filter_map(|digits| digits.parse().ok()).collect()
     };

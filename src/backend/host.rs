@@ -54,7 +54,7 @@ impl HostTools {
             None => (None, Vec::new()),
         };
         for name in variables("CXXFLAGS", platform).iter().rev() {
-            flags.extend(env.get(name).into_iter().flat_map(str::split_whitespace).map(str::to_owned));
+            flags.extend(env.words(name));
         }
         let archiver = match named("AR")? {
             Some((archiver, _)) => Some(archiver),

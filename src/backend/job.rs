@@ -195,16 +195,30 @@ impl Command {
     }
 
     pub fn args(self, texts: impl IntoIterator<Item = impl Into<String>>) -> Self {
-        self.with(texts.into_iter().map(|text| Arg { text: text.into(), located: false, preprocessor: false }))
+        self.with_texts(texts, false)
     }
 
     /// Arguments that may name places in the package or the toolchain.
     pub fn located(self, texts: impl IntoIterator<Item = impl Into<String>>) -> Self {
-        self.with(texts.into_iter().map(|text| Arg { text: text.into(), located: true, preprocessor: false }))
+        self.with_texts(texts, true)
+    }
+
+    /// Each of `texts` behind its own `flag`, which passes it on to another program.
+    pub fn passing(self, flag: &str, texts: &[String]) -> Self {
+        texts.iter().fold(self, |command, text| command.args([flag, text]))
     }
 
     pub fn with(mut self, args: impl IntoIterator<Item = Arg>) -> Self {
-        self.args.extend(args);
+        for arg in args {
+            self.args.push(arg);
+        }
+        self
+    }
+
+    fn with_texts(mut self, texts: impl IntoIterator<Item = impl Into<String>>, located: bool) -> Self {
+        for text in texts {
+            self.args.push(Arg { text: text.into(), located, preprocessor: false });
+        }
         self
     }
 

@@ -72,9 +72,12 @@ pub fn link_items(
 fn folders(compiler: &Compiler, platform: &Platform, env: &Env) -> Vec<PathBuf> {
     let multiarch = platform.triple.replace("-unknown-", "-");
     let mut folders: Vec<PathBuf> = std::env::split_paths(env.get("LIBRARY_PATH").unwrap_or_default()).collect();
-    let prefixes = compiler.roots.iter().flat_map(|root| [root.clone(), root.join("usr")]);
-    let prefixes: Vec<PathBuf> =
-        prefixes.chain(env.peek("CONDA_PREFIX").map(PathBuf::from)).chain([env.system_path("/usr")]).collect();
+    let mut prefixes: Vec<PathBuf> = Vec::new();
+    for root in &compiler.roots {
+        prefixes.extend([root.clone(), root.join("usr")]);
+    }
+    prefixes.extend(env.peek("CONDA_PREFIX").map(PathBuf::from));
+    prefixes.push(env.system_path("/usr"));
     if !platform.is_cross() {
         folders.extend(compiler.library_folders.iter().cloned());
     }

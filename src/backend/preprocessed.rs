@@ -174,6 +174,8 @@ pub fn reached_macros<'a>(
         if reached.is_empty() {
             return names;
         }
-        names.extend(reached.into_iter().flat_map(|(_, definition)| identifiers(definition)));
+        for (_, definition) in reached {
+            names.extend(identifiers(definition));
+        }
     }
 }

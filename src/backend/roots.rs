@@ -21,16 +21,22 @@ struct Root {
 }
 
 impl Roots {
-    pub fn new<'a>(toolchain: &[PathBuf], users: impl IntoIterator<Item = (&'a str, &'a Path)>) -> Self {
-        let toolchain =
-            toolchain.iter().enumerate().map(|(number, path)| (format!("toolchain{number}"), path.as_path(), true));
-        let users = users.into_iter().map(|(name, path)| (name.to_owned(), path, false));
-        let root = |(name, path, is_toolchain): (String, &Path, bool)| {
+    /// `users` are the user's own folders, by name.
+    pub fn new(toolchain: &[PathBuf], users: &[(String, PathBuf)]) -> Self {
+        let mut roots = Vec::new();
+        let mut add = |name: String, path: &Path, is_toolchain: bool| {
             // `-ffile-prefix-map` cannot express a path that holds `=`. Such a folder stays in keys as it is.
-            let path = path.to_str()?.trim_end_matches('/');
-            (!path.is_empty() && !path.contains('=')).then(|| Root { name, path: path.to_owned(), is_toolchain })
+            let path = path.to_str().unwrap_or_default().trim_end_matches('/');
+            if !path.is_empty() && !path.contains('=') {
+                roots.push(Root { name, path: path.to_owned(), is_toolchain });
+            }
         };
-        let mut roots: Vec<Root> = toolchain.chain(users).filter_map(root).collect();
+        for (number, path) in toolchain.iter().enumerate() {
+            add(format!("toolchain{number}"), path, true);
+        }
+        for (name, path) in users {
+            add(name.clone(), path, false);
+        }
         sorted::sort_by(&mut roots, |a, b| b.path.len().cmp(&a.path.len()));
         Self { roots }
     }

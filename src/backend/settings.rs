@@ -109,23 +109,31 @@ impl Settings {
                 flags.push(flag.clone());
             }
         }
-        let forced: Vec<Arg> =
-            headers.into_iter().flat_map(|header| [place("-include".to_owned()), place(header)]).collect();
+        let mut forced = Vec::new();
+        for header in headers {
+            forced.extend([place("-include".to_owned()), place(header)]);
+        }
 
-        let source = as_argument(&source.to_string_lossy());
-        let words = || flags.iter().chain(host_flags).flat_map(|flag| flag.split([',', '=', ' ']));
-        let records_positions = words().any(records_positions);
-        let named = words().map(|word| word.trim_start_matches('@')).filter(|word| !word.starts_with('-'));
-        let named_files = named.map(PathBuf::from).filter(|path| site.root.join(path).is_file()).collect();
+        let (mut named_files, mut has_positions) = (Vec::new(), false);
+        for word in [flags.as_slice(), host_flags].concat().join(" ").split([',', '=', ' ']) {
+            has_positions |= records_positions(word);
+            let name = word.trim_start_matches('@');
+            named_files.extend((!name.starts_with('-') && site.root.join(name).is_file()).then(|| PathBuf::from(name)));
+        }
 
         // A root that no argument mentions is left out, so that a wrapper sees the same command in every checkout.
-        let texts = || search.iter().chain(&forced).map(|arg| &arg.text).chain([&source]);
-        let mentioned = |path: &Path| texts().any(|text| text.contains(&*path.to_string_lossy()));
-        let variables =
-            site.folders.iter().map(|(name, path)| (name.as_str(), path.as_path())).filter(|(_, path)| mentioned(path));
-        let package = (records_positions || mentioned(site.root)).then_some(("package", site.root));
-        let roots = Roots::new(&compiler.roots, variables.chain(package));
-        Ok(Self { source, search, macros, forced, flags, roots, named_files, records_positions })
+        let source = as_argument(&source.to_string_lossy());
+        let mentioned = |path: &Path| {
+            let path = &*path.to_string_lossy();
+            source.contains(path) || search.iter().chain(&forced).any(|arg| arg.text.contains(path))
+        };
+        let mut users = site.folders.clone();
+        users.retain(|(_, path)| mentioned(path));
+        if has_positions || mentioned(site.root) {
+            users.push(("package".to_owned(), site.root.to_owned()));
+        }
+        let roots = Roots::new(&compiler.roots, &users);
+        Ok(Self { source, search, macros, forced, flags, roots, named_files, records_positions: has_positions })
     }
 
     /// A name for this source within `scope` that is the same on every machine.

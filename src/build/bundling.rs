@@ -14,7 +14,7 @@ use crate::event::Reporter;
 use crate::exec::{Outcome, Scheduler, Task};
 use crate::hash::Hash;
 use crate::plan::Plan;
-use crate::sorted::{SortedMap, SortedSet};
+use crate::sorted::SortedMap;
 use crate::text;
 
 pub struct CompiledImage<'a> {
@@ -176,16 +176,19 @@ fn entry_point_warnings(module: &str, images: &[&ImageFacts]) -> Vec<String> {
     let comparable = |name: &String| {
         if name.contains("_SM_") { name.replace(|c: char| c.is_ascii_digit(), "") } else { name.clone() }
     };
-    let names: Vec<SortedSet<String>> =
-        filled.iter().map(|image| image.entry_points.iter().map(comparable).collect()).collect();
-    let mut gaps: SortedMap<Vec<Target>, Vec<&String>> = SortedMap::new();
-    for name in names.iter().flatten().collect::<SortedSet<_>>() {
-        let lacking =
-            filled.iter().zip(&names).filter(|(_, names)| !names.contains(name)).map(|(image, _)| image.target);
-        gaps.get_or_insert(lacking.collect(), Vec::new()).push(name);
+    let mut holders: SortedMap<String, Vec<Target>> = SortedMap::new();
+    for image in &filled {
+        for name in &image.entry_points {
+            holders.get_or_insert(comparable(name), Vec::new()).push(image.target);
+        }
+    }
+    let mut gaps: SortedMap<Vec<Target>, Vec<String>> = SortedMap::new();
+    for (name, holders) in holders {
+        let lacking = filled.iter().map(|image| image.target).filter(|target| !holders.contains(target));
+        gaps.get_or_insert(lacking.collect(), Vec::new()).push(format!("`{name}`"));
     }
     for (targets, names) in gaps.into_iter().filter(|(targets, _)| !targets.is_empty()) {
-        let names = text::short_list(names.iter().map(|name| format!("`{name}`")));
+        let names = text::short_list(names);
         warnings.push(format!("`{module}` lacks {names} for {}, though other targets have it", text::list(targets)));
     }
     warnings

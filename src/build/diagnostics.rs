@@ -59,13 +59,13 @@ pub fn report(
 
 /// A source that builds for some targets and not for others may just need to say so.
 fn advise(error: Error, failed: &Job, jobs: &[Job], results: &Results) -> Error {
-    let siblings =
-        jobs.iter().zip(&results.jobs).filter(|(job, slot)| job.source == failed.source && slot.done.get().is_some());
-    let working: Vec<String> = siblings
-        .flat_map(|(job, _)| &job.parts)
-        .filter(|part| part.parse::<gpu_bundle::Target>().is_ok())
-        .map(|part| format!("{part:?}"))
-        .collect();
+    let mut working: Vec<String> = Vec::new();
+    for (job, slot) in jobs.iter().zip(&results.jobs) {
+        if job.source == failed.source && slot.done.get().is_some() {
+            let targets = job.parts.iter().filter(|part| part.parse::<gpu_bundle::Target>().is_ok());
+            working.extend(targets.map(|target| format!("{target:?}")));
+        }
+    }
     if working.is_empty() {
         return error;
     }

@@ -169,9 +169,14 @@ impl<'a> Lookup<'a> {
 }
 
 fn step_text(step: &Step, roots: &Roots, with_preprocessor: bool) -> Vec<String> {
-    let actions = step.actions.iter().flat_map(|action| match action {
-        Action::Run(command) => command.key(roots, with_preprocessor),
-        Action::Call(name, _) => vec![name.clone()],
-    });
-    actions.chain(step.reads.iter().cloned()).chain(step.writes.iter().map(|(name, _)| name.clone())).collect()
+    let mut text = Vec::new();
+    for action in &step.actions {
+        match action {
+            Action::Run(command) => text.extend(command.key(roots, with_preprocessor)),
+            Action::Call(name, _) => text.push(name.clone()),
+        }
+    }
+    text.extend_from_slice(&step.reads);
+    text.extend(step.writes.iter().map(|(name, _)| name.clone()));
+    text
 }

@@ -22,8 +22,10 @@ pub fn provide(
     outcome: &mut Outcome,
 ) -> Vec<Option<PathBuf>> {
     let mut provided: Vec<(usize, Option<PathBuf>)> = vec![(0, None); wanted.len()];
-    let prefixes: SortedSet<&[Header]> =
-        wanted.iter().flat_map(|headers| (1..=headers.len()).map(|count| &headers[..count])).collect();
+    let mut prefixes: SortedSet<&[Header]> = SortedSet::new();
+    for headers in wanted {
+        prefixes.extend((1..=headers.len()).map(|count| &headers[..count]));
+    }
     let mut candidates: Vec<Candidate<'_>> =
         prefixes.into_iter().filter_map(|headers| Candidate::new(headers, precompile, runner)).collect();
     loop {

@@ -70,7 +70,7 @@ impl Run<'_> {
                 .map(|summarise| summarise(&text, roots, lookup.observer.package));
             is_digest &= summary.as_ref().is_some_and(|summary| !summary.needs_sources);
             digests.extend(summary.as_ref().map(|summary| summary.digest));
-            headers.extend(summary.into_iter().flat_map(|summary| summary.headers));
+            headers.extend(summary.map(|summary| summary.headers).unwrap_or_default());
         }
         let shared =
             (!observed.shared.is_empty()).then(|| lookup.store.put_blob(&observed.shared.to_wire())).transpose()?;

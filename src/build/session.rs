@@ -164,24 +164,21 @@ impl Probe for Session<'_> {
     }
 
     fn fingerprint(&self, files: &[PathBuf]) -> Result<Hash> {
-        // A compiler is some hundreds of megabytes in a few files.
+        // A compiler is some hundreds of megabytes in a few files, which are hashed side by side. The table keeps the results.
         let table = &self.files;
-        let hashes: Vec<Option<Hash>> = std::thread::scope(|scope| {
-            let is_large = |file: &Path| file.metadata().is_ok_and(|metadata| metadata.len() > 8 << 20);
-            let started: Vec<_> =
-                files.iter().map(|file| is_large(file).then(|| scope.spawn(|| table.hash(file)))).collect();
-            files
-                .iter()
-                .zip(started)
-                .map(|(file, thread)| thread.map_or_else(|| table.hash(file), |thread| thread.join().ok()?))
-                .collect()
+        std::thread::scope(|scope| {
+            for file in files.iter().filter(|file| file.metadata().is_ok_and(|metadata| metadata.len() > 8 << 20)) {
+                scope.spawn(|| table.hash(file));
+            }
         });
         let name = |file: &Path| file.file_name().unwrap_or_default().to_string_lossy().into_owned();
         let mut parts = SortedSet::new();
-        for (file, hash) in files.iter().zip(hashes) {
+        for file in files {
             parts.insert((
                 name(file),
-                hash.ok_or_else(|| Error::input(format!("cannot read {}, a part of the compiler", file.display())))?,
+                table
+                    .hash(file)
+                    .ok_or_else(|| Error::input(format!("cannot read {}, a part of the compiler", file.display())))?,
             ));
         }
         Ok(Hash::of(&parts.into_vec()))

@@ -156,9 +156,12 @@ impl Store {
     }
 
     fn record_files(&self, key: Hash) -> Vec<PathBuf> {
-        let entries = self.places(&sharded("records", key)).flat_map(|folder| folder.read_dir()).flatten().flatten();
-        let finished = entries.filter(|entry| !entry.file_name().as_encoded_bytes().starts_with(b"."));
-        let mut files: Vec<PathBuf> = finished.map(|entry| entry.path()).collect();
+        let mut files: Vec<PathBuf> = Vec::new();
+        for folder in self.places(&sharded("records", key)) {
+            for entry in disk::entries(&folder) {
+                files.extend((!entry.file_name().as_encoded_bytes().starts_with(b".")).then(|| entry.path()));
+            }
+        }
         if files.len() > 1 {
             sorted::sort_by_key(&mut files, |file| {
                 std::cmp::Reverse(file.metadata().and_then(|metadata| metadata.modified()).ok())

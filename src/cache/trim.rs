@@ -8,8 +8,7 @@ use std::time::SystemTime;
 use super::store::FOLDER_PREFIX;
 use crate::env::Env;
 use crate::error::{Error, Result};
-use crate::sorted;
-use crate::text;
+use crate::{disk, sorted, text};
 
 const DEFAULT_SIZE_LIMIT: u64 = 5 << 30;
 
@@ -36,17 +35,14 @@ pub fn folders(root: &Path) -> Vec<PathBuf> {
     let is_ours = |name: &str| {
         name.strip_prefix(FOLDER_PREFIX).is_some_and(|rest| rest.starts_with(|c: char| c.is_ascii_digit()))
     };
-    let entries = root.read_dir().into_iter().flatten().flatten();
-    let named = entries.filter(|entry| entry.file_name().to_str().is_some_and(is_ours)).map(|entry| entry.path());
-    named.filter(|folder| folder.join("CACHEDIR.TAG").exists()).collect()
+    let named = disk::entries(root).into_iter().filter(|entry| entry.file_name().to_str().is_some_and(is_ours));
+    named.map(|entry| entry.path()).filter(|folder| folder.join("CACHEDIR.TAG").exists()).collect()
 }
 
 pub fn entries(root: &Path) -> Vec<Entry> {
     let (mut folders, mut found) = (folders(root), Vec::new());
     while let Some(folder) = folders.pop() {
-        for entry in
-            folder.read_dir().into_iter().flatten().flatten().filter(|entry| entry.file_name() != "CACHEDIR.TAG")
-        {
+        for entry in disk::entries(&folder).iter().filter(|entry| entry.file_name() != "CACHEDIR.TAG") {
             match entry.metadata() {
                 Ok(metadata) if metadata.is_dir() => folders.push(entry.path()),
                 Ok(metadata) => {

@@ -1,22 +1,26 @@
 //! AMD's sources of devices: the kernel's topology and `rocm_agent_enumerator`.
 
+use std::fs::DirEntry;
 use std::path::PathBuf;
 
 use gpu_bundle::internal::{AmdId, Chip, Processor};
 use gpu_bundle::{Backend, Gpu};
 
 use super::{Answer, Device};
+use crate::disk;
 use crate::env::{Env, program_in};
-use crate::sorted::{self, SortedSet};
+use crate::sorted::SortedSet;
 
 const OVERRIDE: &str = "HSA_OVERRIDE_GFX_VERSION";
 const SRAMECC_ENABLED: u64 = 1 << 26;
 
 pub fn topology(env: &Env) -> Answer {
     let folder = env.system_path("/sys/class/kfd/kfd/topology/nodes");
-    let entries = folder.read_dir().map_err(|_| format!("{} is absent", folder.display()))?;
-    let mut nodes: Vec<u32> = entries.flatten().filter_map(|entry| entry.file_name().to_str()?.parse().ok()).collect();
-    sorted::sort_by(&mut nodes, u32::cmp);
+    if !folder.is_dir() {
+        return Err(format!("{} is absent", folder.display()));
+    }
+    let number = |entry: &DirEntry| entry.file_name().to_str()?.parse().ok();
+    let nodes: SortedSet<u32> = disk::entries(&folder).iter().filter_map(number).collect();
     let device = |node: u32| {
         // A container may be shown nodes that it cannot read.
         let properties = std::fs::read_to_string(folder.join(format!("{node}/properties"))).ok()?;

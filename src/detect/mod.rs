@@ -5,7 +5,6 @@ mod nvidia;
 
 use std::path::Path;
 use std::process::Command;
-use std::sync::mpsc;
 use std::time::Duration;
 
 use gpu_bundle::{Backend, Gpu};
@@ -14,6 +13,7 @@ use crate::env::Env;
 use crate::error::Error;
 use crate::event::Reporter;
 use crate::exec::{Scratch, process};
+use crate::mailbox::Mailbox;
 use crate::manifest::Platform;
 
 /// Carries the subcommand's findings to build scripts, so that they neither probe nor disagree. `none` if it found none.
@@ -122,10 +122,10 @@ impl Device {
 
 /// A call into a library cannot be stopped, so one that hangs is left behind on its own thread.
 fn runtime(backend: Backend) -> Answer {
-    let (sender, receiver) = mpsc::channel();
+    let mailbox = Mailbox::new();
+    let sender = mailbox.clone();
     std::thread::spawn(move || sender.send(gpu_bundle::driver::devices_of(backend)));
-    let answer =
-        receiver.recv_timeout(TIME_LIMIT).map_err(|_| format!("no answer within {} s", TIME_LIMIT.as_secs()))?;
+    let answer = mailbox.receive(TIME_LIMIT).ok_or_else(|| format!("no answer within {} s", TIME_LIMIT.as_secs()))?;
     let devices = answer.map_err(|error| error.to_string())?;
     Ok(devices.into_iter().map(|device| Device { gpu: device.gpu, name: device.name, physical: None }).collect())
 }

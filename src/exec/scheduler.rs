@@ -5,13 +5,13 @@
 use std::cmp::Reverse;
 use std::collections::BinaryHeap;
 use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
-use std::sync::mpsc::{self, Sender};
 use std::thread::{self, Scope};
 use std::time::Duration;
 
 use super::Memory;
 use crate::error::{Error, Result};
 use crate::event::{Event, Finished, Reporter};
+use crate::mailbox::Mailbox;
 use crate::sorted::{SortedMap, SortedSet};
 use crate::{disk, os, text};
 
@@ -61,10 +61,10 @@ impl Scheduler {
             return Ok(());
         }
         reporter.report(Event::Queued(tasks.iter().filter(|task| task.counted).count()));
-        let (sender, messages) = mpsc::channel();
+        let mailbox = Mailbox::new();
         let helper = self.jobserver.clone().map(|client| {
-            let sender = sender.clone();
-            client.into_helper_thread(move |token| drop(sender.send(Message::Token(token))))
+            let mailbox = mailbox.clone();
+            client.into_helper_thread(move |token| mailbox.send(Message::Token(token)))
         });
         let helper = helper.transpose()?;
         let mut state = State::new(self, tasks);
@@ -80,22 +80,22 @@ impl Scheduler {
                         break;
                     }
                     reporter.report(Event::Started(tasks[task].label.clone()));
-                    state.start(task, scope, &sender);
+                    state.start(task, scope, mailbox.clone());
                 }
                 tokens.truncate(state.running.len().saturating_sub(1));
                 if state.running.is_empty() {
                     return;
                 }
-                match messages.recv() {
-                    Ok(Message::Token(Ok(token))) => {
+                match mailbox.receive(Duration::MAX) {
+                    Some(Message::Token(Ok(token))) => {
                         tokens.push(token);
                         requested = false;
                     }
-                    Ok(Message::Done { task, started, outcome }) => {
+                    Some(Message::Done { task, started, outcome }) => {
                         state.finish(task, started, outcome.unwrap_or_else(|panic| resume_unwind(panic)), reporter);
                     }
                     // A broken jobserver is not asked again, which leaves the tokens in hand.
-                    Ok(Message::Token(Err(_))) | Err(_) => {}
+                    Some(Message::Token(Err(_))) | None => {}
                 }
             }
         });
@@ -170,15 +170,15 @@ impl<'s, 'a> State<'s, 'a> {
         self.tasks[task].expected_memory.or(like_the_others).unwrap_or(FIRST_GUESS_AT_MEMORY)
     }
 
-    fn start<'scope>(&mut self, task: usize, scope: &'scope Scope<'scope, '_>, sender: &Sender<Message>)
+    fn start<'scope>(&mut self, task: usize, scope: &'scope Scope<'scope, '_>, mailbox: Mailbox<Message>)
     where
         's: 'scope,
     {
         self.ready.pop();
         self.running.insert(task, self.memory_for(task));
-        let (run, sender, started) = (&self.tasks[task].run, sender.clone(), disk::now());
+        let (run, started) = (&self.tasks[task].run, disk::now());
         scope.spawn(move || {
-            sender.send(Message::Done { task, started, outcome: catch_unwind(AssertUnwindSafe(run)) }).ok()
+            mailbox.send(Message::Done { task, started, outcome: catch_unwind(AssertUnwindSafe(run)) });
         });
     }
 

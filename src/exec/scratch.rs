@@ -79,8 +79,7 @@ fn create_in(parent: &Path) -> std::io::Result<(Folder, File)> {
 
 fn sweep(parent: &Path) {
     const WEEK: Duration = Duration::from_secs(7 * 24 * 3600);
-    let entries = parent.read_dir().into_iter().flatten().flatten();
-    for entry in entries.filter(|entry| entry.file_name().to_string_lossy().starts_with(PREFIX)) {
+    for entry in disk::entries(parent).iter().filter(|entry| entry.file_name().to_string_lossy().starts_with(PREFIX)) {
         let abandoned = match File::open(entry.path().join("lock")) {
             Ok(lock) => lock.try_lock().is_ok(),
             Err(_) => {

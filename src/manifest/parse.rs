@@ -51,8 +51,9 @@ impl Manifest {
     fn read_package(&mut self, table: &Table<'_>, features: &[String]) -> Result<()> {
         table.allow(&[SHARED, SETTINGS, PACKAGE], "[package.metadata.gpu]")?;
         self.shared = shared(table)?;
-        let named = self.shared.archs.iter().chain(self.shared.sets.values()).flatten();
-        self.named_backends = named.filter_map(|item| Some(item.value.target()?.backend())).collect();
+        for list in self.shared.archs.iter().chain(self.shared.sets.values()) {
+            self.named_backends.extend(list.iter().filter_map(|item| Some(item.value.target()?.backend())));
+        }
         self.settings = settings(table)?;
         self.sources = table.read("sources", patterns)?;
         self.backends = table.read("backends", |field| field.values(|name| Ok(name.parse()?)))?;
@@ -69,7 +70,7 @@ impl Manifest {
         for table in table.read("rule", Field::tables)?.unwrap_or_default() {
             self.rules.push(rule(&table, features)?);
         }
-        for field in table.read("library", Field::table)?.iter().flat_map(Table::fields) {
+        for field in table.fields_of("library")? {
             self.libraries.push(library(&field, features)?);
         }
         // Cargo sorts tables when it packages a crate, and the packaged copy must build alike.
@@ -112,7 +113,7 @@ fn shared(table: &Table<'_>) -> Result<Shared> {
         return Err(Error::input("`arch` is another name for `archs`: give only one").at(&alias.key_location()));
     }
     let mut sets = SortedMap::new();
-    for field in table.read("sets", Field::table)?.iter().flat_map(Table::fields) {
+    for field in table.fields_of("sets")? {
         sets.insert(field.key.to_ascii_lowercase(), list(&field)?);
     }
     Ok(Shared {
@@ -268,13 +269,15 @@ fn feature(table: &Table<'_>, declared: &[String]) -> Result<Option<FeatureTest>
 /// The names under `[features]`, and the dependencies, since an optional one is a feature too.
 fn declared_features(document: &Document) -> Vec<String> {
     let keys = |path: &[&str]| -> Vec<String> {
-        let table = document.find(path).and_then(|field| field.table().ok());
-        table.iter().flat_map(Table::fields).map(|field| field.key.to_owned()).collect()
+        let Some(Ok(table)) = document.find(path).map(|field| field.table()) else { return Vec::new() };
+        table.fields().map(|field| field.key.to_owned()).collect()
     };
     let mut names = keys(&["features"]);
     for section in ["dependencies", "build-dependencies"] {
         names.extend(keys(&[section]));
-        names.extend(keys(&["target"]).iter().flat_map(|platform| keys(&["target", platform, section])));
+        for platform in keys(&["target"]) {
+            names.extend(keys(&["target", &platform, section]));
+        }
     }
     names
 }

@@ -66,9 +66,18 @@ impl<'a> Table<'a> {
         self.entries.iter().map(|entry| Field { document: self.document, key: &entry.key, entry })
     }
 
+    /// The fields of the table at `key`, if it is there.
+    pub fn fields_of(&self, key: &str) -> Result<Vec<Field<'a>>> {
+        Ok(self.read(key, Field::table)?.map(|table| table.fields().collect()).unwrap_or_default())
+    }
+
     /// Reads `key` if it is there.
     pub fn read<T>(&self, key: &str, read: impl FnOnce(&Field<'a>) -> Result<T>) -> Result<Option<T>> {
-        self.get(key).map(|field| read(&field).map_err(|error| error.at(&field.value_location()))).transpose()
+        let Some(field) = self.get(key) else { return Ok(None) };
+        match read(&field) {
+            Ok(value) => Ok(Some(value)),
+            Err(error) => Err(error.at(&field.value_location())),
+        }
     }
 
     /// Refuses any key that is in none of the groups.
@@ -143,7 +152,11 @@ impl<'a> Field<'a> {
 
     /// Like [`Self::each`], without the places.
     pub fn values<T>(&self, parse: fn(&str) -> Result<T>) -> Result<Vec<T>> {
-        Ok(self.each(parse)?.into_iter().map(|located| located.value).collect())
+        let mut values = Vec::new();
+        for (text, at) in self.strings()? {
+            values.push(parse(text).map_err(|error| error.at(&at))?);
+        }
+        Ok(values)
     }
 
     fn strings(&self) -> Result<Vec<(&'a str, Location)>> {

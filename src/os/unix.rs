@@ -6,9 +6,10 @@ use std::os::unix::process::{CommandExt, ExitStatusExt};
 use std::path::Path;
 use std::process::{Command, ExitStatus};
 use std::sync::atomic::{AtomicBool, Ordering};
-use std::sync::mpsc::{self, Receiver, RecvTimeoutError};
 use std::time::Duration;
 use std::{io, mem, ptr, thread};
+
+use crate::mailbox::Mailbox;
 
 pub fn is_executable(metadata: &Metadata) -> bool {
     metadata.mode() & 0o111 != 0
@@ -46,27 +47,28 @@ pub fn find_bytes(haystack: &[u8], needle: &[u8]) -> Option<usize> {
 /// A process and all that it starts. Compiler drivers leave their children running when only they are signalled.
 pub struct ProcessGroup {
     leader: libc::pid_t,
-    exited: Receiver<()>,
+    exited: Mailbox<()>,
 }
 
 impl ProcessGroup {
     pub fn spawn(command: &mut Command) -> io::Result<Self> {
         let id = command.process_group(0).spawn()?.id();
-        let (sender, exited) = mpsc::channel();
+        let exited = Mailbox::new();
+        let sender = exited.clone();
         // The leader is not reaped here, so its number cannot be reused before `finish` has signalled the group.
         thread::spawn(move || {
             // SAFETY: all zeroes is a valid siginfo_t, and it outlives the call.
             retry(|| unsafe {
                 libc::waitid(libc::P_PID, id as libc::id_t, &mut mem::zeroed(), libc::WEXITED | libc::WNOWAIT)
             });
-            sender.send(()).ok();
+            sender.send(());
         });
         Ok(Self { leader: id as libc::pid_t, exited })
     }
 
     /// Whether the leader exits within `time`.
     pub fn exits_within(&mut self, time: Duration) -> bool {
-        self.exited.recv_timeout(time) != Err(RecvTimeoutError::Timeout)
+        self.exited.receive(time).is_some()
     }
 
     /// Kills what is left. Gives the leader's status and the most memory that any one process took.

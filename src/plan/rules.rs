@@ -72,7 +72,7 @@ impl<'a> Rules<'a> {
     pub fn concerns(&self, position: usize, source: &Path) -> bool {
         let (rule, files) = (&self.manifest.rules[position], &self.sources.rules[position]);
         files.sources.as_ref().is_none_or(|sources| sources.contains(source))
-            && !files.fallback.values().flat_map(Files::paths).any(|stand_in| stand_in == source)
+            && !files.fallback.values().any(|files| files.paths().any(|stand_in| stand_in == source))
             && self.context.passes(rule.feature.as_ref())
             && rule.platform.as_ref().is_none_or(|platform| platform.holds_on(&self.context.platform))
     }
@@ -88,7 +88,7 @@ impl<'a> Rules<'a> {
         if let Some(options) = self.known_options.get(&key) {
             return Ok(options.clone());
         }
-        let options = Arc::new(self.add_up(backend, library, key.2.iter().map(|&position| (position, true)))?);
+        let options = Arc::new(self.add_up(backend, library, &key.2, &|_| true)?);
         self.known_options.insert(key, options.clone());
         Ok(options)
     }
@@ -97,27 +97,25 @@ impl<'a> Rules<'a> {
     /// flags only if they are meant for all of those targets.
     pub fn host_options(&self, units: &[Unit], backend: Backend, library: usize) -> Result<Options> {
         let per_unit: Vec<Vec<usize>> = units.iter().map(|unit| self.matching(&unit.source, unit.target)).collect();
-        let any: SortedSet<usize> = per_unit.iter().flatten().copied().collect();
-        let rules = any.into_iter().map(|position| (position, per_unit.iter().all(|rules| rules.contains(&position))));
-        self.add_up(backend, Some(library), rules)
+        let any: SortedSet<usize> = per_unit.concat().into_iter().collect();
+        self.add_up(backend, Some(library), &any, &|rule| per_unit.iter().all(|rules| rules.contains(&rule)))
     }
 
-    /// Each of `rules` is a position, and whether to take that rule's flags.
+    /// `rules` are positions, and `takes_flags` says of each whether its flags count.
     fn add_up(
         &self,
         backend: Backend,
         library: Option<usize>,
-        rules: impl Iterator<Item = (usize, bool)>,
+        rules: &[usize],
+        takes_flags: &dyn Fn(usize) -> bool,
     ) -> Result<Options> {
         let manifest = self.manifest;
-        let fixed: [Option<&Settings>; 3] = [
-            Some(&manifest.settings),
-            manifest.per_backend.get(&backend).map(|table| &table.settings),
-            library.map(|position| &manifest.libraries[position].settings),
-        ];
-        let rules = rules.map(|(position, with_flags)| (&manifest.rules[position].settings, with_flags));
+        let mut layers: Vec<(&Settings, bool)> = vec![(&manifest.settings, true)];
+        layers.extend(manifest.per_backend.get(&backend).map(|table| (&table.settings, true)));
+        layers.extend(library.map(|position| (&manifest.libraries[position].settings, true)));
+        layers.extend(rules.iter().map(|&position| (&manifest.rules[position].settings, takes_flags(position))));
         let (mut options, mut as_written) = (Options::default(), Vec::new());
-        for (layer, with_flags) in fixed.into_iter().flatten().map(|layer| (layer, true)).chain(rules) {
+        for (layer, with_flags) in layers {
             if with_flags {
                 options.flags.extend(self.expand(&layer.flags)?);
             }

@@ -42,9 +42,8 @@ impl<'a> Arguments<'a> {
         site: &Site<'_>,
     ) -> Result<Self> {
         // nvcc would add these by itself, unchecked and unseen by the cache.
-        let from = |name: &str| site.env.get(name).into_iter().flat_map(str::split_whitespace).map(str::to_owned);
-        let flags = from("NVCC_PREPEND_FLAGS").chain(options.flags.iter().cloned()).chain(from("NVCC_APPEND_FLAGS"));
-        let options = Options { flags: without_host_compiler(flags, site), ..options.clone() };
+        let flags = [site.env.words("NVCC_PREPEND_FLAGS"), options.flags.clone(), site.env.words("NVCC_APPEND_FLAGS")];
+        let options = Options { flags: without_host_compiler(flags.concat(), site), ..options.clone() };
         let settings = Settings::new(source, &options, host_flags, &cuda.compiler, site)?;
         if let Some(flag) = settings.flags.iter().find(|flag| !flag.split([',', ' ']).all(is_plain)) {
             return Err(Error::input(format!(
@@ -98,12 +97,11 @@ impl<'a> Arguments<'a> {
 
     /// nvcc with the flags that every stage takes.
     pub fn nvcc(&self) -> Command {
-        let host = self.cuda.host_compiler.iter().flat_map(|compiler| ["-ccbin".into(), compiler.to_string_lossy()]);
         let optimise =
             (!self.settings.flags.iter().any(|flag| flag.starts_with("-O") || flag.starts_with("--optimize")))
                 .then_some("-O3");
         Command { env: self.env.clone(), ..Command::new(&self.cuda.compiler.program) }
-            .located(host)
+            .located(ccbin(self.cuda.host_compiler.as_deref()))
             .args(optimise)
             .args(&self.settings.flags)
     }
@@ -139,7 +137,7 @@ impl<'a> Arguments<'a> {
             true => {
                 let passed_on = |arg: &Arg| [Arg { text: "-Xcompiler".to_owned(), ..arg.clone() }, arg.clone()];
                 let preprocessor = self.settings.search.iter().chain(&self.settings.macros).cloned();
-                command.with(self.host_flags.iter().flat_map(passed_on)).with(preprocessor)
+                self.host_flags.iter().map(passed_on).fold(command, Command::with).with(preprocessor)
             }
             false => command.args(["-Xcompiler".to_owned(), format!("@{}", in_scratch(RESPONSE_FILE))]),
         };
@@ -148,8 +146,8 @@ impl<'a> Arguments<'a> {
             true => command.with(self.settings.forced.iter().cloned()),
             false => command.args(["-include".to_owned(), in_scratch(FORCED_HEADER)]),
         };
-        let language = (!self.settings.source.ends_with(".cu")).then_some(["-x", "cu"]);
-        Ok(command.args(language.into_iter().flatten()).located([&self.settings.source]))
+        let command = if self.settings.source.ends_with(".cu") { command } else { command.args(["-x", "cu"]) };
+        Ok(command.located([&self.settings.source]))
     }
 
     /// Preprocesses for one architecture's device code, or for the host.
@@ -179,6 +177,11 @@ impl<'a> Arguments<'a> {
     }
 }
 
+/// What tells nvcc its host compiler, if one is chosen.
+pub fn ccbin(host_compiler: Option<&Path>) -> Vec<String> {
+    host_compiler.map(|compiler| vec!["-ccbin".to_owned(), compiler.display().to_string()]).unwrap_or_default()
+}
+
 /// What makes gcc or clang list its inputs and print its search path.
 pub fn scan_flags() -> [String; 7] {
     ["-Xpreprocessor", "-v", "-MD", "-MT", "x", "-MF", &in_scratch(DEPFILE)].map(str::to_owned)
@@ -197,9 +200,9 @@ pub fn is_plain(text: &str) -> bool {
 }
 
 /// conda names its host compiler in `NVCC_PREPEND_FLAGS`. The probe has taken that one already.
-fn without_host_compiler(mut flags: impl Iterator<Item = String>, site: &Site<'_>) -> Vec<String> {
+fn without_host_compiler(flags: Vec<String>, site: &Site<'_>) -> Vec<String> {
     let from_variable = super::probe::host_compiler_in_flags(site.env).is_some();
-    let mut kept = Vec::new();
+    let (mut flags, mut kept) = (flags.into_iter(), Vec::new());
     while let Some(flag) = flags.next() {
         match flag.as_str() {
             "-ccbin" | "--compiler-bindir" if from_variable => drop(flags.next()),

@@ -2,6 +2,8 @@
 
 use std::path::Path;
 
+use super::arguments::ccbin;
+use super::probe::flags_in_variables;
 use super::{Cuda, LAYOUT};
 use crate::backend::discovery::newest_first;
 use crate::backend::{Probe, process};
@@ -10,11 +12,9 @@ use crate::error::{Error, Result};
 
 pub fn trial(cuda: &Cuda, probe: &dyn Probe) -> Result<()> {
     let mut command = process(&cuda.compiler.program, &cuda.env);
-    command.args(cuda.host_compiler.iter().flat_map(|compiler| [Path::new("-ccbin"), compiler]));
+    command.args(ccbin(cuda.host_compiler.as_deref()));
     // A user who has allowed an unsupported host compiler must not be told that it is the trouble.
-    let allowance = ["NVCC_PREPEND_FLAGS", "NVCC_APPEND_FLAGS"].into_iter().filter_map(|name| cuda.env.peek(name));
-    command
-        .args(allowance.flat_map(str::split_whitespace).filter(|flag| flag.ends_with("-allow-unsupported-compiler")));
+    command.args(flags_in_variables(&cuda.env).iter().filter(|flag| flag.ends_with("-allow-unsupported-compiler")));
     let exit = probe.ask(command.args(["-cubin", "empty.cu"]), &[("empty.cu", "__global__ void empty() {}\n")])?;
     if exit.succeeded() {
         return Ok(());
@@ -29,13 +29,14 @@ pub fn broken(program: &Path, output: &str, env: &Env) -> Error {
     let first_error = output.lines().find(|line| line.contains("error") || line.contains("fatal"));
     if says(&["unsupported GNU version", "unsupported clang version", "unsupported Microsoft Visual Studio version"]) {
         let limit = output.split('!').nth(1).unwrap_or_default().trim();
-        let installed =
-            env.folders("PATH").iter().flat_map(|folder| newest_first(folder, "g++-[0-9]*")).collect::<Vec<_>>();
-        let error = Error::input(format!("the host compiler is too new for {program}")).note(limit);
-        let error = installed
-            .iter()
-            .take(4)
-            .fold(error, |error, other| error.note(format!("{} is installed", other.display())));
+        let mut installed = Vec::new();
+        for folder in env.folders("PATH") {
+            installed.extend(newest_first(&folder, "g++-[0-9]*"));
+        }
+        let mut error = Error::input(format!("the host compiler is too new for {program}")).note(limit);
+        for other in installed.iter().take(4) {
+            error = error.note(format!("{} is installed", other.display()));
+        }
         return error.help("install an older g++ and set NVCC_CCBIN to it, or use a newer CUDA toolkit");
     }
     if says(&["bits/mathcalls", "bits/floatn", "bits/math-vector"]) && says(&["error"]) {

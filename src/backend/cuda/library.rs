@@ -52,18 +52,20 @@ pub fn object(
         ))
         .help("a library compiles them as one: select both, as with \">=sm_80\""));
     }
-    let gencode = |group: &FrontEnd<'_>| {
-        ["-gencode".to_owned(), format!("arch={},code=[{}]", group.ptx(), group.names().join(","))]
-    };
-    let gencodes: Vec<String> = groups.iter().flat_map(gencode).collect();
+    let (mut gencodes, mut parts): (Vec<String>, Vec<String>) = Default::default();
+    for group in &groups {
+        gencodes.extend(["-gencode".to_owned(), format!("arch={},code=[{}]", group.ptx(), group.names().join(","))]);
+        parts.extend(group.names());
+    }
 
     let uniform = source.row.units.iter().all(|unit| *unit.options == source.host_options);
     if !(host.is_msvc || uniform && (site.plain || site.has_wrapper)) {
-        let devices = groups
-            .iter()
-            .map(|group| Arguments::new(cuda, &source.path, &group.units[0].options, &host_flags, &scope, site));
+        let mut devices = Vec::new();
+        for group in &groups {
+            devices.push(Arguments::new(cuda, &source.path, &group.units[0].options, &host_flags, &scope, site)?);
+        }
         let replay = Replay { cuda, site, source: &source.path, gencodes: &gencodes, first_job: jobs.list.len() };
-        if let Some(replayed) = replay.jobs(&host, &groups, &devices.collect::<Result<Vec<_>>>()?)? {
+        if let Some(replayed) = replay.jobs(&host, &groups, &devices)? {
             jobs.list.extend(replayed);
             return Ok(Artifact::new(jobs.list.len() - 1, OBJECT));
         }
@@ -79,12 +81,14 @@ pub fn object(
     }
     jobs.remarks.push(format!("{} is compiled by one command for all targets", source.path.display()));
     let mut recipe = host.recipe(site);
-    let passes = groups.iter().map(|group| Some(group.arch)).chain([None]);
-    recipe.scans = passes.map(|arch| host.scan(arch, super::PREPROCESSED)).collect::<Result<_>>()?;
+    for group in &groups {
+        recipe.scans.push(host.scan(Some(group.arch), super::PREPROCESSED)?);
+    }
+    recipe.scans.push(host.scan(None, super::PREPROCESSED)?);
     let command = host.named(host.nvcc().args(["-c", "--objdir-as-tempdir"]).args(gencodes));
     let command = command.args(host.stable_names("-Xcudafe"));
     recipe.steps = vec![Step::compile(host.with_source(command)?.output(OBJECT).wrappable(), OBJECT, None)];
-    let parts = groups.iter().flat_map(FrontEnd::names).chain(["host".to_owned()]).collect();
+    parts.push("host".to_owned());
     Ok(Artifact::new(jobs.add(&source.path, parts, recipe), OBJECT))
 }
 
@@ -105,8 +109,10 @@ impl Replay<'_> {
         groups: &[FrontEnd<'_>],
         devices: &[Arguments<'_>],
     ) -> Result<Option<Vec<Job>>> {
-        let runs: Vec<DryRun> =
-            [host].into_iter().chain(devices).map(|arguments| self.dry_run(arguments)).collect::<Result<_>>()?;
+        let mut runs = vec![self.dry_run(host)?];
+        for device in devices {
+            runs.push(self.dry_run(device)?);
+        }
         Ok(self.assemble(host, groups, devices, &runs))
     }
 

@@ -56,7 +56,7 @@ impl Cuda {
     pub fn load(program: &Path, host_compiler: Option<&Path>, env: &Env, probe: &dyn Probe) -> Result<Self> {
         let host_compiler = probe::host_compiler(host_compiler, env, probe)?;
         let (compiler, fatbinary) = probe::compiler(program, host_compiler.as_deref(), env, probe)?;
-        Ok(Self { compiler: Arc::new(compiler), fatbinary, host_compiler, env: env.all().collect() })
+        Ok(Self { compiler: Arc::new(compiler), fatbinary, host_compiler, env: env.clone() })
     }
 
     fn front_end(&self, group: &FrontEnd<'_>, site: &Site<'_>, jobs: &mut Jobs) -> Result<usize> {
@@ -143,7 +143,7 @@ impl Toolchain for Cuda {
                     .into_iter()
                     .fold(error, |error, ptx| error.help(format!("or list {ptx}, PTX that the driver compiles for it")))
             }
-            _ => error.suggest(&target.to_string(), targets.iter().map(Target::to_string)),
+            _ => error.suggest(&target.to_string(), targets),
         })
     }
 
@@ -189,7 +189,7 @@ impl Toolchain for Cuda {
             &format!("--create={}", in_scratch(FATBIN)),
         ]);
         let command = command.args(images.iter().map(|(target, _)| image(target)));
-        let mut recipe = Recipe::new(&self.compiler, Roots::new(&self.compiler.roots, []));
+        let mut recipe = Recipe::new(&self.compiler, Roots::new(&self.compiler.roots, &[]));
         recipe.inputs = images.into_iter().map(|(target, image)| (target.to_string(), image)).collect();
         let names: Vec<&str> = recipe.inputs.iter().map(|(name, _)| name.as_str()).collect();
         recipe.steps = vec![Step::convert(command, &names, FATBIN, None)];

@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 
 use gpu_bundle::{Backend, Target, Version};
 
-use super::arguments::is_plain;
+use super::arguments::{ccbin, is_plain};
 use super::diagnose::broken;
 use super::dry_run::{DryRun, runs};
 use crate::backend::discovery::newest_first;
@@ -15,7 +15,8 @@ use crate::sorted::SortedSet;
 
 /// What `-ccbin` is to name. On a native build that is nothing unless asked: a distribution's nvcc knows its own best.
 pub fn host_compiler(chosen: Option<&Path>, env: &Env, probe: &dyn Probe) -> Result<Option<PathBuf>> {
-    let named = env.get("NVCC_CCBIN").or(host_compiler_in_flags(env)).map(|name| {
+    let in_flags = host_compiler_in_flags(env);
+    let named = env.get("NVCC_CCBIN").or(in_flags.as_deref()).map(|name| {
         let folder = Some(PathBuf::from(name)).filter(|folder| folder.is_dir());
         folder
             .or_else(|| env.find_program(name))
@@ -24,10 +25,15 @@ pub fn host_compiler(chosen: Option<&Path>, env: &Env, probe: &dyn Probe) -> Res
     named.transpose()?.or(chosen.map(Path::to_owned)).map(|path| at_plain_path(&path, 1, probe)).transpose()
 }
 
-pub fn host_compiler_in_flags(env: &Env) -> Option<&str> {
-    let flags = ["NVCC_APPEND_FLAGS", "NVCC_PREPEND_FLAGS"].into_iter().filter_map(|name| env.get(name));
-    let words = flags.flat_map(|flags| flags.split([' ', '='])).filter(|word| !word.is_empty());
-    words.skip_while(|word| !["-ccbin", "--compiler-bindir"].contains(word)).nth(1)
+pub fn host_compiler_in_flags(env: &Env) -> Option<String> {
+    let flags = flags_in_variables(env).join("=");
+    let words = flags.split('=').filter(|word| !word.is_empty());
+    words.skip_while(|word| !["-ccbin", "--compiler-bindir"].contains(word)).nth(1).map(str::to_owned)
+}
+
+/// The flags that nvcc would take from the environment, the stronger variable's first.
+pub fn flags_in_variables(env: &Env) -> Vec<String> {
+    [env.words("NVCC_APPEND_FLAGS"), env.words("NVCC_PREPEND_FLAGS")].concat()
 }
 
 /// nvcc puts its own place into shell commands, so an awkward one is reached through a link to the folder that is
@@ -67,7 +73,7 @@ fn examine(
 ) -> Result<((Compiler, PathBuf), Vec<PathBuf>)> {
     let ask = |args: &[&str]| {
         let mut command = process(program, env);
-        command.args(host_compiler.iter().flat_map(|compiler| [Path::new("-ccbin"), compiler])).args(args);
+        command.args(ccbin(host_compiler)).args(args);
         let exit = probe.ask(&mut command, &[("empty.cu", "")])?;
         if exit.succeeded() {
             Ok(exit.output)
@@ -82,9 +88,11 @@ fn examine(
         .ok_or_else(|| broken(program, &banner, env))?;
     // Only the help lists the `a` and `f` variants.
     let help = ask(&["--help"])?;
-    let allowed = help.split("Allowed values for this option:").skip(1).filter_map(|list| list.split('.').next());
-    let targets: SortedSet<Target> =
-        allowed.flat_map(|list| list.split('\'')).filter_map(|name| name.parse().ok()).collect();
+    let mut targets: SortedSet<Target> = SortedSet::new();
+    for allowed in help.split("Allowed values for this option:").skip(1) {
+        let list = allowed.split('.').next().unwrap_or_default();
+        targets.extend(list.split('\'').filter_map(|name| name.parse().ok()));
+    }
 
     let output = ask(&["--dryrun", "-c", "empty.cu"])?;
     let run =
@@ -125,9 +133,10 @@ fn examine(
         }
         files.insert(tool);
     }
-    files.extend(folder("NVVMIR_LIBRARY_DIR").iter().flat_map(|folder| newest_first(folder, "*.bc")));
+    files.extend(folder("NVVMIR_LIBRARY_DIR").map(|folder| newest_first(&folder, "*.bc")).unwrap_or_default());
     // The last host pass of a library reads these, and has no scan of its own.
-    files.extend(newest_first(&headers, "crt/*.h").into_iter().chain([headers.join("fatbinary_section.h")]));
+    files.extend(newest_first(&headers, "crt/*.h"));
+    files.insert(headers.join("fatbinary_section.h"));
     files.retain(|file| file.is_file());
 
     let mut roots = vec![root.clone(), root.canonicalize()?];

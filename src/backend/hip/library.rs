@@ -33,14 +33,7 @@ pub fn objects(
     let compresses = settings.flags.iter().any(|flag| flag == "--offload-compress");
     if uniform && (site.plain || compresses) {
         jobs.remarks.push(format!("{} is compiled by one command for all targets", source.path.display()));
-        return Ok(vec![one_command(
-            hip,
-            &compiler,
-            base.args(host_flags.iter().flat_map(|flag| ["-Xarch_host", flag])),
-            &settings,
-            units,
-            jobs,
-        )]);
+        return Ok(vec![one_command(hip, &compiler, base.passing("-Xarch_host", &host_flags), &settings, units, jobs)]);
     }
 
     let mut images = Vec::new();
@@ -94,10 +87,12 @@ fn for_host(hip: &Hip, site: &Site<'_>) -> Result<(Arc<Compiler>, Command)> {
     }
     // Its own C headers would leave symbols that the host's library lacks, so the host's are used. ROCm's headers
     // must still come first, ahead of another version's in /usr/include, and a folder of links puts only them there.
-    let of_rocm =
-        ["hip*", "roc*", "thrust"].iter().flat_map(|pattern| newest_first(&hip.installation.headers, pattern));
-    let links: Vec<(String, PathBuf)> =
-        of_rocm.filter_map(|path| Some((path.file_name()?.to_str()?.to_owned(), path))).collect();
+    let mut links: Vec<(String, PathBuf)> = Vec::new();
+    for pattern in ["hip*", "roc*", "thrust"] {
+        for path in newest_first(&hip.installation.headers, pattern) {
+            links.push((path.file_name().unwrap_or_default().display().to_string(), path));
+        }
+    }
     let view = site.probe.links(&links)?;
     let mut compiler = Compiler::clone(&hip.compiler);
     compiler.roots.push(view.clone());

@@ -57,7 +57,7 @@ pub struct Hip {
 impl Hip {
     pub fn load(program: &Path, env: &Env, probe: &dyn Probe) -> Result<Self> {
         let (compiler, installation) = probe::installation(program, env, probe)?;
-        Ok(Self { compiler: Arc::new(compiler), installation, env: env.all().collect() })
+        Ok(Self { compiler: Arc::new(compiler), installation, env: env.clone() })
     }
 
     /// What every pass over a source starts with.
@@ -108,21 +108,25 @@ impl Hip {
 fn scan(command: Command, output: &str) -> Scan {
     // For device code clang ignores -MD and exits 0, so its front end is asked directly.
     let front_end = ["-dependency-file", &in_scratch(DEPFILE), "-MT", "x", "-sys-header-deps", "-v"].map(str::to_owned);
-    let command = command
-        .args(["-E", "-dD", "-dI", "-Qunused-arguments"])
-        .args(front_end.iter().flat_map(|flag| ["-Xclang", flag]));
+    let command = command.args(["-E", "-dD", "-dI", "-Qunused-arguments"]).passing("-Xclang", &front_end);
     Scan { command: command.output(output), output: output.to_owned(), summarise: None }
 }
 
 /// The step that writes an offload bundle. It adds the images to its recipe's `inputs`.
 fn bundling(images: Vec<(Target, Artifact)>, inputs: &mut Vec<(String, Artifact)>) -> Step {
     let file = |target: Target| target.to_string().replace(':', "_");
-    let targets: Vec<Target> = images.iter().map(|(target, _)| *target).collect();
-    inputs.extend(images.into_iter().map(|(target, image)| (file(target), image)));
-    let reads = targets.iter().copied().map(file).collect();
+    let (mut targets, mut reads): (Vec<Target>, Vec<String>) = Default::default();
+    for (target, image) in images {
+        targets.push(target);
+        reads.push(file(target));
+        inputs.push((file(target), image));
+    }
     let write = move |folder: &Path| {
-        let images = targets.iter().map(|&target| Ok((target, fs_err::read(folder.join(file(target)))?)));
-        Ok(fs_err::write(folder.join(BUNDLE), offload_bundle::write(images.collect::<Result<_>>()?)?)?)
+        let mut images = Vec::new();
+        for &target in &targets {
+            images.push((target, fs_err::read(folder.join(file(target)))?));
+        }
+        Ok(fs_err::write(folder.join(BUNDLE), offload_bundle::write(images)?)?)
     };
     let actions = vec![Action::Call("bundle".to_owned(), Box::new(write))];
     Step { actions, reads_sources: false, reads, writes: vec![(BUNDLE.to_owned(), None)] }
@@ -179,7 +183,7 @@ impl Toolchain for Hip {
         }
         let error = Error::input(format!("{} cannot build {target}", self.compiler.name));
         Err(match id.processor.row().map(|row| (row.first_llvm, row.first_rocm)) {
-            None => error.suggest(&target.to_string(), self.compiler.targets.iter().map(Target::to_string)),
+            None => error.suggest(&target.to_string(), &self.compiler.targets),
             Some((None, _)) => error.note("no released compiler is known to"),
             Some((Some(first), _)) if first < self.installation.llvm => {
                 error.help(format!("its support was dropped, or its device library is missing; LLVM {first} has it"))

@@ -18,16 +18,19 @@ pub fn write(mut images: Vec<(Target, Vec<u8>)>) -> Result<Vec<u8>> {
     // The runtime takes the first entry that fits, so the most specific come first.
     let named_features = |target: Target| if let Kind::Amd(id) = target.kind() { id.named_features() } else { 0 };
     sorted::sort_by_key(&mut images, |(target, _)| (std::cmp::Reverse(named_features(*target)), target.to_string()));
-    let host = ("host-x86_64-unknown-linux-gnu-".to_owned(), &[][..]);
-    let devices = images.iter().map(|(target, image)| (format!("hipv4-amdgcn-amd-amdhsa--{target}"), image.as_slice()));
-    let entries: Vec<(String, &[u8])> = [host].into_iter().chain(devices).collect();
+    let mut entries: Vec<(String, &[u8])> = vec![("host-x86_64-unknown-linux-gnu-".to_owned(), &[])];
+    for (target, image) in &images {
+        entries.push((format!("hipv4-amdgcn-amd-amdhsa--{target}"), image));
+    }
 
     let mut table = [MAGIC, &(entries.len() as u64).to_le_bytes()].concat();
     let mut file = vec![0; PAGE];
     for (id, image) in &entries {
         file.resize(file.len().next_multiple_of(PAGE), 0);
-        table.extend([file.len(), image.len(), id.len()].into_iter().flat_map(|number| (number as u64).to_le_bytes()));
-        table.extend(id.as_bytes());
+        for number in [file.len(), image.len(), id.len()] {
+            table.extend_from_slice(&(number as u64).to_le_bytes());
+        }
+        table.extend_from_slice(id.as_bytes());
         file.extend_from_slice(image);
     }
     if table.len() > PAGE {

@@ -62,8 +62,12 @@ fn restore_macros(wrapper: &[u8], final_macros: &[u8]) -> Vec<u8> {
         }
         true
     });
-    let restore = |name: &str| [b"#undef ", name.as_bytes(), b"\n", definitions.get(name).unwrap_or(&&[][..])].concat();
-    touched.into_iter().flat_map(restore).collect()
+    let mut text = Vec::new();
+    for name in touched {
+        text.extend_from_slice(format!("#undef {name}\n").as_bytes());
+        text.extend_from_slice(definitions.get(name).copied().unwrap_or_default());
+    }
+    text
 }
 
 /// The text of a whole scan, from the prelude's and that of a scan which skipped it.

@@ -1,11 +1,13 @@
 //! Learns what a hipcc or a ROCm clang is made of, by having it print its commands.
 
+use std::fs::DirEntry;
 use std::path::{Path, PathBuf};
 
 use gpu_bundle::{Backend, Target, Version, wire};
 
 use super::LAYOUT;
 use crate::backend::{Compiler, Probe, Roots, process};
+use crate::disk;
 use crate::env::Env;
 use crate::error::{Error, Result};
 use crate::hash::Hash;
@@ -45,10 +47,11 @@ pub fn installation(program: &Path, env: &Env, probe: &dyn Probe) -> Result<(Com
     probe.remember(&(program.to_owned(), variables.clone()), || {
         // hipcc cannot run from a folder with a space in its name, but the clang beside it can.
         let beside = program.ancestors().nth(2).filter(|_| program.file_stem().is_some_and(|name| name == "hipcc"));
-        let mut others = beside.into_iter().flat_map(|root| LAYOUT.programs_in(root)).filter(|other| other != program);
+        let others = beside.map(|root| LAYOUT.programs_in(root)).unwrap_or_default();
+        let mut others = others.iter().filter(|other| *other != program);
         let (found, mut files) = prober
             .examine(program)
-            .or_else(|error| others.find_map(|other| prober.examine(&other).ok()).ok_or(error))?;
+            .or_else(|error| others.find_map(|other| prober.examine(other).ok()).ok_or(error))?;
         files.push(program.to_owned());
         Ok((found, files))
     })
@@ -105,25 +108,18 @@ impl Prober<'_> {
         let bitcode = after(&["-mlink-builtin-bitcode"]).into_iter().find(|file| file.ends_with("ocml.bc"));
         let bitcode = bitcode.as_deref().and_then(Path::parent);
         let device_libraries: Vec<PathBuf> =
-            bitcode.iter().flat_map(|folder| folder.read_dir()).flatten().flatten().map(|entry| entry.path()).collect();
+            bitcode.map(disk::entries).unwrap_or_default().iter().map(DirEntry::path).collect();
+        let mut files = SortedSet::from_iter(vec![program.to_owned(), clang.clone()]);
         let tools: Vec<PathBuf> = commands.iter().filter_map(|command| command.first()).map(PathBuf::from).collect();
-        let mut files: SortedSet<PathBuf> =
-            [program.to_owned(), clang.clone()].into_iter().chain(tools.iter().cloned()).collect();
-        files.extend(tools.iter().take(2).flat_map(|tool| self.llvm_libraries(tool)));
-        files.extend(device_libraries.iter().cloned());
+        files.extend([tools.as_slice(), &device_libraries].concat());
+        tools.iter().take(2).for_each(|tool| files.extend(self.llvm_libraries(tool)));
         files.retain(|file| file.is_file());
-        let files: Vec<PathBuf> = files.into_iter().collect();
 
         // Configuration files hold this machine's paths, so the identity takes their effect and not their text.
-        let portable = Roots::new(&roots, []);
-        let varies = |word: &&String| ["-cuid=", "-compilation-dir=", "empty"].iter().any(|part| word.contains(part));
-        let effect: Vec<String> = commands
-            .iter()
-            .take(2)
-            .flatten()
-            .filter(|word| !varies(word))
-            .map(|word| portable.portable(word))
-            .collect();
+        let portable = Roots::new(&roots, &[]);
+        let mut effect: Vec<String> = commands[..commands.len().min(2)].concat();
+        effect.retain(|word| !["-cuid=", "-compilation-dir=", "empty"].iter().any(|part| word.contains(part)));
+        let effect: Vec<String> = effect.iter().map(|word| portable.portable(word)).collect();
         let release =
             output.split("clang version ").nth(1).and_then(|rest| rest.split_whitespace().next()).unwrap_or("0");
         let version = hip_version(&headers).unwrap_or_default();
@@ -149,14 +145,18 @@ impl Prober<'_> {
         };
 
         // A new file in one of these folders changes the answer too: a configuration file, or a newer GCC.
-        let gcc_versions = searched.iter().filter_map(|folder| {
-            folder.ancestors().find(|above| above.parent().is_some_and(|gcc| gcc.ends_with("gcc")))
-        });
-        let configuration = output.lines().filter_map(|line| line.strip_prefix("Configuration file: ")).map(Path::new);
-        let watched = gcc_versions.chain(configuration).chain(bitcode).chain(tools[0].parent()).map(Path::to_owned);
-        let watched =
-            watched.chain(files).chain([installation.headers.join("hip/hip_version.h")]).collect::<SortedSet<_>>();
-        Ok(((compiler, installation), watched.into_iter().collect()))
+        let mut watched = files;
+        for folder in &searched {
+            let gcc_versions = folder.ancestors().find(|above| above.parent().is_some_and(|gcc| gcc.ends_with("gcc")));
+            watched.extend(gcc_versions.map(Path::to_owned));
+        }
+        for line in output.lines() {
+            watched.extend(line.strip_prefix("Configuration file: ").map(PathBuf::from));
+        }
+        watched.extend(bitcode.map(Path::to_owned));
+        watched.extend(tools[0].parent().map(Path::to_owned));
+        watched.insert(installation.headers.join("hip/hip_version.h"));
+        Ok(((compiler, installation), watched.into_vec()))
     }
 
     /// Distributions keep nearly all of clang in shared libraries.
@@ -181,7 +181,7 @@ impl Prober<'_> {
         if targets.is_empty() {
             return Err(Error::input(format!("{} knows no AMD GPU", clang.display())).help(LAYOUT.how_to_install));
         }
-        Ok(targets.into_iter().collect())
+        Ok(targets.into_vec())
     }
 }
 
