@@ -8,11 +8,13 @@ use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
 use gpu_bundle::wire;
 
+use crate::fs;
+
 /// Puts `bytes` at `path` by a rename, so that a reader sees the old file or the new one and never a part.
 pub fn write_atomically(path: &Path, bytes: &[u8]) -> io::Result<()> {
-    fs_err::create_dir_all(path.parent().unwrap_or(path))?;
+    fs::create_dir_all(path.parent().unwrap_or(path))?;
     let temporary = path.with_file_name(format!(".{}.tmp", unique_name()));
-    let written = fs_err::write(&temporary, bytes).and_then(|()| fs_err::rename(&temporary, path));
+    let written = fs::write(&temporary, bytes).and_then(|()| fs::rename(&temporary, path));
     written.inspect_err(|_| drop(std::fs::remove_file(&temporary)))
 }
 

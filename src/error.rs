@@ -124,7 +124,7 @@ impl fmt::Display for Error {
 
 impl std::error::Error for Error {}
 
-/// File operations go through `fs_err`, whose errors name the file.
+/// File operations go through [`crate::fs`], whose errors name the file.
 #[doc(hidden)]
 impl From<io::Error> for Error {
     fn from(error: io::Error) -> Self {

@@ -5,6 +5,8 @@ use std::{fmt, io};
 
 use gpu_bundle::internal::Wire;
 
+use crate::fs;
+
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct Hash(pub [u8; 32]);
 
@@ -19,7 +21,7 @@ impl Hash {
     }
 
     pub fn of_file(path: &Path) -> io::Result<Self> {
-        Ok(Self(blake3::Hasher::new().update_reader(fs_err::File::open(path)?)?.finalize().into()))
+        Ok(Self(blake3::Hasher::new().update_reader(fs::open(path)?)?.finalize().into()))
     }
 
     /// Enough of the hash to tell a package's files apart.

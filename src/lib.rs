@@ -30,6 +30,7 @@ mod event;
 mod exec;
 #[cfg(feature = "cli")]
 mod formats;
+mod fs;
 #[cfg(all(feature = "cli", any(test, fuzzing)))]
 #[doc(hidden)]
 pub mod fuzz;

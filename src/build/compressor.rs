@@ -1,35 +1,61 @@
 //! Turns a group of images into the zstd frame that a bundle holds.
 
-use std::io::{Result, Write};
-
 use gpu_bundle::internal::Table;
-use zstd::zstd_safe::CParameter;
+use zstd_safe::zstd_sys::ZSTD_EndDirective::{self as Directive, ZSTD_e_continue, ZSTD_e_end};
+use zstd_safe::{CCtx, CParameter, ErrorCode, InBuffer, OutBuffer};
 
-pub struct Compressor(zstd::Encoder<'static, Vec<u8>>);
+use crate::error::{Error, Result};
+
+pub struct Compressor {
+    context: CCtx<'static>,
+    frame: Vec<u8>,
+}
 
 impl Compressor {
     /// For about `size` bytes of images.
     pub fn new(size: u64, best: bool) -> Result<Self> {
-        let mut encoder = zstd::Encoder::new(Vec::new(), if best { 19 } else { 3 })?;
-        encoder.include_checksum(true)?;
         // An image repeats the one before, so the window must span one: at most half of a group that has several.
         let window = (size / 2).next_power_of_two().ilog2().clamp(20, 24);
-        encoder.window_log(window)?;
-        encoder.long_distance_matching(window > 21)?;
+        let mut parameters = vec![
+            CParameter::CompressionLevel(if best { 19 } else { 3 }),
+            CParameter::ChecksumFlag(true),
+            CParameter::WindowLog(window),
+            CParameter::EnableLongDistanceMatching(window > 21),
+        ];
         if best {
             // Level 19's own tables take 80 MB for each thread, and gain little here.
-            encoder.set_parameter(CParameter::ChainLog((window + 1).min(22)))?;
-            encoder.set_parameter(CParameter::HashLog(20))?;
+            parameters.extend([CParameter::ChainLog((window + 1).min(22)), CParameter::HashLog(20)]);
         }
-        Ok(Self(encoder))
+        let mut context = CCtx::create();
+        for parameter in parameters {
+            context.set_parameter(parameter).map_err(failed)?;
+        }
+        Ok(Self { context, frame: Vec::new() })
     }
 
     pub fn add(&mut self, mut image: Vec<u8>, tables: &[Table]) -> Result<()> {
         tables.iter().for_each(|table| table.fold(&mut image));
-        self.0.write_all(&image)
+        let mut input = InBuffer::around(&image);
+        while input.pos() < image.len() {
+            self.compress(&mut input, ZSTD_e_continue)?;
+        }
+        Ok(())
     }
 
-    pub fn finish(self) -> Result<Vec<u8>> {
-        self.0.finish()
+    pub fn finish(mut self) -> Result<Vec<u8>> {
+        while self.compress(&mut InBuffer::around(&[]), ZSTD_e_end)? > 0 {}
+        Ok(self.frame)
     }
+
+    /// Gives how many bytes zstd still holds back, at least.
+    fn compress(&mut self, input: &mut InBuffer<'_>, directive: Directive) -> Result<usize> {
+        let written = self.frame.len();
+        self.frame.reserve(CCtx::out_size());
+        let mut output = OutBuffer::around_pos(&mut self.frame, written);
+        self.context.compress_stream2(&mut output, input, directive).map_err(failed)
+    }
+}
+
+fn failed(code: ErrorCode) -> Error {
+    Error::input(format!("cannot compress the images: {}", zstd_safe::get_error_name(code)))
 }

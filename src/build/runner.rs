@@ -14,6 +14,7 @@ use crate::env::Env;
 use crate::error::{Error, Result};
 use crate::exec::process::{self, Ending};
 use crate::exec::{Folder, Outcome, Scratch};
+use crate::fs;
 use crate::hash::Hash;
 
 /// How often a job starts again because its sources changed under it.
@@ -73,7 +74,7 @@ impl<'a> Runner<'a> {
     /// `given` holds the files that the recipe takes from other jobs.
     pub fn start(&'a self, recipe: &'a Recipe, given: &'a Outputs) -> Result<Run<'a>> {
         let folder = self.scratch.folder()?;
-        recipe.files.iter().try_for_each(|(name, contents)| fs_err::write(folder.join(name), contents))?;
+        recipe.files.iter().try_for_each(|(name, contents)| fs::write(&folder.join(name), contents))?;
         Ok(Run { runner: self, recipe, given, folder, outcome: Outcome::default(), made: Vec::new() })
     }
 }
@@ -145,7 +146,7 @@ impl Run<'_> {
     fn step_with(&mut self, step: &Step, files: &Outputs, extra: &[&str]) -> Result<(Outputs, String), Fault> {
         let store = self.runner.lookup.store;
         for (name, hash) in files.iter().filter(|(name, _)| step.reads.contains(name)) {
-            fs_err::write(self.folder.join(name), store.known_blob(*hash)?)?;
+            fs::write(&self.folder.join(name), store.known_blob(*hash)?)?;
         }
         step.writes.iter().for_each(|(name, _)| drop(std::fs::remove_file(self.folder.join(name))));
         let (mut log, mut last) = (String::new(), &Command::default());

@@ -17,6 +17,7 @@ use crate::error::{Error, Failure, Result};
 use crate::event::{Event, Reporter};
 use crate::exec::Scratch;
 use crate::exec::process::{self, Exit};
+use crate::fs;
 use crate::hash::Hash;
 use crate::sorted::SortedSet;
 
@@ -138,7 +139,7 @@ fn explain(error: Error, chosen: &Candidate, others: &[Candidate]) -> Error {
 impl Probe for Session<'_> {
     fn ask(&self, command: &mut Command, files: &[(&str, &str)]) -> Result<Exit> {
         let folder = self.scratch.folder()?;
-        files.iter().try_for_each(|(name, contents)| fs_err::write(folder.join(name), contents))?;
+        files.iter().try_for_each(|(name, contents)| fs::write(&folder.join(name), contents))?;
         command.current_dir(&*folder).envs(["TMPDIR", "TEMP", "TMP"].map(|name| (name, &*folder)));
         process::run(command, &folder.join("log"), PROBE_TIME_LIMIT.min(self.time_limit))
     }

@@ -11,12 +11,11 @@ use std::time::{Duration, SystemTime};
 use gpu_bundle::internal::Wire;
 
 use super::trim;
-use crate::disk;
 use crate::env::Env;
 use crate::error::{Error, Result};
 use crate::exec::Scratch;
 use crate::hash::Hash;
-use crate::sorted;
+use crate::{disk, sorted};
 
 /// Each release has a folder of its own, so an entry of another version is a miss.
 pub const FOLDER_PREFIX: &str = "gpu-build-";

@@ -8,7 +8,7 @@ use std::time::SystemTime;
 use super::store::FOLDER_PREFIX;
 use crate::env::Env;
 use crate::error::{Error, Result};
-use crate::{disk, sorted, text};
+use crate::{disk, fs, sorted, text};
 
 const DEFAULT_SIZE_LIMIT: u64 = 5 << 30;
 
@@ -26,8 +26,8 @@ pub fn size_limit(env: &Env) -> Result<u64> {
 }
 
 pub fn open_lock(root: &Path) -> io::Result<File> {
-    fs_err::create_dir_all(root)?;
-    Ok(fs_err::OpenOptions::new().create(true).append(true).open(root.join("gpu-build.lock"))?.into_file())
+    fs::create_dir_all(root)?;
+    fs::open_to_append(&root.join("gpu-build.lock"))
 }
 
 /// The folder of each version that has used this cache.

@@ -8,7 +8,7 @@ use crate::cache::{Location, trim};
 use crate::env::Env;
 use crate::error::Result;
 use crate::event::Reporter;
-use crate::text;
+use crate::{fs, text};
 
 pub fn run(env: &Env, action: CacheAction, terminal: &mut Terminal) -> Result<()> {
     let (Location::Named(root) | Location::Default(Some(root))) = Location::of(env) else {
@@ -43,7 +43,9 @@ pub fn run(env: &Env, action: CacheAction, terminal: &mut Terminal) -> Result<()
                     std::thread::sleep(std::time::Duration::from_millis(100));
                 }
             }
-            trim::folders(&root).iter().try_for_each(fs_err::remove_dir_all)?;
+            trim::folders(&root)
+                .iter()
+                .try_for_each(|folder| fs::naming(std::fs::remove_dir_all(folder), "remove", folder))?;
             terminal.status("Removed", summary);
         }
     }

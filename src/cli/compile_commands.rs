@@ -11,7 +11,7 @@ use super::terminal::{Terminal, shortened};
 use crate::backend::HostTools;
 use crate::error::Error;
 use crate::event::Reporter;
-use crate::{build, disk, text};
+use crate::{build, disk, fs, text};
 
 pub fn run(invocation: &Invocation<'_>, terminal: &mut Terminal) -> Result<(), Stop> {
     let (mut entries, mut files) = (Vec::new(), BTreeSet::new());
@@ -33,7 +33,7 @@ pub fn run(invocation: &Invocation<'_>, terminal: &mut Terminal) -> Result<(), S
         let unreadable = |error: serde_json::Error| {
             Error::input(format!("{} is not a compilation database: {error}", path.display()))
         };
-        let earlier: Vec<Value> = serde_json::from_slice(&fs_err::read(&path)?).map_err(unreadable)?;
+        let earlier: Vec<Value> = serde_json::from_slice(&fs::read(&path)?).map_err(unreadable)?;
         entries.extend(
             earlier.into_iter().filter(|entry| entry["file"].as_str().is_none_or(|file| !files.contains(file))),
         );

@@ -18,7 +18,7 @@ use crate::error::{Error, Result};
 use crate::event::{Event, Reporter};
 use crate::formats::gpub;
 use crate::hash::Hash;
-use crate::{disk, text};
+use crate::{disk, fs, text};
 
 const MANIFEST: &str = "manifest.json";
 const SUMS: &str = "SHA256SUMS";
@@ -157,12 +157,12 @@ fn replace_contents(out: &Path, files: &Files) -> Result<()> {
     let staging = out.join(format!(".staging-{}", disk::unique_name()));
     let staged = |position: usize| staging.join(position.to_string());
     let install = || -> std::io::Result<()> {
-        fs_err::create_dir_all(&staging)?;
+        fs::create_dir_all(&staging)?;
         for (position, (name, bytes)) in files.iter().enumerate() {
-            fs_err::write(staged(position), bytes)?;
-            fs_err::create_dir_all(out.join(name).with_file_name(""))?;
+            fs::write(&staged(position), bytes)?;
+            fs::create_dir_all(&out.join(name).with_file_name(""))?;
         }
-        files.keys().enumerate().try_for_each(|(position, name)| fs_err::rename(staged(position), out.join(name)))
+        files.keys().enumerate().try_for_each(|(position, name)| fs::rename(&staged(position), &out.join(name)))
     };
     let installed = install();
     std::fs::remove_dir_all(&staging).ok();
@@ -170,7 +170,7 @@ fn replace_contents(out: &Path, files: &Files) -> Result<()> {
     for (name, hash) in earlier.iter().filter(|(name, _)| !files.contains_key(*name)) {
         let path = out.join(name);
         if std::fs::read(&path).is_ok_and(|bytes| Some(sha256(&bytes)) == *hash) {
-            fs_err::remove_file(&path)?;
+            fs::naming(std::fs::remove_file(&path), "remove", &path)?;
             disk::remove_empty_parents(&path, out);
         }
     }

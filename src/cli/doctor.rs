@@ -9,13 +9,12 @@ use super::invocation::Invocation;
 use super::terminal::Terminal;
 use super::{Stop, cache};
 use crate::archs::{self, Machine};
-use crate::backend;
 use crate::build::Session;
 use crate::error::{Error, Result};
 use crate::event::Reporter;
 use crate::manifest::Manifest;
 use crate::sorted::SortedSet;
-use crate::text;
+use crate::{backend, text};
 
 /// It fails if the list in force cannot be built. With no list, it fails if a compiler is broken or there is none.
 pub fn run(invocation: &Invocation<'_>, terminal: &mut Terminal) -> Result<(), Stop> {

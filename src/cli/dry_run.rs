@@ -7,13 +7,12 @@ use super::alone::{Project, nothing_to_build};
 use super::fitting::Columns;
 use super::invocation::Invocation;
 use super::terminal::Terminal;
-use crate::archs;
 use crate::error::Result;
 use crate::event::Reporter;
 use crate::manifest::Manifest;
 use crate::plan::{Plan, Row};
 use crate::sorted::SortedSet;
-use crate::text;
+use crate::{archs, text};
 
 pub fn run(invocation: &Invocation<'_>, terminal: &mut Terminal) -> Result<()> {
     for package in invocation.packages_to_plan()? {

@@ -12,7 +12,7 @@ use crate::build::prebuilt;
 use crate::error::{Error, Failure, Result};
 use crate::event::{Event, Reporter};
 use crate::manifest::Manifest;
-use crate::{disk, text};
+use crate::{disk, fs, text};
 
 /// What crates.io takes.
 const REGISTRY_LIMIT: u64 = 10 << 20;
@@ -73,7 +73,7 @@ fn verify(project: &Project<'_>, path: &Path, terminal: &mut Terminal) -> Result
         let error = Error::new(Failure::Check, format!("{} is not up to date", shortened(path)));
         reasons.into_iter().take(20).fold(error, Error::note).help("run `cargo gpu-build prebuild`")
     };
-    let bytes = fs_err::read(path).map_err(|error| stale(vec![error.to_string()]))?;
+    let bytes = fs::read(path).map_err(|error| stale(vec![error.to_string()]))?;
     crate::formats::gpub::each_image(&bytes, |_, _| Ok(())).map_err(|error| stale(vec![error.message().to_owned()]))?;
     let differences = prebuilt::differences(&Bundle::from_bytes(bytes.clone())?, &project.planned.plan);
     if !differences.is_empty() {

@@ -24,7 +24,7 @@ use crate::exec::Folder;
 use crate::handover::{self, Report};
 use crate::manifest::{Located, Manifest};
 use crate::sorted::SortedMap;
-use crate::{disk, os, text};
+use crate::{disk, fs, os, text};
 
 pub fn build(invocation: &Invocation<'_>, selection: &Selection, terminal: &mut Terminal) -> Result<(), Stop> {
     let args = selection
@@ -167,7 +167,7 @@ impl<'a> Cargo<'a> {
         let packages = self.invocation.kernel_packages()?;
         let mut silent: Vec<&str> = packages.iter().filter(|each| each.has_script).map(|each| &*each.name).collect();
         for out_dir in &out_dirs {
-            let bundle = fs_err::read(out_dir.join(handover::BUNDLE))?;
+            let bundle = fs::read(&out_dir.join(handover::BUNDLE))?;
             // A script of a later release may write a format that this one cannot read.
             let index = Index::decode(&bundle).ok().map(|(index, _)| index);
             silent.retain(|name| index.as_ref().is_some_and(|index| index.package != *name));
@@ -193,7 +193,7 @@ impl<'a> Cargo<'a> {
             if let Some(changed) = report.stamps.first_changed() {
                 terminal
                     .status("Dirty", format!("{}: {} changed", report.package, super::terminal::shortened(changed)));
-                fs_err::write(out_dir.join(handover::STAMP), disk::unique_name())?;
+                fs::write(&out_dir.join(handover::STAMP), disk::unique_name())?;
                 has_forced = true;
             }
         }
@@ -216,7 +216,7 @@ impl<'a> Cargo<'a> {
             report.standing_events.drain(..).for_each(|event| terminal.report(event));
         }
         let archives: Vec<Vec<u8>> =
-            report.libraries.iter().map(|(_, (_, path))| fs_err::read(path)).collect::<Result<_, _>>()?;
+            report.libraries.iter().map(|(_, (_, path))| fs::read(path)).collect::<Result<_, _>>()?;
         let libraries = report.libraries.iter().zip(&archives).map(|((name, (backend, path)), archive)| {
             layout::Library { name, backend: *backend, file_name: path.file_name().unwrap_or_default(), archive }
         });

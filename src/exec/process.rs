@@ -6,7 +6,7 @@ use std::process::{Command, ExitStatus, Stdio};
 use std::time::{Duration, Instant};
 
 use crate::error::{Error, Result};
-use crate::{limits, os, text};
+use crate::{fs, limits, os, text};
 
 pub struct Exit {
     pub ending: Ending,
@@ -24,7 +24,7 @@ pub enum Ending {
 
 /// The output goes to the file `log`, so no pipe can fill and no straggler can hold one open.
 pub fn run(command: &mut Command, log: &Path, time_limit: Duration) -> Result<Exit> {
-    let file = fs_err::File::create(log)?.into_file();
+    let file = fs::create(log)?;
     command.stdin(Stdio::null()).stdout(file.try_clone()?).stderr(file.try_clone()?);
     let mut group = os::ProcessGroup::spawn(command)
         .map_err(|error| Error::input(format!("cannot run {}: {error}", command.get_program().display())))?;
@@ -47,7 +47,7 @@ pub fn run(command: &mut Command, log: &Path, time_limit: Duration) -> Result<Ex
 
 fn read_start(log: &Path, limit: u64) -> io::Result<String> {
     let mut bytes = Vec::new();
-    let cut = fs_err::File::open(log)?.take(limit).read_to_end(&mut bytes)? as u64 == limit;
+    let cut = fs::open(log)?.take(limit).read_to_end(&mut bytes)? as u64 == limit;
     Ok(String::from_utf8_lossy(&bytes).into_owned() + if cut { "\n(the rest is cut)\n" } else { "" })
 }
 

@@ -9,7 +9,7 @@ use std::time::Duration;
 use crate::env::Env;
 use crate::error::{Error, Result};
 use crate::hash::Hash;
-use crate::{disk, os};
+use crate::{disk, fs, os};
 
 const PREFIX: &str = "gpu-build-scratch-";
 
@@ -43,7 +43,7 @@ impl Scratch {
 
     pub fn folder(&self) -> Result<Folder> {
         let path = self.root()?.join(disk::unique_name());
-        fs_err::create_dir(&path)?;
+        fs::create_dir(&path)?;
         Ok(Folder(path))
     }
 
@@ -53,7 +53,7 @@ impl Scratch {
         os::private_folder(&parent)
             .map_err(|error| Error::input(format!("cannot use {}: {error}", parent.display())))?;
         let folder = parent.join(Hash::of(&links.to_vec()).short());
-        fs_err::create_dir_all(&folder)?;
+        fs::create_dir_all(&folder)?;
         for (name, target) in links {
             match os::symlink(target, &folder.join(name)) {
                 Err(error) if error.kind() != std::io::ErrorKind::AlreadyExists => return Err(error.into()),

@@ -15,7 +15,7 @@ use gpu_bundle::{Target, Version};
 pub use self::kernels::Kernel;
 use crate::backend::{self, cuda, elf, hip};
 use crate::error::{Error, Result};
-use crate::{limits, text};
+use crate::{fs, limits, text};
 
 /// What a file holds.
 #[derive(Default)]
@@ -54,9 +54,9 @@ struct Reader {
 
 pub fn read_file(path: &Path, with_kernels: bool) -> Result<Contents> {
     crate::disk::require_file(path)?;
-    let file = fs_err::File::open(path)?;
+    let file = fs::open(path)?;
     // SAFETY: the map is only read, and only here. Vendors' libraries are too large to copy.
-    let bytes = unsafe { memmap2::Mmap::map(file.file()) }?;
+    let bytes = unsafe { memmap2::Mmap::map(&file) }?;
     let name = path.file_stem().unwrap_or_default().to_string_lossy();
     read(&bytes, &name, with_kernels)
         .map_err(|error| Error::input(format!("cannot read {}: {}", path.display(), error.message())))

@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use super::Located;
 use super::value::{self, Entry, Node, Value};
 use crate::error::{Error, Location, Result};
-use crate::text;
+use crate::{fs, text};
 
 /// A parsed TOML file.
 pub struct Document {
@@ -32,11 +32,10 @@ pub struct Field<'a> {
 
 impl Document {
     pub fn read(path: &Path) -> Result<Self> {
-        let contents = fs_err::read_to_string(path)?;
+        let contents = fs::read_to_string(path)?;
         let contents = contents.trim_start_matches('\u{feff}');
-        let entries = value::parse(contents).map_err(|error| {
-            let location = Location::new(path, contents, error.span().unwrap_or_default());
-            Error::input(format!("invalid TOML: {}", error.message().trim_end())).at(&location)
+        let entries = value::parse(contents).map_err(|(why, span)| {
+            Error::input(format!("invalid TOML: {why}")).at(&Location::new(path, contents, span))
         })?;
         Ok(Self { path: path.to_owned(), text: contents.to_owned(), entries })
     }
@@ -63,7 +62,7 @@ impl<'a> Table<'a> {
     }
 
     pub fn fields(&self) -> impl Iterator<Item = Field<'a>> {
-        self.entries.iter().map(|entry| Field { document: self.document, key: &entry.key, entry })
+        self.entries.iter().map(|entry| Field { document: self.document, key: &entry.key.name, entry })
     }
 
     /// The fields of the table at `key`, if it is there.
@@ -92,7 +91,7 @@ impl<'a> Table<'a> {
 
 impl<'a> Field<'a> {
     pub fn key_location(&self) -> Location {
-        self.document.locate(&self.entry.key_span)
+        self.document.locate(&self.entry.key.span)
     }
 
     pub fn value_location(&self) -> Location {

@@ -8,6 +8,8 @@ use std::process::{Child, Command, ExitStatus};
 use std::time::{Duration, Instant, UNIX_EPOCH};
 use std::{io, thread};
 
+use crate::fs;
+
 pub fn is_executable(_metadata: &Metadata) -> bool {
     true
 }
@@ -19,7 +21,7 @@ pub fn inode_and_change_time(metadata: &Metadata) -> (u64, u64) {
 }
 
 pub fn symlink(target: &Path, link: &Path) -> io::Result<()> {
-    fs_err::copy(target, link).map(drop)
+    fs::naming(std::fs::copy(target, link).map(drop), "create", link)
 }
 
 /// The folder for temporary files is the user's own.

@@ -9,6 +9,7 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 use std::{io, mem, ptr, thread};
 
+use crate::fs;
 use crate::mailbox::Mailbox;
 
 pub fn is_executable(metadata: &Metadata) -> bool {
@@ -22,7 +23,7 @@ pub fn inode_and_change_time(metadata: &Metadata) -> (u64, u64) {
 }
 
 pub fn symlink(target: &Path, link: &Path) -> io::Result<()> {
-    fs_err::os::unix::fs::symlink(target, link)
+    fs::naming(std::os::unix::fs::symlink(target, link), "create the link", link)
 }
 
 pub fn user_id() -> u32 {

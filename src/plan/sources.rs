@@ -8,9 +8,9 @@ use gpu_bundle::Backend;
 
 use super::Context;
 use crate::error::{Error, Result};
-use crate::limits;
 use crate::manifest::{Located, Manifest, Pattern};
 use crate::sorted::{SortedMap, SortedSet};
+use crate::{fs, limits};
 
 #[derive(Debug, Default)]
 pub struct Sources {
@@ -172,7 +172,7 @@ impl Finder<'_> {
         trail: &mut Vec<PathBuf>,
         found: &mut Vec<PathBuf>,
     ) -> Result<()> {
-        let real = match fs_err::canonicalize(folder) {
+        let real = match fs::canonicalize(folder) {
             Err(error) if error.kind() == std::io::ErrorKind::NotFound => return Ok(()),
             real => real?,
         };
@@ -188,8 +188,7 @@ impl Finder<'_> {
             self.folders.insert(folder.components().collect());
         }
         trail.push(real);
-        for entry in fs_err::read_dir(folder)? {
-            let entry = entry?;
+        for entry in fs::read_dir(folder)? {
             let (path, name) = (entry.path(), below.join(entry.file_name()));
             let kind = entry.file_type()?;
             if kind.is_dir() || (kind.is_symlink() && path.is_dir()) {

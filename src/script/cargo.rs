@@ -11,7 +11,7 @@ use crate::event::Reporter;
 use crate::manifest::Platform;
 use crate::plan::Plan;
 use crate::sorted::SortedSet;
-use crate::{handover, os};
+use crate::{fs, handover, os};
 
 pub fn features(env: &Env) -> SortedSet<String> {
     env.all().filter_map(|(name, _)| name.strip_prefix("CARGO_FEATURE_")).map(str::to_owned).collect()
@@ -102,7 +102,7 @@ impl Directives {
     ) -> Result<()> {
         let stamp = out_dir.join(handover::STAMP);
         if !stamp.exists() {
-            fs_err::File::create(&stamp)?.file().set_modified(UNIX_EPOCH + Duration::from_secs(365 * 24 * 3600))?;
+            fs::create(&stamp)?.set_modified(UNIX_EPOCH + Duration::from_secs(365 * 24 * 3600))?;
         }
         let mut paths = SortedSet::from_iter([stamp]);
         for (path, stamp) in &stamps.entries {

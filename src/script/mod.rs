@@ -21,7 +21,7 @@ use crate::handover::{self, Report};
 use crate::manifest::Manifest;
 use crate::plan::{Context, Plan, Sources};
 use crate::sorted::{SortedMap, SortedSet};
-use crate::{os, text};
+use crate::{fs, os, text};
 
 /// Compiles the package's kernels as `[package.metadata.gpu]` describes. Call it from `build.rs`.
 ///
@@ -230,7 +230,7 @@ impl Script<'_> {
         let path = plan.root.join(self.manifest.prebuilt.as_ref()?);
         self.watched.entries.extend(Stamps::take([path.clone()]).entries);
         let read = || -> Result<(Vec<u8>, Bundle)> {
-            let bytes = fs_err::read(&path)?;
+            let bytes = fs::read(&path)?;
             Ok((bytes.clone(), Bundle::from_bytes(bytes)?))
         };
         Some(read().map_err(|error| error.message().to_owned()).and_then(|(bytes, bundle)| {
@@ -249,8 +249,8 @@ impl Script<'_> {
             };
             if !still_holds {
                 // It was edited after its job had ended.
-                fs_err::create_dir_all(self.out_dir.join("gpu"))?;
-                fs_err::write(self.out_dir.join(handover::STAMP), disk::unique_name())?;
+                fs::create_dir_all(&self.out_dir.join("gpu"))?;
+                fs::write(&self.out_dir.join(handover::STAMP), disk::unique_name())?;
             }
             if is_toolchain { &mut self.unwatched } else { &mut self.watched }.entries.push((path, stamp));
         }

@@ -9,6 +9,7 @@ use crate::backend::job::in_scratch;
 use crate::backend::settings::Settings;
 use crate::backend::{Action, Artifact, Command, Compiler, Jobs, Recipe, Site, Step, elf};
 use crate::error::{Error, Result};
+use crate::fs;
 use crate::plan::{LibraryPlan, LibrarySource, Unit};
 
 const HOST: &str = "host.o";
@@ -132,7 +133,7 @@ fn one_command(
 
 /// Defines the symbol by which the host object refers to its bundle. An object without kernels refers to none.
 fn write_assembly(folder: &Path) -> Result<()> {
-    let bytes = fs_err::read(folder.join(HOST))?;
+    let bytes = fs::read(&folder.join(HOST))?;
     let symbols = elf::File::parse(&bytes).and_then(|object| object.symbols());
     let mut symbols = symbols.map_err(|why| Error::compiler(format!("the host object cannot be read: {why}")))?;
     symbols.retain(|(name, symbol)| symbol.is_undefined() && name.starts_with("__hip_fatbin"));
@@ -145,5 +146,5 @@ fn write_assembly(folder: &Path) -> Result<()> {
         text += &format!(".section .hip_fatbin,\"a\",@progbits\n.globl {symbol}\n.hidden {symbol}\n");
         text += &format!(".p2align 12\n{symbol}:\n.incbin \"{BUNDLE}\"\n");
     }
-    Ok(fs_err::write(folder.join("device.s"), text)?)
+    Ok(fs::write(&folder.join("device.s"), text)?)
 }

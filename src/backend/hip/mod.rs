@@ -24,6 +24,7 @@ use super::{
 };
 use crate::env::Env;
 use crate::error::{Error, Result};
+use crate::fs;
 use crate::hash::Hash;
 use crate::plan::{LibraryPlan, LibrarySource, Unit};
 
@@ -124,9 +125,9 @@ fn bundling(images: Vec<(Target, Artifact)>, inputs: &mut Vec<(String, Artifact)
     let write = move |folder: &Path| {
         let mut images = Vec::new();
         for &target in &targets {
-            images.push((target, fs_err::read(folder.join(file(target)))?));
+            images.push((target, fs::read(&folder.join(file(target)))?));
         }
-        Ok(fs_err::write(folder.join(BUNDLE), offload_bundle::write(images)?)?)
+        Ok(fs::write(&folder.join(BUNDLE), offload_bundle::write(images)?)?)
     };
     let actions = vec![Action::Call("bundle".to_owned(), Box::new(write))];
     Step { actions, reads_sources: false, reads, writes: vec![(BUNDLE.to_owned(), None)] }

@@ -11,6 +11,7 @@ use crate::backend::job::in_scratch;
 use crate::backend::preprocessed::{Line, each_line, macro_name};
 use crate::backend::{Action, Command, Prelude, Recipe, Step};
 use crate::error::{Error, Result};
+use crate::fs;
 use crate::os::find_bytes;
 use crate::sorted::{SortedMap, SortedSet};
 
@@ -40,11 +41,11 @@ pub fn prelude(command: Command, mut recipe: Recipe, package: PathBuf) -> Prelud
 }
 
 fn write_files(folder: &Path, package: &Path) -> Result<()> {
-    let (text, final_macros) = (fs_err::read(folder.join(SCANNED))?, fs_err::read(folder.join(FINAL_MACROS))?);
+    let (text, final_macros) = (fs::read(&folder.join(SCANNED))?, fs::read(&folder.join(FINAL_MACROS))?);
     let parts = Parts::of(&text).filter(|parts| parts.leaves_only_macros(package));
     let parts = parts.ok_or_else(|| Error::compiler("the compiler's own header cannot be skipped"))?;
-    fs_err::write(folder.join(Prelude::TEXT), [parts.before, parts.wrapper].concat())?;
-    Ok(fs_err::write(folder.join(Prelude::MACROS), restore_macros(parts.wrapper, &final_macros))?)
+    fs::write(&folder.join(Prelude::TEXT), [parts.before, parts.wrapper].concat())?;
+    Ok(fs::write(&folder.join(Prelude::MACROS), restore_macros(parts.wrapper, &final_macros))?)
 }
 
 /// A file that leaves each macro which `wrapper` touches as it is in `final_macros`.

@@ -16,6 +16,7 @@ use crate::backend::newest_first;
 use crate::backend::preprocessed::identifiers;
 use crate::error::{Error, Result};
 use crate::event::Reporter;
+use crate::fs;
 use crate::manifest::Manifest;
 
 const CALL: &str = "cargo_gpu_build::build_script();";
@@ -187,7 +188,7 @@ fn include_line(package: &Package, document: &DocumentMut, terminal: &mut Termin
 }
 
 fn read(path: &Path) -> Result<String> {
-    Ok(fs_err::read_to_string(path)?.trim_start_matches('\u{feff}').replace("\r\n", "\n"))
+    Ok(fs::read_to_string(path)?.trim_start_matches('\u{feff}').replace("\r\n", "\n"))
 }
 
 /// Keeps the file's byte-order mark, line ends and permissions, and a link as a link.
@@ -198,5 +199,7 @@ fn write(edit: &Edit) -> Result<()> {
     let text = if old.contains("\r\n") { edit.text.replace('\n', "\r\n") } else { edit.text.clone() };
     let mark = if old.starts_with('\u{feff}') { "\u{feff}" } else { "" };
     crate::disk::write_atomically(&path, format!("{mark}{text}").as_bytes())?;
-    Ok(permissions.map_or(Ok(()), |permissions| fs_err::set_permissions(&path, permissions))?)
+    Ok(permissions.map_or(Ok(()), |permissions| {
+        fs::naming(std::fs::set_permissions(&path, permissions), "restore the mode of", &path)
+    })?)
 }

@@ -6,6 +6,7 @@ use toml_edit::InlineTable;
 
 use crate::cli::args::Init;
 use crate::error::{Error, Result};
+use crate::fs;
 
 pub enum Source {
     Registry,
@@ -20,7 +21,7 @@ impl Source {
         }
         let source = match &options.path {
             Some(path) => {
-                let tool = fs_err::canonicalize(path)?;
+                let tool = fs::canonicalize(path)?;
                 let unpacked = tool.with_file_name(concat!("gpu-bundle-", env!("CARGO_PKG_VERSION")));
                 Self::Folders {
                     bundle: Some(tool.join("bundle")).filter(|inside| inside.exists()).unwrap_or(unpacked),
