@@ -75,6 +75,8 @@ fn test(args: &[String]) -> Result<()> {
     for toolchain in [Toolchain::Rocm, Toolchain::Cuda13].into_iter().chain(extra) {
         toolchain.install()?;
     }
+    // The tests run cargo offline, and one builds the example, whose dependencies nothing else needs.
+    cargo(["fetch", "--locked"]).run()?;
     let run = |selection: &[&str]| {
         let args = [&["test", "--no-fail-fast"], selection, &["--"], &filters].concat();
         Ok::<_, anyhow::Error>(
