@@ -1,11 +1,12 @@
 //! What the driver itself costs: on a very large package, and to compile.
 
+use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use anyhow::{Context, Result};
 use duct::cmd;
 
-use super::{Bench, compare, medians, time_and_memory};
+use super::{Bench, compare_median, medians, time_and_memory};
 use crate::corpus::quietly;
 use crate::toolchains::{Toolchain, link};
 use crate::{cargo, fresh_folder, repository};
@@ -60,33 +61,54 @@ pub fn scale(bench: &Bench) -> Result<()> {
     Ok(())
 }
 
+/// The two builds share one core at the same time, so a change in the machine's speed meets both alike.
 pub fn build_script_cost(bench: &Bench) -> Result<()> {
-    let cost = |name: &str, dependency: &str| {
-        let (root, manifest) = (bench.work.join(name), bench.work.join(name).join("Cargo.toml"));
-        write(
-            &manifest,
-            &format!(
-                "[package]\nname = \"user\"\nedition = \"2024\"\n[workspace]\n[build-dependencies]\n{dependency}\n"
-            ),
-        )?;
-        write(&root.join("src/lib.rs"), "")?;
-        write(&root.join("build.rs"), "fn main() {}\n")?;
-        let run = |command: &str| {
-            quietly(
-                &cargo([command, "--manifest-path", &manifest.to_string_lossy()])
-                    .env("CARGO_TARGET_DIR", root.join("target"))
-                    // As for a dependency from a registry or from git.
-                    .env("CARGO_INCREMENTAL", "0"),
-            )
+    let dependency = format!("cargo-gpu-build = {{ path = {:?}, default-features = false }}", repository());
+    let users = [
+        user_of(&bench.work.join("ours"), &dependency, "cargo_gpu_build::build_script()")?,
+        user_of(
+            &bench.work.join("theirs"),
+            "cudaforge = \"=0.1.6\"",
+            "drop(cudaforge::KernelBuilder::new().build_ptx())",
+        )?,
+    ];
+    let mut rounds = Vec::new();
+    for _ in 0..3 {
+        let [ours, theirs] = users.each_ref().map(|root| start_on_one_core(root));
+        let cpu_time = |build: duct::Handle| {
+            let before = children_cpu_time()?;
+            build.wait()?;
+            Ok::<_, anyhow::Error>(children_cpu_time()? - before)
         };
-        run("fetch")?;
-        let before = children_cpu_time()?;
-        run("build")?;
-        Ok::<_, anyhow::Error>(children_cpu_time()? - before)
-    };
-    let ours = cost("ours", &format!("cargo-gpu-build = {{ path = {:?}, default-features = false }}", repository()))?;
-    compare("CPU time to compile, against cudaforge", ours, cost("theirs", "cudaforge = \"=0.1.6\"")?);
+        rounds.push((cpu_time(ours?)?, cpu_time(theirs?)?));
+    }
+    compare_median("CPU time to compile, against cudaforge", rounds);
     Ok(())
+}
+
+/// A package whose build script links in `call`, but does not run it.
+fn user_of(root: &Path, dependency: &str, call: &str) -> Result<PathBuf> {
+    let manifest = root.join("Cargo.toml");
+    write(
+        &manifest,
+        &format!("[package]\nname = \"user\"\nedition = \"2024\"\n[workspace]\n[build-dependencies]\n{dependency}\n"),
+    )?;
+    write(&root.join("src/lib.rs"), "")?;
+    write(&root.join("build.rs"), &format!("fn main() {{ if std::env::args().count() > 1 {{ {call} }} }}\n"))?;
+    quietly(&cargo(["fetch", "--manifest-path", &manifest.to_string_lossy()]))?;
+    Ok(root.to_owned())
+}
+
+fn start_on_one_core(root: &Path) -> Result<duct::Handle> {
+    let status = fs_err::read_to_string("/proc/self/status")?;
+    let allowed = status.split("Cpus_allowed_list:").nth(1).unwrap_or_default().trim_start();
+    let core = allowed.split(|c: char| !c.is_ascii_digit()).next().unwrap_or_default();
+    let build = cmd!("taskset", "-c", core, "cargo", "build", "--quiet", "--jobs=1")
+        .dir(root)
+        .env("CARGO_TARGET_DIR", fresh_folder(&root.join("target"))?)
+        // As for a dependency from a registry or from git.
+        .env("CARGO_INCREMENTAL", "0");
+    Ok(build.start()?)
 }
 
 fn children_cpu_time() -> Result<Duration> {
@@ -95,7 +117,7 @@ fn children_cpu_time() -> Result<Duration> {
     Ok(Duration::from_millis(10 * fields.skip(13).take(2).map(str::parse::<u64>).sum::<Result<u64, _>>()?))
 }
 
-fn write(path: &std::path::Path, text: &str) -> Result<()> {
+fn write(path: &Path, text: &str) -> Result<()> {
     fs_err::create_dir_all(path.with_file_name(""))?;
     Ok(fs_err::write(path, text)?)
 }

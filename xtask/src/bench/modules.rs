@@ -1,13 +1,13 @@
 //! A module corpus against the compiler alone, CMake with Ninja, ccache, cudaforge and the vendor's compression.
 
 use std::path::Path;
-use std::time::Duration;
 
 use anyhow::{Result, ensure};
 use duct::{Expression, cmd};
 
-use super::{Bench, compare, medians, time, time_and_memory, time_command};
+use super::{Bench, compare, compare_median, medians, time, time_and_memory, time_command};
 use crate::corpus::{Checkout, Corpus, quietly, run_all};
+use crate::fresh_folder;
 use crate::toolchains::Toolchain;
 
 /// Neither corpus has a header that every source includes, so each tool is made to include this one.
@@ -34,19 +34,27 @@ pub fn run(bench: &Bench, corpus: &'static Corpus, targets: &'static [&'static s
         time(|| run_all(commands))
     };
 
-    // The HIP corpus is quick, and so both noisy and cheap to repeat. The round with the median ratio is kept.
-    let mut rounds = Vec::new();
+    // The HIP corpus is quick, and so both noisy and cheap to repeat.
+    let (mut rounds, mut memory) = (Vec::new(), 0.0_f64);
     for _ in 0..if corpus.is_hip { 3 } else { 1 } {
-        crate::fresh_folder(&cache)?;
-        rounds.push((plain(&first, None)?, time_and_memory(&ours(&first)?)?));
+        fresh_folder(&cache)?;
+        let (alone, (cold, peak)) = (plain(&first, None)?, time_and_memory(&ours(&first)?)?);
+        rounds.push((cold, alone));
+        memory = memory.max(peak);
     }
-    let ratio = |(alone, (cold, _)): &(Duration, (Duration, f64))| cold.div_duration_f64(*alone);
-    rounds.sort_by(|a, b| ratio(a).total_cmp(&ratio(b)));
-    let (alone, (cold, memory)) = rounds[rounds.len() / 2];
-    println!("  cold rounds: {:.3?}", rounds.iter().map(ratio).collect::<Vec<_>>());
-    compare("cold, against the compiler alone", cold, alone);
+    let cold = compare_median("cold, against the compiler alone", rounds);
     if !corpus.is_hip {
-        compare("cold, against cudaforge once for each target", cold, cudaforge(bench, &first)?);
+        // cudaforge stops at PTX, so the same work is a list of PTX targets.
+        let list = targets.join(",").replace("sm_", "compute_");
+        let empty_cache = fresh_folder(&bench.work.join("ptx-cache"))?;
+        let ptx = time_command(&check_out("ptx")?.gpu_build(
+            &bench.tool,
+            &empty_cache,
+            &["--kernels-only", "--arch", &list],
+        )?)?;
+        let theirs = bench.cudaforge(&first, "build_ptx()")?;
+        compare("cold PTX, against cudaforge's PTX", ptx, theirs);
+        compare("cold machine code, against cudaforge's PTX", cold, theirs);
     }
     let metadata = crate::cargo([
         "metadata",
@@ -89,23 +97,6 @@ fn cmake_project(checkout: &Checkout, launcher: &str) -> Result<String> {
         outputs += &format!(" {root}/{output}");
     }
     Ok(project + &format!("add_custom_target(images ALL DEPENDS{outputs})\n"))
-}
-
-/// cudaforge writes PTX only, and so does less than we do. Its other output needs a host pass, which this corpus fails.
-fn cudaforge(bench: &Bench, checkout: &Checkout) -> Result<Duration> {
-    let (sources, flags) = (&checkout.sources, checkout.flags());
-    let main = format!(
-        "cudaforge::KernelBuilder::new().source_files({sources:?}).arg(\"-O3\").args({flags:?}).build_ptx().unwrap();"
-    );
-    let (program, nvcc) = (bench.peer_program("forge", "cudaforge = \"=0.1.6\"", &main)?, checkout.corpus.compiler()?);
-    let once = |target: &&str| {
-        let command = cmd!(&program)
-            .dir(&checkout.root)
-            .env("NVCC", &nvcc)
-            .env("OUT_DIR", crate::fresh_folder(&bench.work.join(target))?);
-        time_command(&command.env("CUDA_COMPUTE_CAP", target.trim_start_matches("sm_")))
-    };
-    checkout.targets.iter().map(once).sum()
 }
 
 fn sizes(checkout: &Checkout) -> Result<()> {
