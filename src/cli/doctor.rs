@@ -60,7 +60,7 @@ pub fn run(invocation: &Invocation<'_>, terminal: &mut Terminal) -> Result<(), S
 
 /// Having no list is no fault here.
 fn wanted_targets(invocation: &Invocation<'_>, terminal: &mut Terminal) -> Result<SortedSet<Target>> {
-    if !invocation.overrides.is_empty() || invocation.env().peek("GPU_ARCHS").is_some() {
+    if invocation.has_list() {
         if let Ok(resolved) = archs::resolve(&Manifest::default(), Backend::ALL, invocation.env(), &invocation.computer)
         {
             return Ok(resolved.targets);

@@ -79,8 +79,7 @@ pub fn targets(invocation: &Invocation<'_>, separator: &str, terminal: &mut Term
 
 /// The list that the command line and the environment give, with no package.
 pub fn bare_list(invocation: &Invocation<'_>, terminal: &mut Terminal) -> Result<SortedSet<Target>> {
-    let has_list = !invocation.overrides.is_empty() || invocation.env().peek("GPU_ARCHS").is_some();
-    if !has_list && invocation.any_kernel_package().is_some() {
+    if !invocation.has_list() && invocation.any_kernel_package().is_some() {
         return Err(invocation.no_kernels());
     }
     let resolved = archs::resolve(&Manifest::default(), Backend::ALL, invocation.env(), &invocation.computer)?;

@@ -51,6 +51,16 @@ impl<'a> Invocation<'a> {
         &self.computer.env
     }
 
+    /// Whether the command line gives a list. `--backend` only narrows one.
+    pub fn is_list_typed(&self) -> bool {
+        self.overrides.iter().any(|(name, _)| [overrides::ARCH, overrides::ARCH_FROM].contains(name))
+    }
+
+    /// Whether there is a list without any manifest.
+    pub fn has_list(&self) -> bool {
+        self.is_list_typed() || self.env().get_even_empty("GPU_ARCHS").is_some()
+    }
+
     /// The cargo that started us, if one did.
     pub fn cargo(&self) -> &str {
         self.env().peek("CARGO").unwrap_or("cargo")
@@ -99,6 +109,7 @@ impl<'a> Invocation<'a> {
 
     /// A member that has kernels, whether or not it is selected.
     pub fn any_kernel_package(&self) -> Option<&Package> {
+        Workspace::exists(&self.options.cargo).then_some(())?;
         self.workspace().ok()?.members.iter().find(|member| member.has_kernels())
     }
 

@@ -11,7 +11,8 @@ fn a_new_crate_builds_and_a_second_run_changes_nothing() {
     outside.cargo("new --vcs none fresh-from-init").ok();
     let p = outside.at("outside/fresh-from-init").with_cargo();
     let untouched = files_in(&p.root);
-    p.cargo("gpu-build init").fails(2, "there is no default");
+    p.cargo("gpu-build init").fails(2, "`init` needs the GPUs to build for");
+    p.cargo("gpu-build init --backend hip").fails(2, "`init` needs the GPUs to build for");
     assert!(files_in(&p.root) == untouched);
 
     p.cargo("gpu-build init --arch gfx90a,sm_80").ok().says("Created kernels/saxpy.cu");
@@ -53,7 +54,9 @@ fn an_existing_crate_keeps_all_that_it_has() {
     p.gpu("targets").prints("sm_80\ncompute_80\n");
 
     simple("").gpu("init --arch sm_80 --path /").fails(2, "not a checkout");
-    simple("").gpu(&format!("init --arch sm_80 --path {REPOSITORY}")).ok();
+    let p = simple("").file("src/lib.rs", "mod gpu {}\n");
+    p.gpu(&format!("init --arch sm_80 --path {REPOSITORY}")).ok();
+    assert!(p.read("src/lib.rs").contains("pub mod gpu_kernels"));
 }
 
 #[test]

@@ -66,10 +66,10 @@ fn edit_manifest(
     options: &Init,
     terminal: &mut Terminal,
 ) -> Result<()> {
-    let is_asked = !invocation.overrides.is_empty();
+    let is_asked = invocation.is_list_typed();
     let has_own_list = manifest.shared.archs.is_some() && !manifest.inherited.contains(&"archs");
     if !has_own_list && (is_asked || manifest.shared.archs.is_none()) {
-        if !is_asked && invocation.env().peek("GPU_ARCHS").is_none() {
+        if !invocation.has_list() {
             return Err(Error::input("`init` needs the GPUs to build for, and there is no default")
                 .help("pass `--arch gfx90a,sm_80` or `--detect`"));
         }
