@@ -39,7 +39,7 @@ impl Env {
 
     /// Whether a variable is set to something other than `0`, `false`, `no` or `off`.
     pub fn is_on(&self, name: &str) -> bool {
-        self.get(name).is_some_and(|value| !["0", "false", "no", "off"].contains(&&*value.to_ascii_lowercase()))
+        self.get(name).is_some_and(|value| !means_off(value))
     }
 
     /// The words of a variable that holds flags.
@@ -95,6 +95,10 @@ impl<K: AsRef<str>, V: Into<String>> FromIterator<(K, V)> for Env {
         let variables = pairs.into_iter().map(|(name, value)| (key(name.as_ref()), value.into())).collect();
         Self { variables, consulted: Mutex::default() }
     }
+}
+
+pub fn means_off(value: &str) -> bool {
+    ["0", "false", "no", "off"].contains(&&*value.to_ascii_lowercase())
 }
 
 /// Windows ignores the case of names.

@@ -11,7 +11,7 @@ use std::time::{Duration, SystemTime};
 use gpu_bundle::internal::Wire;
 
 use super::trim;
-use crate::env::Env;
+use crate::env::{Env, means_off};
 use crate::error::{Error, Result};
 use crate::exec::Scratch;
 use crate::hash::Hash;
@@ -59,7 +59,7 @@ impl Location {
         let below =
             |name: &str, path: &str| Some(Path::new(env.peek(name)?).join(path)).filter(|path| path.is_absolute());
         match env.peek("GPU_BUILD_CACHE") {
-            Some(off) if off.eq_ignore_ascii_case("off") => Self::Off,
+            Some(off) if means_off(off) => Self::Off,
             Some(folder) => Self::Named(env.absolute(folder)),
             None => {
                 let caches = below("XDG_CACHE_HOME", "")

@@ -89,7 +89,10 @@ fn a_cache_that_cannot_be_written_costs_nothing_but_time() {
     let homeless = p.clone().without("GPU_BUILD_CACHE").env("HOME", p.home.join("blocked"));
     homeless.build("").ok().lacks("warning");
     homeless.build("").compiles(&[]);
-    p.with("GPU_BUILD_CACHE", "off").build("").compiles(&["kernels/k.cu [gfx90a]"]);
+    for off in ["off", "0"] {
+        p.with("GPU_BUILD_CACHE", off).build("").compiles(&["kernels/k.cu [gfx90a]"]);
+        assert!(!p.root.join(off).exists());
+    }
 }
 
 #[test]
