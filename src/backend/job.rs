@@ -50,7 +50,7 @@ pub struct Recipe {
     pub salt: String,
     pub scans: Vec<Scan>,
     pub steps: Vec<Step>,
-    pub precompile: Option<Precompile>,
+    pub precompile: Option<Box<dyn Precompile>>,
 }
 
 /// Takes the preprocessed text, the roots and the package's folder.
@@ -85,14 +85,17 @@ pub enum Action {
 type Work = dyn Fn(&Path) -> Result<()> + Send + Sync;
 
 /// How a job could be sped up by work on the toolchain's headers that it shares with others.
-pub struct Precompile {
+pub trait Precompile: Send + Sync {
     /// Jobs that agree on this can share one.
-    pub group: Hash,
-    /// The recipe that precompiles the header at a path. Its last file is the result.
-    pub recipe: Box<dyn Fn(&Path) -> Recipe + Send + Sync>,
+    fn group(&self) -> Hash;
+
+    /// The recipe that precompiles `header`. Its last file is the result.
+    fn recipe(&self, header: &Path) -> Recipe;
+
     /// The flag that precedes the result's path.
-    pub flag: &'static str,
-    pub prelude: Box<dyn Fn() -> Prelude + Send + Sync>,
+    fn flag(&self) -> &'static str;
+
+    fn prelude(&self) -> Prelude;
 }
 
 /// What the compiler reads before every source, preprocessed once so that scans can skip it.

@@ -128,7 +128,7 @@ impl<'a> Graph<'a> {
         let mut groups: SortedMap<Hash, Vec<usize>> = SortedMap::new();
         for &job in missed {
             if let Some(precompile) = &self.jobs[job].recipe.precompile {
-                groups.get_or_insert(precompile.group, Vec::new()).push(job);
+                groups.get_or_insert(precompile.group(), Vec::new()).push(job);
             }
         }
         let mut tasks: Vec<Task<'a>> = Vec::new();
@@ -171,7 +171,7 @@ impl<'a> Graph<'a> {
 
     fn prelude(self, members: &[usize]) -> Outcome {
         let mut outcome = Outcome::default();
-        let prelude = self.jobs[members[0]].recipe.precompile.as_ref().map(|precompile| (precompile.prelude)());
+        let prelude = self.jobs[members[0]].recipe.precompile.as_ref().map(|precompile| precompile.prelude());
         let made = prelude.and_then(|prelude| prelude::provide(prelude, members.len(), self.runner, &mut outcome));
         if let Some(made) = made.map(Arc::new) {
             members.iter().for_each(|&job| drop(self.slots[job].head_start.set(made.clone())));
@@ -199,7 +199,7 @@ impl<'a> Graph<'a> {
         };
         let headers: Vec<Vec<Header>> = members.iter().map(headers).collect();
         let mut outcome = Outcome::default();
-        if let Some(precompile) = &self.jobs[members[0]].recipe.precompile {
+        if let Some(precompile) = self.jobs[members[0]].recipe.precompile.as_deref() {
             let wanted: Vec<&[Header]> = headers.iter().map(Vec::as_slice).collect();
             let head_start = self.slots[members[0]].head_start.get().map(Arc::as_ref);
             let files = precompiled::provide(&wanted, precompile, head_start, self.runner, &mut outcome);

@@ -16,7 +16,7 @@ const SAVING: usize = 8;
 /// For each of `wanted`, the headers that a job starts with, gives the precompiled file to use.
 pub fn provide(
     wanted: &[&[Header]],
-    precompile: &Precompile,
+    precompile: &dyn Precompile,
     head_start: Option<&HeadStart>,
     runner: &Runner<'_>,
     outcome: &mut Outcome,
@@ -61,12 +61,12 @@ struct Candidate<'a> {
 }
 
 impl<'a> Candidate<'a> {
-    fn new(headers: &'a [Header], precompile: &Precompile, runner: &Runner<'_>) -> Option<Self> {
+    fn new(headers: &'a [Header], precompile: &dyn Precompile, runner: &Runner<'_>) -> Option<Self> {
         let named = headers.iter().filter(|header| !header.name.is_empty());
         let text: String =
             named.map(|header| format!("#include <{}>\n", header.name)).chain(["\n".to_owned()]).collect();
         // The compiler looks for this file again whenever the result is used, so it lives in the cache too.
-        let recipe = (precompile.recipe)(&runner.lookup.store.put_blob(text.as_bytes()).ok()?.1);
+        let recipe = precompile.recipe(&runner.lookup.store.put_blob(text.as_bytes()).ok()?.1);
         let record = runner.lookup.find_alone(&recipe);
         let built = record.and_then(|record| runner.lookup.blob_path(*record.outputs.values().next()?));
         Some(Self { headers, recipe, built })

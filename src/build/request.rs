@@ -67,8 +67,8 @@ impl Planned {
     pub fn new(manifest: &Manifest, context: &Context<'_>, machine: &dyn Machine) -> Result<Self> {
         let sources = Sources::find(manifest, context)?;
         let supported = sources.backends(manifest);
-        let enabled: Vec<Backend> =
-            supported.iter().copied().filter(|backend| context.enables(manifest, *backend)).collect();
+        let mut enabled = supported.clone();
+        enabled.retain(|backend| context.unmet_feature(manifest, *backend).is_none());
         let elsewhere = Elsewhere { machine, detection: Detection::elsewhere(&context.platform) };
         let machine = if context.platform.is_another_machine() { &elsewhere } else { machine };
         let mut resolved = match enabled.is_empty() {

@@ -135,7 +135,7 @@ impl Run<'_> {
     fn step(&mut self, step: &Step, files: &Outputs, precompiled: Option<&Path>) -> Result<(Outputs, String), Fault> {
         if let Some((precompile, header)) = self.recipe.precompile.as_ref().zip(precompiled) {
             // A shortcut must not cause an error. Where there is one, the plain command has the last word.
-            match self.step_with(step, files, &[precompile.flag, &header.to_string_lossy()]) {
+            match self.step_with(step, files, &[precompile.flag(), &header.to_string_lossy()]) {
                 Err(fault) if !fault.log.is_empty() && !self.outcome.out_of_memory => {}
                 result => return result,
             }

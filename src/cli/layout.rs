@@ -38,8 +38,7 @@ pub fn lay_out(
 ) -> Result<()> {
     let (index, bounds) = Index::decode(bundle)?;
     let package = folder.file_name().unwrap_or_default().to_string_lossy().into_owned();
-    // The index has the hash of every image, so it stands for the whole bundle.
-    update_images(folder, bundle, &index, Hash::of_bytes(&bundle[..bounds[0]]))?;
+    update_images(folder, bundle, &index, &bounds)?;
     let path = bundle_path(folder, &package);
     disk::write_if_changed(&path, bundle)?;
     for image in index.images.iter().filter(|_| terminal.json).collect::<Vec<_>>() {
@@ -61,7 +60,9 @@ pub fn lay_out(
     Ok(())
 }
 
-fn update_images(folder: &Path, bundle: &[u8], index: &Index, hash: Hash) -> Result<()> {
+fn update_images(folder: &Path, bundle: &[u8], index: &Index, bounds: &[usize]) -> Result<()> {
+    // The index has the hash of every image, so it stands for the whole bundle.
+    let hash = Hash::of_bytes(&bundle[..bounds[0]]);
     let receipt = folder.join(RECEIPT);
     let paths: BTreeSet<PathBuf> = index.images.iter().map(|image| image_path(folder, index, image)).collect();
     let (written_from, written) =
@@ -72,7 +73,7 @@ fn update_images(folder: &Path, bundle: &[u8], index: &Index, hash: Hash) -> Res
     {
         return Ok(());
     }
-    write_images(folder, bundle, index)?;
+    write_images(folder, bundle, index, bounds)?;
     // An image of a source or target that is gone would pass for a current one.
     for (path, _) in written.entries.iter().filter(|(path, _)| path.starts_with(folder) && !paths.contains(path)) {
         std::fs::remove_file(path).ok();
@@ -81,12 +82,13 @@ fn update_images(folder: &Path, bundle: &[u8], index: &Index, hash: Hash) -> Res
     Ok(disk::write_atomically(&receipt, &(hash, Stamps::take(paths)).to_wire())?)
 }
 
-fn write_images(folder: &Path, bundle: &[u8], index: &Index) -> Result<()> {
+fn write_images(folder: &Path, bundle: &[u8], index: &Index, bounds: &[usize]) -> Result<()> {
     const THREADS: usize = 2;
     let write = |image: &ImageRecord, bytes: &[u8]| {
         Ok(disk::write_if_changed(&image_path(folder, index, image), bytes).map(drop)?)
     };
-    let share = |thread: usize| formats::gpub::each_image_of(bundle, |group| group % THREADS == thread, write);
+    let share =
+        |thread: usize| formats::gpub::each_image_of(bundle, index, bounds, |group| group % THREADS == thread, write);
     std::thread::scope(|scope| {
         let threads: [_; THREADS] = std::array::from_fn(|thread| scope.spawn(move || share(thread)));
         threads.into_iter().try_for_each(|thread| thread.join().unwrap_or_else(|panic| resume_unwind(panic)))

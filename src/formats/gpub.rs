@@ -9,16 +9,18 @@ use crate::hash::Hash;
 
 /// Calls `visit` with each image and its bytes, checked against its hash.
 pub fn each_image(file: &[u8], visit: impl FnMut(&ImageRecord, &[u8]) -> Result<()>) -> Result<()> {
-    each_image_of(file, |_| true, visit)
+    let (index, bounds) = Index::decode(file)?;
+    each_image_of(file, &index, &bounds, |_| true, visit)
 }
 
-/// The same, for the groups whose positions are `wanted`.
+/// The same, for the groups whose positions are `wanted`. `index` and `bounds` are what `file` decodes to.
 pub fn each_image_of(
     file: &[u8],
+    index: &Index,
+    bounds: &[usize],
     wanted: impl Fn(usize) -> bool,
     mut visit: impl FnMut(&ImageRecord, &[u8]) -> Result<()>,
 ) -> Result<()> {
-    let (index, bounds) = Index::decode(file)?;
     for images in index.images.chunk_by(|a, b| a.group == b.group).filter(|images| wanted(images[0].group)) {
         let group = images[0].group;
         let frame = zstd::Decoder::with_buffer(&file[bounds[group]..bounds[group + 1]])?;

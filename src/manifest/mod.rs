@@ -7,6 +7,7 @@ mod table;
 mod value;
 mod workspace;
 
+use std::fmt;
 use std::path::PathBuf;
 
 use gpu_bundle::{Backend, Gpu};
@@ -76,7 +77,7 @@ pub struct BackendTable {
 }
 
 /// `"name"`, or `"!name"` for a feature that must be off.
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub struct FeatureTest {
     pub name: String,
     pub on: bool,
@@ -116,6 +117,12 @@ pub enum Runtime {
     Static,
     Shared,
     None,
+}
+
+impl fmt::Display for FeatureTest {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "the feature `{}` {}", self.name, if self.on { "on" } else { "off" })
+    }
 }
 
 impl<T> Located<T> {

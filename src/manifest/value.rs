@@ -168,7 +168,8 @@ fn range(span: Span) -> Range<usize> {
     span.start()..span.end()
 }
 
-#[cfg(all(test, feature = "cli"))]
+#[cfg(test)]
+#[cfg(feature = "cli")]
 mod tests {
     use proptest::prelude::*;
     use serde_json::{Value as Json, json};

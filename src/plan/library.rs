@@ -68,7 +68,8 @@ pub fn add_all(rules: &mut Rules<'_>, plan: &mut Plan) -> Result<()> {
                     .push(format!("the library `{}` is not built: no target remains for its sources", library.name));
             }
             None => {
-                let backend = library.backend.filter(|backend| rules.context.enables(rules.manifest, *backend));
+                let backend =
+                    library.backend.filter(|backend| rules.context.unmet_feature(rules.manifest, *backend).is_none());
                 plan.unlisted_libraries.extend(backend.map(|backend| (library.name.clone(), backend)));
             }
         }

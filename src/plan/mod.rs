@@ -43,7 +43,7 @@ pub struct Plan {
     /// Each `${NAME}` that was read, and its value if it has one.
     pub variables: SortedMap<String, Option<String>>,
     /// The backends that the sources suit and a feature keeps from building, each with what it would take.
-    pub switched_off: Vec<(Backend, String)>,
+    pub switched_off: Vec<(Backend, FeatureTest)>,
     /// The libraries that the list has no target for, each with its backend.
     pub unlisted_libraries: Vec<(String, Backend)>,
     pub warnings: Vec<String>,
@@ -111,9 +111,9 @@ impl Context<'_> {
         }
     }
 
-    /// Whether a backend's `feature`, if it has one, lets it build.
-    pub fn enables(&self, manifest: &Manifest, backend: Backend) -> bool {
-        self.passes(manifest.per_backend.get(&backend).and_then(|table| table.feature.as_ref()))
+    /// The `feature` that keeps a backend from building, if one does.
+    pub fn unmet_feature<'m>(&self, manifest: &'m Manifest, backend: Backend) -> Option<&'m FeatureTest> {
+        manifest.per_backend.get(&backend)?.feature.as_ref().filter(|test| !self.passes(Some(test)))
     }
 }
 
@@ -129,11 +129,8 @@ impl Plan {
             Self { package, root, targets, modules, variables: sources.variables.clone(), ..Self::default() };
         library::add_all(&mut rules, &mut plan)?;
         plan.variables.extend(rules.variables.take());
-        for backend in sources.backends(manifest).into_iter().filter(|backend| !context.enables(manifest, *backend)) {
-            let test = manifest.per_backend.get(&backend).and_then(|table| table.feature.as_ref());
-            let change =
-                |test: &FeatureTest| format!("the feature `{}` {}", test.name, if test.on { "on" } else { "off" });
-            plan.switched_off.extend(test.map(|test| (backend, change(test))));
+        for backend in sources.backends(manifest) {
+            plan.switched_off.extend(context.unmet_feature(manifest, backend).map(|test| (backend, test.clone())));
         }
         Ok(Self { cfgs: rules.cfgs, ..plan })
     }

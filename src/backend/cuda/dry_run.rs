@@ -17,7 +17,7 @@ impl DryRun {
         let mut run = Self::default();
         for line in output.lines().filter_map(|line| line.strip_prefix("#$ ")) {
             match line.split_once('=').filter(|(name, _)| crate::text::is_identifier(name)) {
-                Some((name, value)) => drop(run.variables.insert(name.to_owned(), value.trim().to_owned())),
+                Some((name, value)) => run.variables.insert(name.to_owned(), value.trim().to_owned()),
                 None if line.starts_with("rm ") => {}
                 None => {
                     let mut words = shlex::split(line)?;

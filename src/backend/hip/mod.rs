@@ -7,25 +7,25 @@ pub mod offload_bundle;
 pub mod precompile;
 pub mod prelude;
 mod probe;
+mod shared_headers;
 
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::sync::Arc;
 
 use gpu_bundle::Target;
 use gpu_bundle::internal::Kind;
 
 use self::probe::Installation;
+use self::shared_headers::SharedHeaders;
 use super::discovery::Layout;
-use super::job::{Arg, in_scratch};
+use super::job::in_scratch;
 use super::settings::Settings;
 use super::{
-    Action, Artifact, Command, Compiler, DEPFILE, Jobs, Precompile, Probe, Recipe, Roots, Scan, Site, Step, Toolchain,
-    preprocessed,
+    Action, Artifact, Command, Compiler, DEPFILE, Jobs, Probe, Recipe, Roots, Scan, Site, Step, Toolchain, preprocessed,
 };
 use crate::env::Env;
 use crate::error::{Error, Result};
 use crate::fs;
-use crate::hash::Hash;
 use crate::plan::{LibraryPlan, LibrarySource, Unit};
 
 pub const LAYOUT: Layout = Layout {
@@ -101,7 +101,7 @@ impl Hip {
             shortcuts.then_some(if precompiles { precompile::summarise } else { preprocessed::summarise });
         // Compiling the preprocessed text would exit 0 and write no kernels, so the source is read again.
         recipe.steps = vec![Step::compile(whole.args(["-c"]).output(output.0).wrappable(), output.0, output.1)];
-        recipe.precompile = precompiles.then(|| precompiled_header(before_source, &recipe, site.root.to_owned()));
+        recipe.precompile = precompiles.then(|| SharedHeaders::boxed(before_source, &recipe, site.root));
         recipe
     }
 }
@@ -131,45 +131,6 @@ fn bundling(images: Vec<(Target, Artifact)>, inputs: &mut Vec<(String, Artifact)
     };
     let actions = vec![Action::Call("bundle".to_owned(), Box::new(write))];
     Step { actions, reads_sources: false, reads, writes: vec![(BUNDLE.to_owned(), None)] }
-}
-
-fn precompiled_header(mut command: Command, like: &Recipe, package: PathBuf) -> Precompile {
-    const OUTPUT: &str = "headers.pch";
-    const EMIT: [&str; 7] = [
-        "-S",
-        "-Xclang",
-        "-emit-pch",
-        "-Xclang",
-        "-fno-pch-timestamp",
-        "-fpch-instantiate-templates",
-        "-Qunused-arguments",
-    ];
-    // A library's sources differ in this flag alone, and no header depends on it.
-    command.args.retain(|arg: &Arg| !arg.text.starts_with("-cuid="));
-    let (compiler, roots, named_files) = (like.compiler.clone(), like.roots.clone(), like.named_files.clone());
-    let group = Hash::of(&command.key(&roots, true));
-    let start = Arc::new(move || {
-        // The results record where their inputs lie.
-        let salt = format!("{:?} {package:?}", compiler.roots);
-        let recipe = Recipe { salt, named_files: named_files.clone(), ..Recipe::new(&compiler, roots.clone()) };
-        (command.clone(), recipe, package.clone())
-    });
-    let start_prelude = start.clone();
-    Precompile {
-        group,
-        flag: "-include-pch",
-        recipe: Box::new(move |header: &Path| {
-            let (command, mut recipe, _) = start();
-            let command = command.args([header.to_string_lossy()]);
-            recipe.scans = vec![scan(command.clone(), "headers.hipi")];
-            recipe.steps = vec![Step::compile(command.args(EMIT).output(OUTPUT), OUTPUT, None)];
-            recipe
-        }),
-        prelude: Box::new(move || {
-            let (command, recipe, package) = start_prelude();
-            prelude::prelude(command, recipe, package)
-        }),
-    }
 }
 
 impl Toolchain for Hip {

@@ -82,8 +82,10 @@ fn read_bundle(path: &Path) -> Option<(Index, u64)> {
 pub fn required_of(project: &Project<'_>) -> Vec<Gpu> {
     let context = project.context();
     let only: Option<Backend> = context.env.get(overrides::BACKEND).and_then(|name| name.parse().ok());
-    let is_built =
-        |gpu: &Gpu| context.enables(&project.manifest, gpu.backend()) && only.is_none_or(|only| only == gpu.backend());
+    let is_built = |gpu: &Gpu| {
+        context.unmet_feature(&project.manifest, gpu.backend()).is_none()
+            && only.is_none_or(|only| only == gpu.backend())
+    };
     project.manifest.shared.require.iter().flatten().copied().filter(is_built).collect()
 }
 

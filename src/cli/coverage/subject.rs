@@ -7,6 +7,7 @@ use gpu_bundle::{Backend, Gpu, Target, Verdict, Version};
 
 use crate::backend::min_runtime;
 use crate::formats::Contents;
+use crate::manifest::FeatureTest;
 use crate::plan::{Plan, Row};
 
 pub struct Subject {
@@ -14,7 +15,7 @@ pub struct Subject {
     pub lists: Vec<Vec<Target>>,
     pub parts: Vec<Part>,
     /// As in [`Plan::switched_off`].
-    pub switched_off: Vec<(Backend, String)>,
+    pub switched_off: Vec<(Backend, FeatureTest)>,
 }
 
 /// A module, a library's source, or a container in a file that others built.
