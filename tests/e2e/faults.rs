@@ -44,7 +44,15 @@ fn c19_only_a_bare_code_object_of_the_right_target_is_accepted() {
 /// Signals the tool's group, as a terminal does, or the tool alone.
 fn interrupt(p: &Project, args: &[&str], signal: &str, group: bool) {
     std::fs::remove_file(p.home.join("pid")).ok();
-    let mut tool = p.command(TOOL, args).process_group(0).stderr(Stdio::null()).spawn().unwrap();
+    let mut command = p.command(TOOL, args);
+    // A shell starts its background jobs with SIGINT ignored, and the tool would keep it so.
+    let heed_interrupts = || {
+        // SAFETY: it takes plain numbers.
+        unsafe { libc::signal(libc::SIGINT, libc::SIG_DFL) };
+        Ok(())
+    };
+    // SAFETY: `signal` may be called between fork and exec.
+    let mut tool = unsafe { command.pre_exec(heed_interrupts) }.process_group(0).stderr(Stdio::null()).spawn().unwrap();
     wait_for(|| std::fs::read_to_string(p.home.join("pid")).is_ok_and(|pid| pid.ends_with('\n')));
     p.exec("sh", &["-c", &format!("kill -{signal} {}{}", if group { "-" } else { "" }, tool.id())]).ok();
     assert_eq!(tool.wait().unwrap().code(), Some(130));

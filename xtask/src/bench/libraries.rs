@@ -27,9 +27,6 @@ pub fn run(bench: &Bench, corpus: &'static Corpus, targets: &'static [&'static s
             compiled.len(),
             checkout.sources.len()
         );
-    } else {
-        let method = "build_lib(std::env::var(\"OUT_DIR\").unwrap() + \"/libcorpus.a\")";
-        compare("cold, against cudaforge once for each target", cold, bench.cudaforge(&checkout, method)?);
     }
     Ok(())
 }
