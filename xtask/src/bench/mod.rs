@@ -11,9 +11,7 @@ use anyhow::{Context, Result, ensure};
 use duct::{Expression, cmd};
 
 use crate::corpora::{CUDA_LIBRARY_TARGETS, HIP_LIBRARY_TARGETS};
-use crate::corpus::{
-    CUDA_LIBRARY, CUDA_MODULES, Checkout, HIP_LIBRARY, HIP_MODULES, build_tool, cores, quietly, work_folder,
-};
+use crate::corpus::{CUDA_LIBRARY, CUDA_MODULES, HIP_LIBRARY, HIP_MODULES, build_tool, cores, quietly, work_folder};
 use crate::fresh_folder;
 use crate::toolchains::Toolchain;
 
@@ -70,24 +68,6 @@ impl Bench {
         .map(str::to_owned);
         quietly(&cmd(self.peers.join("cmake"), fixed.iter().chain(options)).dir(root))?;
         Ok(cmd!(ninja, "-C", "build", "-j", cores().to_string()).dir(root))
-    }
-
-    /// The time that cudaforge takes for `method`, with its defaults. It takes one target, so it runs once for each.
-    fn cudaforge(&self, checkout: &Checkout, method: &str) -> Result<Duration> {
-        let (flags, nvcc) = (checkout.flags(), checkout.corpus.compiler()?);
-        let main = format!(
-            "cudaforge::KernelBuilder::new().source_files(std::env::args().skip(1)).arg(\"-O3\").args({flags:?}).{method}.unwrap();"
-        );
-        let program = self.peer_program("forge", "cudaforge = \"=0.1.6\"", &main)?;
-        let once = |target: &&str| {
-            let sources = checkout.sources.iter().filter(|source| checkout.targets_of(source).contains(target));
-            let command = cmd(&program, sources.map(|source| checkout.root.join(source)))
-                .dir(&checkout.root)
-                .env("NVCC", &nvcc)
-                .env("OUT_DIR", fresh_folder(&self.work.join(target))?);
-            time_command(&command.env("CUDA_COMPUTE_CAP", target.trim_start_matches("sm_")))
-        };
-        checkout.targets.iter().map(once).sum()
     }
 
     /// Builds a small program that drives a peer crate, and gives its path.

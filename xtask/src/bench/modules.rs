@@ -1,6 +1,7 @@
 //! A module corpus against the compiler alone, CMake with Ninja, ccache, cudaforge and the vendor's compression.
 
 use std::path::Path;
+use std::time::Duration;
 
 use anyhow::{Result, ensure};
 use duct::{Expression, cmd};
@@ -52,7 +53,7 @@ pub fn run(bench: &Bench, corpus: &'static Corpus, targets: &'static [&'static s
             &empty_cache,
             &["--kernels-only", "--arch", &list],
         )?)?;
-        let theirs = bench.cudaforge(&first, "build_ptx()")?;
+        let theirs = cudaforge(bench, &first)?;
         compare("cold PTX, against cudaforge's PTX", ptx, theirs);
         compare("cold machine code, against cudaforge's PTX", cold, theirs);
     }
@@ -97,6 +98,23 @@ fn cmake_project(checkout: &Checkout, launcher: &str) -> Result<String> {
         outputs += &format!(" {root}/{output}");
     }
     Ok(project + &format!("add_custom_target(images ALL DEPENDS{outputs})\n"))
+}
+
+/// It takes one target, so it runs once for each. Its machine code needs a host pass, which this corpus fails.
+fn cudaforge(bench: &Bench, checkout: &Checkout) -> Result<Duration> {
+    let (sources, flags) = (&checkout.sources, checkout.flags());
+    let main = format!(
+        "cudaforge::KernelBuilder::new().source_files({sources:?}).arg(\"-O3\").args({flags:?}).build_ptx().unwrap();"
+    );
+    let (program, nvcc) = (bench.peer_program("forge", "cudaforge = \"=0.1.6\"", &main)?, checkout.corpus.compiler()?);
+    let once = |target: &&str| {
+        let command = cmd!(&program)
+            .dir(&checkout.root)
+            .env("NVCC", &nvcc)
+            .env("OUT_DIR", fresh_folder(&bench.work.join(target))?);
+        time_command(&command.env("CUDA_COMPUTE_CAP", target.trim_start_matches("sm_")))
+    };
+    checkout.targets.iter().map(once).sum()
 }
 
 fn sizes(checkout: &Checkout) -> Result<()> {
