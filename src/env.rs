@@ -51,6 +51,11 @@ impl Env {
         self.variables.iter().map(|(name, value)| (name.as_str(), value.as_str()))
     }
 
+    /// A copy whose reads no build script watches.
+    pub fn unwatched_copy(&self) -> Self {
+        Self { variables: self.variables.clone(), consulted: Mutex::default() }
+    }
+
     pub fn consulted(&self) -> SortedSet<String> {
         self.consulted.lock().unwrap_or_else(PoisonError::into_inner).clone()
     }
@@ -80,13 +85,6 @@ impl Env {
     /// A fixed place in the system, such as `/opt/rocm`. Tests move them all under a folder of their own.
     pub fn system_path(&self, path: &str) -> PathBuf {
         Path::new(self.peek("__GPU_BUILD_TEST_ROOT").unwrap_or("/")).join(path.trim_start_matches('/'))
-    }
-}
-
-/// A copy notes for itself what it is asked.
-impl Clone for Env {
-    fn clone(&self) -> Self {
-        Self { variables: self.variables.clone(), consulted: Mutex::default() }
     }
 }
 

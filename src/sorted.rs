@@ -211,8 +211,8 @@ macro_rules! collection {
     };
 }
 
-collection!(SortedMap < K, V > of(K, V), |map, (key, value)| map.insert(key, value));
-collection!(SortedSet<T> of T, |set, item| set.insert(item));
+collection! { SortedMap<K, V> of (K, V), |map, (key, value)| map.insert(key, value) }
+collection! { SortedSet<T> of T, |set, item| set.insert(item) }
 
 impl<K: Wire + Ord, V: Wire> Wire for SortedMap<K, V> {
     fn put(&self, out: &mut Vec<u8>) {

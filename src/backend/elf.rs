@@ -1,7 +1,9 @@
 //! What both vendors' images have in common as ELF files.
 
 use elf::ElfBytes;
+use elf::abi::{SHN_XINDEX, SHT_NOBITS};
 use elf::endian::AnyEndian;
+use elf::file::Class;
 use elf::string_table::StringTable;
 use elf::symbol::{Symbol, SymbolTable};
 use gpu_bundle::internal::Table;
@@ -40,11 +42,20 @@ type Symbols<'a> = Result<Vec<(&'a str, Symbol)>, &'static str>;
 
 impl<'a> File<'a> {
     pub fn parse(bytes: &'a [u8]) -> Result<Self, &'static str> {
-        Ok(Self { elf: ElfBytes::minimal_parse(bytes).or(Err(DAMAGED))?, size: bytes.len() })
+        let elf = ElfBytes::minimal_parse(bytes).or(Err(DAMAGED))?;
+        if elf.ehdr.class == Class::ELF64 { Ok(Self { elf, size: bytes.len() }) } else { Err("it is not 64-bit ELF") }
     }
 
     pub fn section(&self, name: &str) -> Option<&'a [u8]> {
-        Some(self.elf.section_data(&self.elf.section_header_by_name(name).ok()??).ok()?.0)
+        let sections = self.elf.section_headers()?;
+        let position = match self.elf.ehdr.e_shstrndx {
+            SHN_XINDEX => sections.get(0).ok()?.sh_link as usize,
+            position => position.into(),
+        };
+        // The crate's own search reads each name to its end, and in a hostile file all may share one endless name.
+        let (names, wanted) = (self.elf.section_data(&sections.get(position).ok()?).ok()?.0, format!("{name}\0"));
+        let is_it = |at: u32| names.get(at as usize..).is_some_and(|name| name.starts_with(wanted.as_bytes()));
+        Some(self.elf.section_data(&sections.iter().find(|section| is_it(section.sh_name))?).ok()?.0)
     }
 
     pub fn symbols(&self) -> Symbols<'a> {
@@ -81,8 +92,7 @@ pub fn tables(image: &[u8]) -> Vec<Table> {
     let Ok(File { elf, .. }) = File::parse(image) else { return Vec::new() };
     let Some(sections) = elf.section_headers() else { return Vec::new() };
     let mut tables = Vec::new();
-    for section in sections.iter().filter(|section| section.sh_type != elf::abi::SHT_NOBITS && section.sh_entsize >= 8)
-    {
+    for section in sections.iter().filter(|section| section.sh_type != SHT_NOBITS && section.sh_entsize >= 8) {
         let (row_bytes, rows) = (section.sh_entsize as usize, (section.sh_size / section.sh_entsize) as usize);
         if rows >= ROWS_THAT_PAY {
             tables.push(Table { offset: section.sh_offset as usize, row_bytes, rows });

@@ -115,10 +115,14 @@ impl Settings {
         }
 
         let (mut named_files, mut has_positions) = (Vec::new(), false);
-        for word in [flags.as_slice(), host_flags].concat().join(" ").split([',', '=', ' ']) {
-            has_positions |= records_positions(word);
-            let name = word.trim_start_matches('@');
-            named_files.extend((!name.starts_with('-') && site.root.join(name).is_file()).then(|| PathBuf::from(name)));
+        for flag in flags.iter().chain(host_flags) {
+            for word in flag.split([',', '=', ' ']) {
+                has_positions |= records_positions(word);
+                let name = word.trim_start_matches('@');
+                if !name.starts_with('-') && site.root.join(name).is_file() {
+                    named_files.push(PathBuf::from(name));
+                }
+            }
         }
 
         // A root that no argument mentions is left out, so that a wrapper sees the same command in every checkout.

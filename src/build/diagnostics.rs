@@ -1,5 +1,6 @@
 //! Shows what compilers said, each message once for all the targets that share it, and turns faults into one error.
 
+use std::collections::HashMap;
 use std::rc::Rc;
 
 use super::graph::Results;
@@ -79,7 +80,7 @@ fn advise(error: Error, failed: &Job, jobs: &[Job], results: &Results) -> Error 
 #[derive(Default)]
 struct Said {
     events: Vec<Event>,
-    positions: SortedMap<String, usize>,
+    positions: HashMap<String, usize>,
 }
 
 impl Said {
@@ -90,7 +91,7 @@ impl Said {
         let gist = text.lines().map(|line| {
             line.split_once(".ptx, line ").and_then(|(_, rest)| rest.split_once(';')).map_or(line, |(_, gist)| gist)
         });
-        let position = *self.positions.get_or_insert(gist.collect(), self.events.len());
+        let position = *self.positions.entry(gist.collect()).or_insert(self.events.len());
         if position == self.events.len() {
             self.events.push(Event::CompilerSaid { source: job.source.clone(), targets: Vec::new(), text, failed });
         }

@@ -23,8 +23,8 @@ use crate::text;
 #[derive(Default)]
 pub struct Results {
     pub jobs: Vec<Slot>,
-    /// The lists of inputs that their records share, by hash.
-    pub shared_lists: SortedMap<Hash, Arc<Inputs>>,
+    /// The lists of inputs that their records share, by hash. A lost one matters only to whoever asks for it.
+    pub shared_lists: SortedMap<Hash, Result<Arc<Inputs>>>,
 }
 
 /// All that is known of one job, as its tasks fill it in.
@@ -90,7 +90,7 @@ pub fn run(
     }
     let mut shared_lists = SortedMap::new();
     for hash in slots.iter().filter_map(|slot| slot.done.get()?.record.shared) {
-        shared_lists.insert(hash, runner.lookup.list(hash)?);
+        shared_lists.insert(hash, runner.lookup.list(hash));
     }
     Ok(Results { jobs: slots, shared_lists })
 }

@@ -5,8 +5,9 @@ use std::path::{Path, PathBuf};
 use super::graph::Results;
 use super::inputs::{Inputs, State};
 use crate::backend::{Job, Roots};
+use crate::error::Result;
 use crate::hash::Hash;
-use crate::sorted::SortedMap;
+use crate::sorted::{SortedMap, SortedSet};
 
 /// The jobs and their records. Most builds never ask for their files, so those are listed only on demand.
 #[derive(Default)]
@@ -28,8 +29,9 @@ impl Trail {
     }
 
     /// `root` is the package's folder.
-    pub fn inputs(&self, root: &Path) -> SortedMap<PathBuf, Input> {
+    pub fn inputs(&self, root: &Path) -> Result<SortedMap<PathBuf, Input>> {
         let (mut inputs, mut lists, mut previous) = (SortedMap::new(), self.results.shared_lists.clone(), None);
+        let mut named_files = SortedSet::new();
         for (job, slot) in self.jobs.iter().zip(&self.results.jobs) {
             let Some(record) = slot.done.get().map(|done| &done.record) else { continue };
             // A source's jobs stand together, and most read the same files.
@@ -37,15 +39,16 @@ impl Trail {
                 add(&mut inputs, &record.own, &job.recipe.roots, root);
             }
             if let Some(shared) = record.shared.and_then(|list| lists.remove(&list)) {
-                add(&mut inputs, &shared, &job.recipe.roots, root);
+                add(&mut inputs, &*shared?, &job.recipe.roots, root);
             }
-            for path in job.recipe.named_files.iter().map(|file| root.join(file)) {
-                if let Ok(hash) = Hash::of_file(&path) {
-                    inputs.insert(path, Input { state: State::Contents(hash), is_toolchain: false });
-                }
+            named_files.extend(job.recipe.named_files.iter().map(|file| root.join(file)));
+        }
+        for path in named_files {
+            if let Ok(hash) = Hash::of_file(&path) {
+                inputs.insert(path, Input { state: State::Contents(hash), is_toolchain: false });
             }
         }
-        inputs
+        Ok(inputs)
     }
 }
 

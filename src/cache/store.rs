@@ -158,7 +158,9 @@ impl Store {
         let mut files: Vec<PathBuf> = Vec::new();
         for folder in self.places(&sharded("records", key)) {
             for entry in disk::entries(&folder) {
-                files.extend((!entry.file_name().as_encoded_bytes().starts_with(b".")).then(|| entry.path()));
+                if !entry.file_name().as_encoded_bytes().starts_with(b".") {
+                    files.push(entry.path());
+                }
             }
         }
         if files.len() > 1 {

@@ -109,7 +109,9 @@ impl<'a> Invocation<'a> {
 
     /// A member that has kernels, whether or not it is selected.
     pub fn any_kernel_package(&self) -> Option<&Package> {
-        Workspace::exists(&self.options.cargo).then_some(())?;
+        if !Workspace::exists(&self.options.cargo) {
+            return None;
+        }
         self.workspace().ok()?.members.iter().find(|member| member.has_kernels())
     }
 

@@ -51,7 +51,7 @@ fn write(
     terminal: &mut Terminal,
 ) -> Result<Vec<u8>> {
     let mut built = release::build(invocation, project, false, terminal)?;
-    let inputs = built.trail.inputs(&project.manifest.root);
+    let inputs = built.trail.inputs(&project.manifest.root)?;
     built.index.properties = prebuilt::provenance(&project.planned.plan, &inputs);
     let bytes = built.bundle();
     release::check_size(project, &bytes)?;

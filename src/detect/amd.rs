@@ -16,7 +16,7 @@ const SRAMECC_ENABLED: u64 = 1 << 26;
 
 pub fn topology(env: &Env) -> Answer {
     let folder = env.system_path("/sys/class/kfd/kfd/topology/nodes");
-    if !folder.is_dir() {
+    if folder.read_dir().is_err() {
         return Err(format!("{} is absent", folder.display()));
     }
     let number = |entry: &DirEntry| entry.file_name().to_str()?.parse().ok();

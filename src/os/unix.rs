@@ -67,7 +67,7 @@ impl ProcessGroup {
         Ok(Self { leader: id as libc::pid_t, exited })
     }
 
-    /// Whether the leader exits within `time`.
+    /// Whether the leader exits within `time`. It says so once.
     pub fn exits_within(&mut self, time: Duration) -> bool {
         self.exited.receive(time).is_some()
     }

@@ -241,7 +241,7 @@ impl Script<'_> {
     }
 
     fn note_inputs(&mut self, built: &Built, session: &Session<'_>) -> Result<()> {
-        for (path, Input { state, is_toolchain }) in built.trail.inputs(&self.manifest.root) {
+        for (path, Input { state, is_toolchain }) in built.trail.inputs(&self.manifest.root)? {
             let stamp = disk::Stamp::of(&path);
             let still_holds = match state {
                 State::Contents(hash) => session.files.hash(&path) == Some(hash),

@@ -182,3 +182,12 @@ fn a_script_that_stops_calling_us_does_not_pass_its_old_bundle_off_as_new() {
     let run = p.gpu("--message-format json").fails(2, "did not call `cargo_gpu_build::build_script()`");
     assert!(run.json("gpu-image").is_empty());
 }
+
+/// Each of these costs every user compile time, so a new one needs `cargo xtask bench build-script` first.
+#[test]
+fn a_build_script_compiles_only_these_crates() {
+    let p = simple("archs = 'sm_80'").with_program("");
+    p.cargo("tree -p cargo-gpu-build --depth 1 --prefix none -f {lib}")
+        .prints("cargo_gpu_build\nblake3\ncc\nelf\nglob\ngpu_bundle\njobserver\nlibc\nshlex\ntoml_parser\nzstd_safe\n");
+    assert!(!p.cargo("tree -p cargo-gpu-build").ok().stdout.contains("ruzstd"));
+}

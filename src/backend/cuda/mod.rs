@@ -56,7 +56,7 @@ impl Cuda {
     pub fn load(program: &Path, host_compiler: Option<&Path>, env: &Env, probe: &dyn Probe) -> Result<Self> {
         let host_compiler = probe::host_compiler(host_compiler, env, probe)?;
         let (compiler, fatbinary) = probe::compiler(program, host_compiler.as_deref(), env, probe)?;
-        Ok(Self { compiler: Arc::new(compiler), fatbinary, host_compiler, env: env.clone() })
+        Ok(Self { compiler: Arc::new(compiler), fatbinary, host_compiler, env: env.unwatched_copy() })
     }
 
     fn front_end(&self, group: &FrontEnd<'_>, site: &Site<'_>, jobs: &mut Jobs) -> Result<usize> {

@@ -58,7 +58,7 @@ pub struct Hip {
 impl Hip {
     pub fn load(program: &Path, env: &Env, probe: &dyn Probe) -> Result<Self> {
         let (compiler, installation) = probe::installation(program, env, probe)?;
-        Ok(Self { compiler: Arc::new(compiler), installation, env: env.clone() })
+        Ok(Self { compiler: Arc::new(compiler), installation, env: env.unwatched_copy() })
     }
 
     /// What every pass over a source starts with.
