@@ -44,7 +44,8 @@ impl Compressor {
 
     pub fn finish(mut self) -> Result<Vec<u8>> {
         while self.compress(&mut InBuffer::around(&[]), ZSTD_e_end)? > 0 {}
-        Ok(self.frame)
+        // Every module's frame is kept until the bundle is written, and most are far smaller than zstd's buffer.
+        Ok(self.frame.as_slice().to_owned())
     }
 
     /// Gives how many bytes zstd still holds back, at least.
