@@ -1,12 +1,11 @@
 //! What the driver itself costs: on a very large package, and to compile.
 
 use std::path::{Path, PathBuf};
-use std::time::Duration;
 
-use anyhow::{Context, Result};
+use anyhow::Result;
 use duct::cmd;
 
-use super::{Bench, compare_median, medians, time_and_memory};
+use super::{Bench, compare_median, cpu_time, medians, time_and_memory};
 use crate::corpus::quietly;
 use crate::toolchains::{Toolchain, link};
 use crate::{cargo, fresh_folder, repository};
@@ -75,12 +74,8 @@ pub fn build_script_cost(bench: &Bench) -> Result<()> {
     let mut rounds = Vec::new();
     for _ in 0..3 {
         let [ours, theirs] = users.each_ref().map(|root| start_on_one_core(root));
-        let cpu_time = |build: duct::Handle| {
-            let before = children_cpu_time()?;
-            build.wait()?;
-            Ok::<_, anyhow::Error>(children_cpu_time()? - before)
-        };
-        rounds.push((cpu_time(ours?)?, cpu_time(theirs?)?));
+        let (ours, theirs) = (ours?, theirs?);
+        rounds.push((cpu_time(|| Ok(ours.wait()?))?, cpu_time(|| Ok(theirs.wait()?))?));
     }
     compare_median("CPU time to compile, against cudaforge", rounds);
     Ok(())
@@ -109,12 +104,6 @@ fn start_on_one_core(root: &Path) -> Result<duct::Handle> {
         // As for a dependency from a registry or from git.
         .env("CARGO_INCREMENTAL", "0");
     Ok(build.start()?)
-}
-
-fn children_cpu_time() -> Result<Duration> {
-    let stat = fs_err::read_to_string("/proc/self/stat")?;
-    let fields = stat.rsplit_once(") ").context("/proc/self/stat is not as expected")?.1.split(' ');
-    Ok(Duration::from_millis(10 * fields.skip(13).take(2).map(str::parse::<u64>).sum::<Result<u64, _>>()?))
 }
 
 fn write(path: &Path, text: &str) -> Result<()> {

@@ -95,6 +95,19 @@ fn time_command(command: &Expression) -> Result<Duration> {
     time(|| quietly(command).map(drop))
 }
 
+/// The CPU time of the processes that `work` waits for, and of all that they started.
+fn cpu_time<T>(work: impl FnOnce() -> Result<T>) -> Result<Duration> {
+    let before = children_cpu_time()?;
+    work()?;
+    Ok(children_cpu_time()? - before)
+}
+
+fn children_cpu_time() -> Result<Duration> {
+    let stat = fs_err::read_to_string("/proc/self/stat")?;
+    let fields = stat.rsplit_once(") ").context("/proc/self/stat is not as expected")?.1.split(' ');
+    Ok(Duration::from_millis(10 * fields.skip(13).take(2).map(str::parse::<u64>).sum::<Result<u64, _>>()?))
+}
+
 /// The median of runs that take turns.
 fn medians<const N: usize>(commands: [&Expression; N], rounds: usize) -> Result<[Duration; N]> {
     let mut times: [Vec<Duration>; N] = std::array::from_fn(|_| Vec::new());

@@ -6,7 +6,7 @@ use std::time::Duration;
 use anyhow::{Result, ensure};
 use duct::{Expression, cmd};
 
-use super::{Bench, compare, compare_median, medians, time, time_and_memory, time_command};
+use super::{Bench, compare, compare_median, cpu_time, medians, time, time_and_memory, time_command};
 use crate::corpus::{Checkout, Corpus, quietly, run_all};
 use crate::fresh_folder;
 use crate::toolchains::Toolchain;
@@ -34,6 +34,11 @@ pub fn run(bench: &Bench, corpus: &'static Corpus, targets: &'static [&'static s
         let commands = commands.map(|words| with_ccache(cmd(&words[0], &words[1..]).dir(&checkout.root))).collect();
         time(|| run_all(commands))
     };
+
+    // A shared machine's speed drifts over minutes. Two builds that run at once meet the same drift.
+    let running = ours(&first)?.stderr_null().start()?;
+    let alone = cpu_time(|| plain(&first, None))?;
+    compare("cold CPU time, at once with the compiler alone", cpu_time(|| Ok(running.wait()?))?, alone);
 
     // The HIP corpus is quick, and so both noisy and cheap to repeat.
     let (mut rounds, mut memory) = (Vec::new(), 0.0_f64);
