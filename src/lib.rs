@@ -36,6 +36,8 @@ mod fetch;
 #[doc(hidden)]
 pub mod fuzz;
 mod image;
+#[cfg(feature = "cli")]
+mod install;
 mod job;
 mod manifest;
 mod plan;

@@ -9,6 +9,7 @@ use gpu_bundle::{Backend, Version};
 use super::{Session, handover};
 use crate::detect;
 use crate::exec::Scratch;
+use crate::manifest::ToolchainPins;
 use crate::plan::{Machine, Platform};
 use crate::support::env::Env;
 use crate::support::error::{Error, Result};
@@ -64,8 +65,8 @@ impl Machine for ThisMachine {
         Ok(self.detection())
     }
 
-    fn toolkit(&self, backend: Backend) -> Result<Version> {
-        let session = Session::open(self, Path::new(""), None)?;
+    fn toolkit(&self, backend: Backend, pins: &ToolchainPins) -> Result<Version> {
+        let session = Session::open(self, Path::new(""), pins, None)?;
         let selected = session.toolchains.select(backend, None, &mut Silent)?;
         Ok(selected.toolchain.compiler().version)
     }
@@ -92,8 +93,8 @@ impl Machine for OtherMachine<'_> {
         Ok(&self.detection)
     }
 
-    fn toolkit(&self, backend: Backend) -> Result<Version> {
-        self.builder.toolkit(backend)
+    fn toolkit(&self, backend: Backend, pins: &ToolchainPins) -> Result<Version> {
+        self.builder.toolkit(backend, pins)
     }
 }
 
@@ -102,7 +103,7 @@ impl Machine for NoMachine {
         Err(Error::input("a stub detects nothing"))
     }
 
-    fn toolkit(&self, _backend: Backend) -> Result<Version> {
+    fn toolkit(&self, _backend: Backend, _pins: &ToolchainPins) -> Result<Version> {
         Err(Error::input("a stub has no compiler"))
     }
 }

@@ -167,6 +167,7 @@ fn compile(
     let session = Session::open(
         package.machine,
         &package.plan.root,
+        &package.manifest.toolchains,
         options.fallback_cache.as_deref(),
     )?;
     let outputs = package
@@ -202,6 +203,11 @@ fn compile_in(
         ..
     } = work;
 
+    if options.is_release {
+        for selected in &toolchains {
+            selected.check_pin(&package.manifest.toolchains)?;
+        }
+    }
     let scheduler = Scheduler {
         jobs: options.jobs,
         jobserver: options.jobserver.clone(),
@@ -281,8 +287,7 @@ fn compile_in(
         .iter()
         .map(|selected| selected.toolchain.compiler().clone())
         .collect();
-    outputs.programs =
-        handover::Programs::new(&toolchains, &package.missing_backends, package.config.env);
+    outputs.programs = handover::Programs::new(&toolchains, package);
     outputs.dependencies = Dependencies::new(results, session);
     Ok(outputs)
 }

@@ -146,7 +146,7 @@ impl<'a> PlannedPackage<'a> {
             let needed = self.plan.backends_in_use();
             let is_missing = |backend: &Backend| {
                 self.manifest.is_optional(*backend)
-                    && toolchain::candidates(*backend, self.config.env)
+                    && toolchain::candidates(*backend, &self.manifest.toolchains, self.config.env)
                         .is_err_and(|error| error.kind() == ErrorKind::NoCompiler)
             };
             let Some(backend) = needed.into_iter().find(is_missing) else {
@@ -154,7 +154,8 @@ impl<'a> PlannedPackage<'a> {
             };
             let is_dropped = |target: &Target| target.backend() == backend;
             reporter.warn(format!(
-                "no {} compiler was found, so `{}` is built without {}",
+                "no {} compiler was found, so `{}` is built without {}; `cargo gpu-build toolchain \
+                 install` gets one",
                 backend.name().to_uppercase(),
                 self.plan.package,
                 text::short_list(self.list.targets.iter().copied().filter(is_dropped))

@@ -7,6 +7,7 @@ use std::time::Duration;
 use super::ThisMachine;
 use crate::cache::Cache;
 use crate::engine::Engine;
+use crate::manifest::ToolchainPins;
 use crate::plan::Plan;
 use crate::support::env::Env;
 use crate::support::error::{Error, Result};
@@ -27,13 +28,17 @@ impl<'a> Session<'a> {
     pub fn open(
         machine: &'a ThisMachine,
         package: &Path,
+        pins: &ToolchainPins,
         fallback_cache: Option<&Path>,
     ) -> Result<Self> {
         let ThisMachine { env, scratch, .. } = machine;
         let cache = Arc::new(Cache::open(env, package, fallback_cache, scratch.clone())?);
         let time_limit = time_limit(env)?;
         Ok(Self {
-            toolchains: Toolchains::new(Probe::new(env, scratch, cache.clone(), time_limit)),
+            toolchains: Toolchains::new(
+                Probe::new(env, scratch, cache.clone(), time_limit),
+                pins.clone(),
+            ),
             cache,
             wrapper: wrapper(env)?,
             time_limit,

@@ -63,7 +63,7 @@ pub fn toolkits(
         Some((
             backend,
             machine
-                .toolkit(backend)
+                .toolkit(backend, &manifest.toolchains)
                 .ok()
                 .or_else(|| recorded(backend))?,
         ))

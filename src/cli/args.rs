@@ -7,6 +7,7 @@ use clap::{ArgAction, Args, CommandFactory, Parser, Subcommand, ValueEnum};
 use gpu_bundle::Backend;
 
 use crate::build::Shard;
+use crate::install::Route;
 
 /// Compile HIP and CUDA kernels for many GPUs and bundle them into a crate
 #[derive(Parser)]
@@ -115,6 +116,12 @@ pub enum Command {
     /// Download what the manifests' `fetch` tables name, for a later offline build
     #[command(after_help = "Example:\n  cargo gpu-build fetch && cargo gpu-build --offline")]
     Fetch(Common),
+    /// Install, list or remove GPU compilers, without root
+    #[command(after_help = "Example:\n  cargo gpu-build toolchain install cuda@13.0 hip")]
+    Toolchain {
+        #[command(subcommand)]
+        action: ToolchainAction,
+    },
     /// Show or empty the cache
     #[command(after_help = "Example:\n  cargo gpu-build cache info")]
     Cache {
@@ -125,6 +132,44 @@ pub enum Command {
     /// Print a shell's completions
     #[command(after_help = "Example:\n  source <(cargo gpu-build completions bash)")]
     Completions { shell: clap_complete::Shell },
+}
+
+#[derive(Subcommand)]
+pub enum ToolchainAction {
+    /// Install what the manifest pins, or else what its targets need
+    #[command(after_help = "Example:\n  cargo gpu-build toolchain install --locked")]
+    Install(Install),
+    /// Show what is installed
+    List(Common),
+    /// Remove installed toolchains
+    Remove {
+        /// Such as cuda@12.8, or a folder's name from `list`
+        #[arg(value_name = "TOOLCHAIN", required = true)]
+        names: Vec<String>,
+        #[command(flatten)]
+        common: Common,
+    },
+    /// Print the variables that give other tools the same compilers
+    #[command(after_help = "Example:\n  eval \"$(cargo gpu-build toolchain env)\"")]
+    Env(Common),
+}
+
+#[derive(Args)]
+pub struct Install {
+    /// Such as cuda, cuda@12.8 or hip@7.14
+    #[arg(value_name = "TOOLCHAIN")]
+    pub names: Vec<String>,
+    /// Take the newest files of each release, and lock those
+    #[arg(long, conflicts_with_all = ["locked", "frozen"])]
+    pub update: bool,
+    /// Use only this source, for the toolchains that it has
+    #[arg(long, value_name = "SOURCE")]
+    pub from: Option<Route>,
+    /// Give nvcc an installed GCC even if the machine's own would do
+    #[arg(long)]
+    pub host_compiler: bool,
+    #[command(flatten)]
+    pub common: Common,
 }
 
 #[derive(Clone, Copy, ValueEnum)]
@@ -182,6 +227,9 @@ pub struct Init {
     /// Depend on this repository of cargo-gpu-build
     #[arg(long, value_name = "URL")]
     pub git: Option<String>,
+    /// Also pin the toolchains, and write a GitHub workflow that releases the kernels
+    #[arg(long)]
+    pub ci: bool,
     #[command(flatten)]
     pub common: Common,
 }
@@ -241,7 +289,7 @@ pub struct Cargo {
     /// Go on after a failure
     #[arg(long)]
     pub keep_going: bool,
-    /// Leave Cargo.lock as it is
+    /// Leave Cargo.lock and gpu-build.lock as they are
     #[arg(long)]
     pub locked: bool,
     /// Do not use the network
@@ -357,6 +405,7 @@ impl Command {
             | Self::Prebuild { common, .. }
             | Self::Dist { common, .. }
             | Self::CompileCommands(common) => Some(common),
+            Self::Toolchain { action } => Some(action.common()),
             Self::Cache { .. } | Self::Completions { .. } => None,
         }
     }
@@ -365,6 +414,17 @@ impl Command {
         match self {
             Self::Cache { output, .. } => Some(output),
             _ => self.common().map(|common| &common.output),
+        }
+    }
+}
+
+impl ToolchainAction {
+    fn common(&self) -> &Common {
+        match self {
+            Self::Install(Install { common, .. })
+            | Self::List(common)
+            | Self::Remove { common, .. }
+            | Self::Env(common) => common,
         }
     }
 }

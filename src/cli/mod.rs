@@ -9,11 +9,13 @@ mod project;
 mod selection;
 
 use std::ffi::OsString;
+use std::path::Path;
 use std::process::ExitCode;
 
 use self::args::{Command, Common, Output};
 use self::invocation::Invocation;
 use self::output::Terminal;
+use crate::install;
 use crate::support::env::Env;
 use crate::support::error::{Error, ErrorKind, Result};
 use crate::support::os;
@@ -60,6 +62,15 @@ pub fn run(args: impl IntoIterator<Item = impl Into<OsString>>) -> ExitCode {
             ExitCode::from(exit_status(error.kind()))
         }
     }
+}
+
+/// Unpacks Debian packages into `folder`. Only this repository's xtask may call it.
+#[doc(hidden)]
+pub fn unpack_debian(suite: &str, packages: &[&str], folder: &Path) -> Result<()> {
+    let env = Env::capture();
+    let clients = install::Clients::new(folder.join(".downloads"), &env)?;
+    install::debian::unpack_alone(suite, packages, folder, &clients)?;
+    Ok(fs_err::remove_dir_all(clients.folder)?)
 }
 
 fn execute(

@@ -8,6 +8,7 @@ use gpu_bundle::{Backend, Gpu};
 
 use super::{Answer, Source, ask_runtime, run_tool};
 use crate::exec::Scratch;
+use crate::manifest::ToolchainPins;
 use crate::support::env::{Env, program_in};
 use crate::support::files;
 use crate::targets::Device;
@@ -83,7 +84,9 @@ fn enumerators(env: &Env) -> Vec<PathBuf> {
     const NAME: &str = "rocm_agent_enumerator";
     const MOST_TRIED: usize = 3;
     let mut programs = Vec::from_iter(env.find_program(NAME));
-    for compiler in toolchain::candidates(Backend::Hip, env).unwrap_or_default() {
+    for compiler in
+        toolchain::candidates(Backend::Hip, &ToolchainPins::new(), env).unwrap_or_default()
+    {
         programs.extend(program_in(&compiler.program.with_file_name(""), NAME));
     }
     let mut seen = BTreeSet::new();

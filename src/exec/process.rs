@@ -1,5 +1,6 @@
 //! Runs one program to its end, and stops it if it hangs, floods its output or the user interrupts.
 
+use std::fs::File;
 use std::io::{self, Read};
 use std::path::Path;
 use std::process::{Command, ExitStatus, Stdio};
@@ -28,10 +29,24 @@ pub enum Ending {
 /// that outlives the command.
 pub fn run(command: &mut Command, log: &Path, time_limit: Duration) -> Result<Exit> {
     let file = fs_err::File::create(log)?.into_file();
-    command
-        .stdin(Stdio::null())
-        .stdout(file.try_clone()?)
-        .stderr(file.try_clone()?);
+    command.stdout(file.try_clone()?);
+    run_logging_errors(command, &file, log, time_limit)
+}
+
+/// Runs a command whose stdout is an answer to be parsed, and goes whole into the file `answer`.
+pub fn run_for_answer(command: &mut Command, answer: &Path, log: &Path) -> Result<Exit> {
+    command.stdout(fs_err::File::create(answer)?.into_file());
+    let file = fs_err::File::create(log)?.into_file();
+    run_logging_errors(command, &file, log, Duration::MAX)
+}
+
+fn run_logging_errors(
+    command: &mut Command,
+    file: &File,
+    log: &Path,
+    time_limit: Duration,
+) -> Result<Exit> {
+    command.stdin(Stdio::null()).stderr(file.try_clone()?);
     let mut group = os::ProcessGroup::spawn(command).map_err(|error| {
         Error::io(format!(
             "cannot run {}: {error}",

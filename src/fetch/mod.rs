@@ -9,17 +9,13 @@ mod git;
 #[cfg(feature = "http")]
 mod http;
 
-use std::fs::TryLockError;
 use std::path::{Path, PathBuf};
-use std::sync::mpsc::{self, RecvTimeoutError};
-use std::thread;
-use std::time::Duration;
 
 use crate::manifest::{Fetch, Pin};
 use crate::support::env::Env;
 use crate::support::error::{Error, Result};
 use crate::support::event::Reporter;
-use crate::support::{files, os, text};
+use crate::support::{files, text, wait};
 
 const HOME_VARIABLE: &str = "GPU_BUILD_HOME";
 pub const OFFLINE_VARIABLE: &str = "CARGO_NET_OFFLINE";
@@ -42,7 +38,8 @@ pub fn folder_of(fetch: &Fetch, env: &Env) -> Result<PathBuf> {
     Ok(home(env)?.join("fetched").join(name))
 }
 
-fn home(env: &Env) -> Result<PathBuf> {
+/// The folder for all downloads.
+pub fn home(env: &Env) -> Result<PathBuf> {
     if let Some(folder) = env.get(HOME_VARIABLE) {
         return Ok(env.absolute(folder));
     }
@@ -56,6 +53,10 @@ fn home(env: &Env) -> Result<PathBuf> {
             .help(format!("set {HOME_VARIABLE}"))
     })?;
     Ok(data.join("cargo-gpu-build"))
+}
+
+pub fn is_offline(env: &Env) -> bool {
+    env.get_unwatched(OFFLINE_VARIABLE) == Some("true")
 }
 
 /// Fetches a source, unless it is there already. Returns its folder.
@@ -89,78 +90,37 @@ pub fn ensure(
 
 impl Download<'_> {
     fn install(&self, folder: &Path, reporter: &mut dyn Reporter) -> Result<()> {
-        if self.env.get_unwatched(OFFLINE_VARIABLE) == Some("true") {
+        if is_offline(self.env) {
             return Err(Error::input("this build is offline")
                 .help("run `cargo gpu-build fetch` while you are online"));
         }
-        let _lock = self.lock(&folder.with_extension("lock"), reporter)?;
+        let Fetch { name, url, .. } = self.fetch;
+        fs_err::create_dir_all(folder.with_file_name(""))?;
+        let lock = fs_err::File::create(folder.with_extension("lock"))?;
+        wait::for_lock(
+            lock.file(),
+            &format!("another build to fetch {name}"),
+            reporter,
+        )?;
         if folder.is_dir() {
             return Ok(());
         }
-        let Fetch { name, url, .. } = self.fetch;
         reporter.status("Fetching", format!("{name} from {url}"));
         // A run that was killed may have left one.
         fs_err::remove_dir_all(&self.staging).ok();
         fs_err::create_dir(&self.staging)?;
-        let result = self
-            .run_with_progress(reporter)
+        let result = wait::for_download(name, &self.staging, reporter, || self.run())
             .and_then(|files| Ok(fs_err::rename(files, folder)?));
         fs_err::remove_dir_all(&self.staging).ok();
         result?;
         reporter.status(
             "Fetched",
-            format!("{name} ({})", text::bytes(size_of(folder))),
+            format!("{name} ({})", text::bytes(files::size_of(folder))),
         );
         Ok(())
     }
 
-    /// Waits until no other build fetches this source.
-    fn lock(&self, path: &Path, reporter: &mut dyn Reporter) -> Result<fs_err::File> {
-        fs_err::create_dir_all(path.with_file_name(""))?;
-        let lock = fs_err::File::create(path)?;
-        let mut has_waited = false;
-        loop {
-            match lock.file().try_lock() {
-                Ok(()) => return Ok(lock),
-                Err(TryLockError::Error(error)) => return Err(error.into()),
-                Err(TryLockError::WouldBlock) if os::interrupted() => {
-                    return Err(Error::interrupted());
-                }
-                Err(TryLockError::WouldBlock) if has_waited => {
-                    thread::sleep(Duration::from_millis(100))
-                }
-                Err(TryLockError::WouldBlock) => {
-                    let name = &self.fetch.name;
-                    reporter.status(
-                        "Blocking",
-                        format!("waiting for another build to fetch {name}"),
-                    );
-                    has_waited = true;
-                }
-            }
-        }
-    }
-
     /// Returns the folder in the staging folder that holds the source's files.
-    fn run_with_progress(&self, reporter: &mut dyn Reporter) -> Result<PathBuf> {
-        const INTERVAL: Duration = Duration::from_secs(2);
-        let (sender, receiver) = mpsc::channel();
-        thread::scope(|scope| {
-            scope.spawn(move || sender.send(self.run()));
-            loop {
-                match receiver.recv_timeout(INTERVAL) {
-                    Ok(result) => return result,
-                    Err(RecvTimeoutError::Disconnected) => return Err(Error::interrupted()),
-                    Err(RecvTimeoutError::Timeout) => {
-                        let size = text::bytes(size_of(&self.staging));
-                        reporter
-                            .status("Downloading", format!("{}: {size} so far", self.fetch.name));
-                    }
-                }
-            }
-        })
-    }
-
     fn run(&self) -> Result<PathBuf> {
         match &self.fetch.pin {
             Pin::Commit(commit) => git::check_out(self, commit),
@@ -177,13 +137,4 @@ impl Download<'_> {
             )),
         }
     }
-}
-
-fn size_of(folder: &Path) -> u64 {
-    let size = |entry: &std::fs::DirEntry| match entry.metadata() {
-        Ok(metadata) if metadata.is_dir() => size_of(&entry.path()),
-        Ok(metadata) => metadata.len(),
-        Err(_) => 0,
-    };
-    files::entries(folder).iter().map(size).sum()
 }

@@ -55,7 +55,7 @@ fn commit(table: &Table<'_>) -> Result<Pin> {
     table.allow_only(&[&["git", "rev"]], "a fetched repository")?;
     let rev = table.read("rev", |field| {
         let rev = field.string()?;
-        hexadecimal(rev, &[40, 64])
+        values::hexadecimal(rev, &[40, 64])
             .ok_or_else(|| unpinned(format!("`{}` is not a full commit", rev.escape_debug())))
     })?;
     rev.map(Pin::Commit)
@@ -64,17 +64,10 @@ fn commit(table: &Table<'_>) -> Result<Pin> {
 
 fn sha256(table: &Table<'_>) -> Result<Pin> {
     table.allow_only(&[&["url", "sha256"]], "a fetched archive")?;
-    let hash = table.read("sha256", |field| {
-        hexadecimal(field.string()?, &[64]).ok_or_else(|| field.must_be("64 hexadecimal digits"))
-    })?;
+    let hash = table.read("sha256", values::sha256)?;
     hash.map(Pin::Sha256).ok_or_else(|| {
         Error::input("an archive needs its `sha256`")
             .at(&table.location)
             .help("`sha256sum FILE` prints it")
     })
-}
-
-fn hexadecimal(text: &str, lengths: &[usize]) -> Option<String> {
-    let is_hash = lengths.contains(&text.len()) && text.bytes().all(|c| c.is_ascii_hexdigit());
-    is_hash.then(|| text.to_ascii_lowercase())
 }

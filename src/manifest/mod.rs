@@ -3,9 +3,11 @@
 
 mod features;
 mod fetch;
+pub mod lock;
 mod parse;
 mod pattern;
-mod toml;
+pub mod toml;
+mod toolchain;
 mod toolkit;
 mod values;
 mod workspace;
@@ -18,6 +20,7 @@ use gpu_bundle::{Backend, Gpu};
 pub use self::features::FeatureTest;
 pub use self::fetch::{Fetch, Pin};
 pub use self::pattern::{Pattern, Variable, expand_variables};
+pub use self::toolchain::{Release, ToolchainPin, ToolchainPins};
 pub use self::toolkit::VersionTest;
 #[cfg(any(test, fuzzing))]
 pub use self::values::platform as parse_platform;
@@ -41,7 +44,7 @@ pub struct Manifest {
     pub package: String,
     /// The package's folder, as an absolute path.
     pub root: PathBuf,
-    /// The manifests that were read: the package's, and then its workspace's.
+    /// The files that were read: the package's manifest, and then its workspace's and the lock.
     pub files: Vec<PathBuf>,
     pub lists: Lists,
     /// The keys of [`Lists`] whose values came from the workspace.
@@ -61,6 +64,8 @@ pub struct Manifest {
     pub rules: Vec<Rule>,
     pub libraries: Vec<Library>,
     pub fetches: Vec<Fetch>,
+    /// There are none in a copy that is built as someone else's dependency.
+    pub toolchains: ToolchainPins,
 }
 
 /// The lists of targets and GPUs, for which a workspace may give defaults.

@@ -7,10 +7,11 @@ use std::path::Path;
 use gpu_bundle::Backend;
 
 use super::features::DeclaredFeatures;
+use super::lock::{Component, Lock};
 use super::toml::{Document, Field, Table};
 use super::{
     BackendTable, FeatureTest, Fetch, Library, ListKey, Lists, Located, MISTAKEN_TABLE_NAMES,
-    Manifest, Pattern, Rule, SettingsLayer, TABLE_NAME, VersionTest, values, workspace,
+    Manifest, Pattern, Rule, SettingsLayer, TABLE_NAME, VersionTest, toolchain, values, workspace,
 };
 use crate::support::error::{Error, Result};
 use crate::support::text;
@@ -28,6 +29,7 @@ const PACKAGE_KEYS: &[&str] = &[
     "rule",
     "library",
     "fetch",
+    "toolchain",
 ];
 const CONDITION_KEYS: &[&str] = &["sources", "targets", "feature", "platform", "toolkit"];
 const EFFECT_KEYS: &[&str] = &["only", "skip", "generic", "ptx", "cfg", "fallback", "link"];
@@ -73,18 +75,42 @@ impl Manifest {
         manifest.is_packaged = ["Cargo.toml.orig", ".cargo-checksum.json"]
             .iter()
             .any(|marker| manifest.root.join(marker).exists());
+        let mut workspace_root = manifest.root.clone();
         // A packaged copy stands alone wherever it is unpacked, even under `target` or `vendor`.
         if !manifest.is_packaged
             && let Some(root) = workspace::root_of(document)
         {
             manifest.files.push(root.path().to_owned());
             manifest.files.dedup();
+            workspace_root = root.path().with_file_name("");
             if let Some(table) = gpu_table(&root, "workspace")? {
-                table.allow_only(&[LIST_KEYS], "[workspace.metadata.gpu]")?;
+                table.allow_only(&[LIST_KEYS, &["toolchain"]], "[workspace.metadata.gpu]")?;
                 manifest.inherit(lists(&table)?);
+                for (backend, pin) in toolchain::pins(&table)? {
+                    manifest.toolchains.entry(backend).or_insert(pin);
+                }
             }
         }
+        // Cargo leaves this file in its checkout of a git dependency.
+        let is_checked_out_by_cargo = workspace_root.join(".cargo-ok").exists();
+        if manifest.is_packaged || is_checked_out_by_cargo {
+            manifest.toolchains.clear();
+        }
+        manifest.read_lock(&workspace_root.join(Lock::FILE_NAME))?;
         Ok(manifest)
+    }
+
+    fn read_lock(&mut self, path: &Path) -> Result<()> {
+        if self.toolchains.is_empty() || !path.exists() {
+            return Ok(());
+        }
+        let lock = Lock::read(path)?;
+        for (&backend, pin) in &mut self.toolchains {
+            let set = lock.find(Component::Gpu(backend), Some(pin.release));
+            pin.locked = set.map(|set| set.folder_name());
+        }
+        self.files.push(path.to_owned());
+        Ok(())
     }
 
     fn read_package(&mut self, table: &Table<'_>, features: &DeclaredFeatures) -> Result<()> {
@@ -104,6 +130,7 @@ impl Manifest {
             .filter_map(|item| Some(item.value.target()?.backend()))
             .collect();
         self.settings = settings(table)?;
+        self.toolchains = toolchain::pins(table)?;
         self.sources = table.read("sources", patterns)?;
         self.backends = table.read("backends", |field| field.values(|name| Ok(name.parse()?)))?;
         self.max_size = table.read("max-size", values::size)?;

@@ -128,6 +128,12 @@ impl<'a> Table<'a> {
             .map_err(|error| error.at(&field.value_location()))
     }
 
+    /// Reads a key that must be there.
+    pub fn require<T>(&self, key: &str, read: impl FnOnce(&Field<'a>) -> Result<T>) -> Result<T> {
+        self.read(key, read)?
+            .ok_or_else(|| Error::input(format!("`{key}` is missing")).at(&self.location))
+    }
+
     /// Refuses any key that is in none of the groups. `place` names the table for a person.
     pub fn allow_only(&self, groups: &[&[&str]], place: &str) -> Result<()> {
         let known = groups.concat();

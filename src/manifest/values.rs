@@ -149,3 +149,13 @@ pub fn path_in_package(field: &Field<'_>, extension: &str) -> Result<PathBuf> {
     }
     Ok(path)
 }
+
+pub fn sha256(field: &Field<'_>) -> Result<String> {
+    hexadecimal(field.string()?, &[64]).ok_or_else(|| field.must_be("64 hexadecimal digits"))
+}
+
+/// A hash of one of these lengths, in lower case.
+pub fn hexadecimal(text: &str, lengths: &[usize]) -> Option<String> {
+    let is_hash = lengths.contains(&text.len()) && text.bytes().all(|c| c.is_ascii_hexdigit());
+    is_hash.then(|| text.to_ascii_lowercase())
+}

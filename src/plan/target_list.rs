@@ -7,7 +7,7 @@ use gpu_bundle::internal::{Chip, Kind, NVIDIA, Sm};
 use gpu_bundle::{Backend, Gpu, Target, Verdict, Version};
 
 use super::expand_sets;
-use crate::manifest::{ListKey, Located, Manifest};
+use crate::manifest::{ListKey, Located, Manifest, ToolchainPins};
 use crate::support::env::Env;
 use crate::support::error::{Error, Result};
 use crate::support::{limits, text};
@@ -25,7 +25,7 @@ pub mod overrides {
 /// What a list may need to know of the machine. It is asked only when a list says so.
 pub trait Machine {
     fn detect(&self) -> Result<&Detection>;
-    fn toolkit(&self, backend: Backend) -> Result<Version>;
+    fn toolkit(&self, backend: Backend, pins: &ToolchainPins) -> Result<Version>;
 }
 
 /// The targets that a package is built for.
@@ -222,7 +222,8 @@ impl Resolver<'_> {
         for item in &items {
             if let Item::WholeToolkit { major_only } = item {
                 targets.extend(whole_toolkit(
-                    self.machine.toolkit(Backend::Cuda)?,
+                    self.machine
+                        .toolkit(Backend::Cuda, &self.manifest.toolchains)?,
                     *major_only,
                 ));
             }

@@ -63,6 +63,16 @@ pub fn entries(folder: &Path) -> Vec<DirEntry> {
     folder.read_dir().into_iter().flatten().flatten().collect()
 }
 
+/// The bytes in a folder and below it. Links are not followed.
+pub fn size_of(folder: &Path) -> u64 {
+    let size = |entry: &DirEntry| match entry.metadata() {
+        Ok(metadata) if metadata.is_dir() => size_of(&entry.path()),
+        Ok(metadata) => metadata.len(),
+        Err(_) => 0,
+    };
+    entries(folder).iter().map(size).sum()
+}
+
 /// What a glob pattern matches below `folder`, with the highest version number first.
 pub fn newest_first(folder: &Path, pattern: &str) -> Vec<PathBuf> {
     let pattern = Path::new(&glob::Pattern::escape(&folder.to_string_lossy())).join(pattern);

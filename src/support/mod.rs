@@ -10,6 +10,7 @@ pub mod limits;
 pub mod os;
 pub mod stamp;
 pub mod text;
+pub mod wait;
 
 use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, SystemTime, UNIX_EPOCH};

@@ -6,11 +6,16 @@ use std::path::{Path, PathBuf};
 
 use gpu_bundle::Backend;
 
+use super::installed::{self, Installed};
 use super::vendor;
+use crate::manifest::lock::{Component, Lock};
+use crate::manifest::{ToolchainPin, ToolchainPins};
 use crate::support::env::{Env, program_in};
 use crate::support::error::{Error, ErrorKind, Result};
 use crate::support::files::newest_first;
 use crate::support::text;
+
+pub const NONE_FOR_MACOS: &str = "neither AMD nor NVIDIA makes a GPU compiler for macOS";
 
 /// A program that may be a working compiler.
 #[derive(Clone, Debug)]
@@ -20,6 +25,8 @@ pub struct Candidate {
     pub why: String,
     /// Whether the user named it, so that no other may take its place.
     pub is_explicit: bool,
+    /// Its receipt, if `toolchain install` put it there.
+    pub installed: Option<Installed>,
 }
 
 /// Where one vendor's compiler is installed.
@@ -38,12 +45,29 @@ pub struct Layout {
     pub how_to_install: &'static str,
 }
 
-/// Every compiler of a backend. It is an error if there is none, or if the variable that decides
-/// is wrong.
-pub fn candidates(backend: Backend, env: &Env) -> Result<Vec<Candidate>> {
+/// Every compiler of a backend. It is an error if there is none, if the pinned one is missing, or
+/// if the variable that decides is wrong.
+pub fn candidates(backend: Backend, pins: &ToolchainPins, env: &Env) -> Result<Vec<Candidate>> {
     let layout = &vendor(backend).layout;
-    let mut found = layout.named_by_variables(env)?;
+    let mut ours = installed::all(env);
+    ours.retain(|each| each.component == Component::Gpu(backend));
+
+    let mut found = Vec::from_iter(layout.named_program(&ours, env)?);
+    if let Some(pin) = pins.get(&backend) {
+        match ours.iter().find(|each| each.satisfies(backend, pin)) {
+            Some(pinned) => found.push(Candidate {
+                is_explicit: true,
+                ..Candidate::installed(pinned, "pinned by `toolchain`")
+            }),
+            None if found.is_empty() => return Err(not_installed(backend, pin)),
+            None => {}
+        }
+    }
+    layout.add_named_roots(&mut found, env)?;
     found.extend(layout.in_usual_places(env));
+    for each in &ours {
+        found.push(Candidate::installed(each, "from `toolchain install`"));
+    }
     // /usr/local/cuda is usually a link to the folder beside it.
     let mut seen = BTreeSet::new();
     found.retain(|Candidate { program, .. }| {
@@ -56,6 +80,21 @@ pub fn candidates(backend: Backend, env: &Env) -> Result<Vec<Candidate>> {
     Ok(found)
 }
 
+pub fn not_installed(backend: Backend, pin: &ToolchainPin) -> Error {
+    let message = format!(
+        "the pinned toolchain {backend}@{} is not installed",
+        pin.release
+    );
+    let mut error = Error::new(ErrorKind::NoCompiler, message).at(&pin.location);
+    if let Some(name) = &pin.locked {
+        error = error.note(format!("{} asks for {name}", Lock::FILE_NAME));
+    }
+    let variable = vendor(backend).layout.program_variable;
+    error.help(format!(
+        "run `cargo gpu-build toolchain install`, or set {variable}"
+    ))
+}
+
 pub fn none_found(backend: Backend) -> Error {
     let layout = &vendor(backend).layout;
     let variables = text::list(
@@ -65,6 +104,11 @@ pub fn none_found(backend: Backend) -> Error {
     );
     let places = text::list(layout.system_roots.iter().map(|root| format!("/{root}")));
     let message = format!("no {} compiler was found", backend.name().to_uppercase());
+    if cfg!(target_os = "macos") {
+        return Error::new(ErrorKind::NoCompiler, message)
+            .note(NONE_FOR_MACOS)
+            .help("build on Linux, use the crate's prebuilt kernels, or set GPU_BUILD_STUB=1");
+    }
     Error::new(ErrorKind::NoCompiler, message)
         .note(format!(
             "looked at {variables}, PATH, the conda environment, {places} and Python's wheels"
@@ -96,35 +140,44 @@ impl Layout {
         self.programs_in(root).into_iter().next()
     }
 
-    fn named_by_variables(&self, env: &Env) -> Result<Vec<Candidate>> {
-        let wrong = |message: String| Error::input(message).help("correct it, or unset it");
-        let explicit = |program: PathBuf, why: String| Candidate {
-            program,
-            why,
-            is_explicit: true,
-        };
-        let mut found = Vec::new();
+    fn named_program(&self, ours: &[Installed], env: &Env) -> Result<Option<Candidate>> {
         let name = self.program_variable;
-        if let Some(value) = env.get(name) {
-            let program = env
-                .find_program(value)
-                .ok_or_else(|| wrong(format!("{name} is `{value}`, which is not a program")))?;
-            found.push(explicit(program, format!("named by {name}")));
-        }
+        let Some(value) = env.get(name) else {
+            return Ok(None);
+        };
+        let program = env
+            .find_program(value)
+            .ok_or_else(|| wrong_variable(name, value, "is not a program"))?;
+        Ok(Some(Candidate {
+            installed: ours.iter().find(|each| each.compiler == program).cloned(),
+            program,
+            why: format!("named by {name}"),
+            is_explicit: true,
+        }))
+    }
+
+    /// A variable that leads to no compiler is an error only if it would decide.
+    fn add_named_roots(&self, found: &mut Vec<Candidate>, env: &Env) -> Result<()> {
         for name in self.root_variables {
             let Some(root) = env.get(name) else { continue };
             match self.first_program_in(&env.absolute(root)) {
-                Some(program) => found.push(explicit(program, format!("under {name}"))),
+                Some(program) => found.push(Candidate {
+                    program,
+                    why: format!("under {name}"),
+                    is_explicit: true,
+                    installed: None,
+                }),
                 None if found.is_empty() => {
-                    return Err(wrong(format!(
-                        "{name} is `{root}`, which has no {}",
-                        self.in_root[0]
-                    )));
+                    return Err(wrong_variable(
+                        name,
+                        root,
+                        &format!("has no {}", self.in_root[0]),
+                    ));
                 }
                 None => {}
             }
         }
-        Ok(found)
+        Ok(())
     }
 
     fn in_usual_places(&self, env: &Env) -> Vec<Candidate> {
@@ -135,6 +188,7 @@ impl Layout {
                     program,
                     why: why.to_owned(),
                     is_explicit: false,
+                    installed: None,
                 });
             }
         };
@@ -165,6 +219,10 @@ impl Layout {
     }
 }
 
+fn wrong_variable(name: &str, value: &str, fault: &str) -> Error {
+    Error::input(format!("{name} is `{value}`, which {fault}")).help("correct it, or unset it")
+}
+
 fn python_prefixes(env: &Env) -> Vec<PathBuf> {
     let named = |name: &str| env.get_unwatched(name).map(PathBuf::from);
     // `find_program` would record it, and any other Python would then count as another compiler.
@@ -180,6 +238,17 @@ fn python_prefixes(env: &Env) -> Vec<PathBuf> {
         Some(env.system_path("/usr/local")),
     ];
     prefixes.into_iter().flatten().collect()
+}
+
+impl Candidate {
+    pub fn installed(installed: &Installed, why: &str) -> Self {
+        Self {
+            program: installed.compiler.clone(),
+            why: why.to_owned(),
+            is_explicit: false,
+            installed: Some(installed.clone()),
+        }
+    }
 }
 
 impl fmt::Display for Candidate {

@@ -9,6 +9,7 @@ mod flags;
 pub mod hip;
 mod host;
 pub mod host_digest;
+pub mod installed;
 mod link_items;
 mod merge;
 pub mod messages;
@@ -26,7 +27,7 @@ use gpu_bundle::internal::PerBackend;
 use gpu_bundle::{Backend, Target};
 
 use self::discovery::Layout;
-pub use self::discovery::{Candidate, candidates};
+pub use self::discovery::{Candidate, NONE_FOR_MACOS, candidates, not_installed};
 pub use self::host::HostTools;
 pub use self::link_items::{LinkItem, link_items};
 use self::options::{Effect, Options, Origin, Tool, gnu};
@@ -66,10 +67,15 @@ pub struct Vendor {
     out_of_memory_signs: &'static [&'static str],
 }
 
-type Load = fn(&Path, Option<&Path>, &Probe<'_>) -> Result<Box<dyn Toolchain>>;
+type Load = fn(&Candidate, Option<&Path>, &Probe<'_>) -> Result<Box<dyn Toolchain>>;
 
 pub fn vendor(backend: Backend) -> &'static Vendor {
     VENDORS.get(backend)
+}
+
+/// The variable by which a user names a backend's compiler.
+pub fn program_variable(backend: Backend) -> &'static str {
+    vendor(backend).layout.program_variable
 }
 
 fn all_vendors() -> impl Iterator<Item = &'static Vendor> {

@@ -9,11 +9,13 @@ use std::rc::Rc;
 use gpu_bundle::Backend;
 
 use super::{Candidate, Probe, Toolchain, candidates, vendor};
+use crate::manifest::ToolchainPins;
 use crate::support::error::{Error, ErrorKind, Result};
 use crate::support::event::Reporter;
 
 pub struct Toolchains<'a> {
     pub probe: Probe<'a>,
+    pub pins: ToolchainPins,
     selected: RefCell<BTreeMap<BackendAndHostCompiler, Rc<Selected>>>,
 }
 
@@ -27,9 +29,10 @@ pub struct Selected {
 }
 
 impl<'a> Toolchains<'a> {
-    pub fn new(probe: Probe<'a>) -> Self {
+    pub fn new(probe: Probe<'a>, pins: ToolchainPins) -> Self {
         Self {
             probe,
+            pins,
             selected: RefCell::default(),
         }
     }
@@ -58,10 +61,10 @@ impl<'a> Toolchains<'a> {
         host_compiler: Option<&Path>,
         reporter: &mut dyn Reporter,
     ) -> Result<Selected> {
-        let all_candidates = candidates(backend, self.probe.env)?;
+        let all_candidates = candidates(backend, &self.pins, self.probe.env)?;
         let mut first_error = None;
         for candidate in all_candidates.clone() {
-            match (vendor(backend).load)(&candidate.program, host_compiler, &self.probe) {
+            match (vendor(backend).load)(&candidate, host_compiler, &self.probe) {
                 Ok(toolchain) => {
                     reporter.verbose(
                         "Using",
@@ -103,6 +106,31 @@ impl Selected {
             }
         }
         programs
+    }
+
+    /// Refuses a compiler of another release than the pinned one, which a variable can have named.
+    pub fn check_pin(&self, pins: &ToolchainPins) -> Result<()> {
+        let compiler = self.toolchain.compiler();
+        let backend = compiler.backend;
+        let Some(pin) = pins.get(&backend) else {
+            return Ok(());
+        };
+        // AMD numbers its wheels apart from the HIP in them.
+        let is_admitted = match &self.candidate.installed {
+            Some(installed) => pin.release.admits_text(&installed.version),
+            None => pin.release.admits(compiler.version),
+        };
+        if is_admitted {
+            return Ok(());
+        }
+        let message = format!(
+            "a release must be built with {backend}@{}, and this is {}",
+            pin.release, compiler.name
+        );
+        let variable = super::program_variable(backend);
+        Err(self
+            .explain(Error::input(message).at(&pin.location))
+            .help(format!("unset {variable}, or change the pin")))
     }
 
     /// Adds which compiler this is, why it was selected, and which others there are.

@@ -40,5 +40,6 @@ mod shortcuts;
 mod stale;
 mod structure;
 mod switching;
+mod toolchains;
 mod watching;
 mod workspaces;

@@ -12,7 +12,7 @@ const LAYERS: &[&[&str]] = &[
     &["manifest", "cache", "signature"],
     &["plan", "job", "fetch", "bindings"],
     &["toolchain", "engine"],
-    &["detect"],
+    &["detect", "install"],
     &["build"],
     &["script", "cli"],
 ];

@@ -8,5 +8,6 @@ mod cross;
 mod differential;
 mod installed;
 mod older_compilers;
+mod toolchains;
 mod vendors;
 mod wrapper;

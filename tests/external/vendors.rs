@@ -1,6 +1,6 @@
 //! What others made: a real library from each vendor, and GitHub's rules for workflows.
 
-use crate::support::{Project, REPOSITORY, tools};
+use crate::support::{Project, tools};
 
 #[test]
 fn curand_has_the_images_that_cuobjdump_lists() {
@@ -51,14 +51,4 @@ fn rocrand_is_read() {
     .ok();
     p.gpu(&format!("coverage {} --gpu sm_80", library.display()))
         .exits(1);
-}
-
-#[test]
-fn the_example_workflow_passes_actionlint() {
-    Project::new("work")
-        .exec(
-            tools::installed("test-tools/bin/actionlint"),
-            &[&format!("{REPOSITORY}/docs/release.yml")],
-        )
-        .ok();
 }

@@ -2,6 +2,7 @@
 
 #![allow(dead_code, reason = "each test binary uses a part")]
 
+mod index;
 pub mod launcher;
 mod run;
 pub mod tools;

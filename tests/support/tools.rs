@@ -9,9 +9,12 @@ pub fn installed(path: &str) -> PathBuf {
             .unwrap()
             .join(".cache/cargo-gpu-build-toolchains")
     };
-    let path = std::env::var_os("GPU_BUILD_TOOLCHAINS")
-        .map_or_else(default, PathBuf::from)
-        .join(path);
+    let all = std::env::var_os("GPU_BUILD_TOOLCHAINS").map_or_else(default, PathBuf::from);
+    // What the tool has installed for xtask is behind a link.
+    let mut parts = Path::new(path).iter();
+    let toolchain = all.join(parts.next().unwrap());
+    let mut path = toolchain.canonicalize().unwrap_or(toolchain);
+    path.extend(parts);
     assert!(
         path.exists(),
         "{} is missing: run the tests with `cargo xtask test`",

@@ -91,6 +91,7 @@ fn test(args: &[String]) -> Result<()> {
             Toolchain::Cuda12(9),
             Toolchain::HipRuntime,
             Toolchain::TestTools,
+            Toolchain::Uv,
             Toolchain::VendorLibraries,
         ]);
     }
@@ -145,7 +146,7 @@ fn write(path: &Path, text: &str) -> Result<()> {
 
 /// An empty folder at `path`.
 fn fresh_folder(path: &Path) -> Result<PathBuf> {
-    if path.exists() {
+    if path.exists() || path.is_symlink() {
         fs_err::remove_dir_all(path)?;
     }
     fs_err::create_dir_all(path)?;

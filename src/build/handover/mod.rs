@@ -18,7 +18,7 @@ use crate::support::text;
 use crate::targets::{Detection, Device};
 
 /// Raise this when the encoding of an event or of the report changes.
-const FORMAT: &str = "4";
+const FORMAT: &str = "5";
 
 /// What a script tells cargo once the subcommand has the real error.
 pub const FAILED: &str = "the GPU kernels were not built";

@@ -8,6 +8,8 @@ use std::rc::Rc;
 use gpu_bundle::Backend;
 use serde::{Deserialize, Serialize};
 
+use crate::build::PlannedPackage;
+use crate::manifest::ToolchainPins;
 use crate::support::env::{Env, FoundPrograms};
 use crate::toolchain::{self, Selected};
 
@@ -17,12 +19,13 @@ pub struct Programs {
     compilers: BTreeMap<Backend, Vec<PathBuf>>,
     /// The optional backends that had no compiler.
     missing: Vec<Backend>,
+    pins: ToolchainPins,
     /// Host compilers, archivers and their like.
     on_path: FoundPrograms,
 }
 
 impl Programs {
-    pub fn new(toolchains: &[Rc<Selected>], missing: &[Backend], env: &Env) -> Self {
+    pub fn new(toolchains: &[Rc<Selected>], package: &PlannedPackage<'_>) -> Self {
         let tried = |selected: &Rc<Selected>| {
             (
                 selected.toolchain.compiler().backend,
@@ -31,8 +34,9 @@ impl Programs {
         };
         Self {
             compilers: toolchains.iter().map(tried).collect(),
-            missing: missing.to_vec(),
-            on_path: env.found_programs(),
+            missing: package.missing_backends.clone(),
+            pins: package.manifest.toolchains.clone(),
+            on_path: package.config.env.found_programs(),
         }
     }
 
@@ -40,7 +44,8 @@ impl Programs {
     pub fn first_changed(&self, env: &Env) -> Option<String> {
         for &backend in Backend::ALL {
             let programs = || -> Vec<PathBuf> {
-                let candidates = toolchain::candidates(backend, env).unwrap_or_default();
+                let candidates =
+                    toolchain::candidates(backend, &self.pins, env).unwrap_or_default();
                 candidates.into_iter().map(|each| each.program).collect()
             };
             let has_changed = match self.compilers.get(&backend) {

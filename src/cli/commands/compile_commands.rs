@@ -38,6 +38,7 @@ pub fn run(invocation: &Invocation<'_>, terminal: &mut Terminal) -> Result<(), S
         let session = Session::open(
             &invocation.machine,
             &plan.root,
+            &project.manifest().toolchains,
             Some(&invocation.fallback_cache()?),
         )?;
         let host = HostTools::default();

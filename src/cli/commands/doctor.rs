@@ -24,7 +24,8 @@ use crate::toolchain::{self, Candidate, Probe, Toolchains};
 /// there is none.
 pub fn run(invocation: &Invocation<'_>, terminal: &mut Terminal) -> Result<(), Stop> {
     let wanted = wanted_targets(invocation, terminal)?;
-    let session = Session::open(&invocation.machine, Path::new(""), None)?;
+    let pins = super::toolchain::pins_in_force(invocation)?;
+    let session = Session::open(&invocation.machine, Path::new(""), &pins, None)?;
     let mut problems = Vec::new();
     let mut has_working_compiler = false;
     for &backend in Backend::ALL {
@@ -48,7 +49,10 @@ pub fn run(invocation: &Invocation<'_>, terminal: &mut Terminal) -> Result<(), S
     cache::run(invocation.env(), CacheAction::Info, terminal)?;
 
     if problems.is_empty() && !has_working_compiler {
-        problems.push(Error::input("there is no working GPU compiler"));
+        problems.push(
+            Error::input("there is no working GPU compiler")
+                .help("run `cargo gpu-build toolchain install`"),
+        );
     }
     for problem in &problems {
         terminal.error(problem);
@@ -92,7 +96,7 @@ fn examine(
 ) -> Result<()> {
     let probe = &toolchains.probe;
     let selected = toolchains.select(backend, None, &mut Silent);
-    for candidate in toolchain::candidates(backend, probe.env)? {
+    for candidate in toolchain::candidates(backend, &toolchains.pins, probe.env)? {
         let is_selected = selected
             .as_ref()
             .is_ok_and(|selected| selected.candidate.program == candidate.program);
@@ -125,7 +129,7 @@ fn show_candidate(
     const TARGETS_PER_LINE: usize = 8;
     let role = if is_selected { "using" } else { "also" };
     terminal.show(&format!("  {role} {candidate}"));
-    let loaded = (toolchain::vendor(backend).load)(&candidate.program, None, probe);
+    let loaded = (toolchain::vendor(backend).load)(candidate, None, probe);
     let compiler = loaded.as_ref().map(|toolchain| toolchain.compiler());
     match compiler {
         Ok(compiler) => {

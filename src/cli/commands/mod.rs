@@ -15,6 +15,7 @@ mod kernels_only;
 mod prebuild;
 mod release;
 mod targets;
+mod toolchain;
 
 use clap::CommandFactory;
 
@@ -50,6 +51,7 @@ pub fn dispatch(
         Command::Dist { out, split, .. } => dist::run(invocation, out, *split, terminal)?,
         Command::CompileCommands(_) => compile_commands::run(invocation, terminal)?,
         Command::Fetch(_) => fetch::run(invocation, terminal)?,
+        Command::Toolchain { action } => toolchain::run(invocation, action, terminal)?,
         Command::Cache { action, .. } => cache::run(invocation.env(), *action, terminal)?,
         Command::Completions { shell } => completions(*shell, terminal),
     }

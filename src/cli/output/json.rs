@@ -82,6 +82,16 @@ pub enum Message<'a> {
         name: Option<&'a str>,
         targets: &'a [Target],
     },
+    #[serde(rename = "gpu-toolchain")]
+    Toolchain {
+        name: String,
+        version: &'a str,
+        source: String,
+        path: LossyPath<'a>,
+        compiler: LossyPath<'a>,
+        bytes: u64,
+        pinned: bool,
+    },
     #[serde(rename = "gpu-device")]
     Device {
         gpu: Gpu,

@@ -26,7 +26,11 @@ impl Machine for Detection {
         Ok(self)
     }
 
-    fn toolkit(&self, _backend: Backend) -> Result<Version> {
+    fn toolkit(
+        &self,
+        _backend: Backend,
+        _pins: &crate::manifest::ToolchainPins,
+    ) -> Result<Version> {
         Ok(Version::new(13, 0))
     }
 }

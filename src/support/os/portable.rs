@@ -13,6 +13,10 @@ pub fn is_executable(_metadata: &Metadata) -> bool {
     true
 }
 
+pub fn make_executable(_path: &Path) -> io::Result<()> {
+    Ok(())
+}
+
 /// The standard library offers no change time here, so an edit that restores both size and time
 /// goes unseen.
 pub fn inode_and_change_time(metadata: &Metadata) -> (u64, Duration) {

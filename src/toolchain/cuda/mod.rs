@@ -23,7 +23,7 @@ use gpu_bundle::internal::{Arch, Kind, Suffix};
 use self::nvcc::Nvcc;
 use super::discovery::Layout;
 use super::plain_source::HostCompiler;
-use super::{JobContext, Probe, Toolchain, Vendor};
+use super::{Candidate, JobContext, Probe, Toolchain, Vendor};
 use crate::image::nvidia::first_toolkit;
 use crate::job::{Arg, Artifact, Command, Compiler, Jobs, Part, Recipe, Scan};
 use crate::manifest::Runtime;
@@ -38,8 +38,7 @@ pub(super) static VENDOR: Vendor = Vendor {
         in_root: &["bin/nvcc"],
         system_roots: &["usr/local/cuda", "usr/local/cuda-*", "opt/cuda"],
         wheel: "nvidia/cu[0-9]*",
-        how_to_install: "install the CUDA toolkit, for instance with \
-                         `pip install 'cuda-toolkit[nvcc,cccl,cudart,crt,nvvm]'`",
+        how_to_install: "run `cargo gpu-build toolchain install cuda`",
     },
     load,
     gather_options: options::gather,
@@ -82,12 +81,14 @@ struct Cuda {
 }
 
 fn load(
-    program: &Path,
+    candidate: &Candidate,
     host_compiler: Option<&Path>,
     probe: &Probe<'_>,
 ) -> Result<Box<dyn Toolchain>> {
-    let host_compiler = probe::host_compiler(host_compiler, probe)?;
-    let (compiler, tools) = probe::examine(program, host_compiler.as_deref(), probe)?;
+    let installed = candidate.installed.as_ref();
+    let installed_gcc = installed.and_then(|installed| installed.host_compiler.as_deref());
+    let host_compiler = probe::host_compiler(host_compiler.or(installed_gcc), probe)?;
+    let (compiler, tools) = probe::examine(&candidate.program, host_compiler.as_deref(), probe)?;
     Ok(Box::new(Cuda {
         compiler: Arc::new(compiler),
         tools,

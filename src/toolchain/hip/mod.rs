@@ -24,7 +24,7 @@ use self::probe::Installation;
 use super::discovery::Layout;
 use super::options::Options;
 use super::plain_source::HostCompiler;
-use super::{JobContext, Probe, Toolchain, Vendor};
+use super::{Candidate, JobContext, Probe, Toolchain, Vendor};
 use crate::job::{Artifact, Compiler, Jobs, Part, Recipe, Roots, Scan};
 use crate::manifest::Runtime;
 use crate::plan::{LibraryPlan, LibrarySource, Settings, Unit};
@@ -45,7 +45,7 @@ pub(super) static VENDOR: Vendor = Vendor {
         ],
         system_roots: &["opt/rocm", "opt/rocm-*"],
         wheel: "_rocm_sdk_core",
-        how_to_install: "install ROCm or your distribution's hipcc",
+        how_to_install: "run `cargo gpu-build toolchain install hip`",
     },
     load,
     gather_options: options::gather,
@@ -74,11 +74,11 @@ struct Hip {
 }
 
 fn load(
-    program: &Path,
+    candidate: &Candidate,
     _host_compiler: Option<&Path>,
     probe: &Probe<'_>,
 ) -> Result<Box<dyn Toolchain>> {
-    let (compiler, installation) = probe::examine(program, probe)?;
+    let (compiler, installation) = probe::examine(candidate, probe)?;
     Ok(Box::new(Hip {
         compiler: Arc::new(compiler),
         implied: installation.implied_options()?,

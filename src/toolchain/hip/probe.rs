@@ -13,6 +13,7 @@ use crate::job::{Compiler, Roots};
 use crate::support::error::{Error, Result};
 use crate::support::hash::Hash;
 use crate::support::{files, text};
+use crate::toolchain::Candidate;
 use crate::toolchain::options::{Effect, Options, Origin, Tool};
 use crate::toolchain::probe::{Answer, Probe};
 
@@ -71,10 +72,14 @@ fn read_configuration(files: &[PathBuf]) -> Result<Options> {
     Ok(options)
 }
 
-pub fn examine(program: &Path, probe: &Probe<'_>) -> Result<(Compiler, Installation)> {
+pub fn examine(candidate: &Candidate, probe: &Probe<'_>) -> Result<(Compiler, Installation)> {
+    let program: &Path = &candidate.program;
     let mut variables = Vec::new();
     for &name in VARIABLES {
-        if let Some(value) = probe.env.get(name) {
+        // They would lead an installed toolchain to the parts of another.
+        if let Some(value) = probe.env.get(name)
+            && candidate.installed.is_none()
+        {
             variables.push((name.to_owned(), value.to_owned()));
         }
     }

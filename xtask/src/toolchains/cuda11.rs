@@ -6,7 +6,7 @@ use std::path::Path;
 use anyhow::Result;
 use duct::cmd;
 
-use super::{conda, debian, pip};
+use super::{conda, pip, unpack_debian};
 use crate::{find, write};
 
 const PROFILE: &str = "TOP = $(_HERE_)/..
@@ -17,7 +17,7 @@ INCLUDES += \"-I$(TOP)/include\" $(_SPACE_)
 
 pub fn install(prefix: &Path) -> Result<()> {
     let parts = prefix.join("parts");
-    debian::unpack(&parts, "bookworm", &["download", "nvidia-cuda-toolkit"])?;
+    unpack_debian("bookworm", &["nvidia-cuda-toolkit"], &parts)?;
     let wheels = ["runtime", "cccl", "nvcc"].map(|name| format!("nvidia-cuda-{name}-cu11==11.8.*"));
     pip(&parts, &wheels.each_ref().map(String::as_str))?;
     for (pattern, folder) in [

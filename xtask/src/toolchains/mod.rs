@@ -1,7 +1,6 @@
 //! Installs real compilers and tools into a cache folder, once, without root.
 
 mod cuda11;
-mod debian;
 mod rocm;
 
 use std::io::IsTerminal;
@@ -9,6 +8,7 @@ use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, ensure};
+use cargo_gpu_build::cli::unpack_debian;
 use duct::{Expression, cmd};
 
 use crate::fresh_folder;
@@ -34,6 +34,7 @@ pub enum Toolchain {
     /// A HIP runtime that starts on an older system.
     HipRuntime,
     TestTools,
+    Uv,
     BenchTools,
     /// The stub of NVIDIA's driver to link with, and the headers of CUTLASS.
     PortTools,
@@ -67,6 +68,7 @@ impl Toolchain {
             Self::NewestCuda13 => "cuda13-newest",
             Self::HipRuntime => "hip-runtime",
             Self::TestTools => "test-tools",
+            Self::Uv => "uv",
             Self::BenchTools => "bench-tools",
             Self::PortTools => "port-tools",
             Self::VendorLibraries => "vendor-libraries",
@@ -95,7 +97,7 @@ impl Toolchain {
         let lock = std::fs::File::create(root.join(format!("{name}.lock")))?;
         lock.lock()?;
         if marker.exists() && prefix.exists() {
-            return Ok(prefix);
+            return Ok(prefix.canonicalize()?);
         }
         ensure!(
             cfg!(all(target_os = "linux", target_arch = "x86_64")),
@@ -109,43 +111,30 @@ impl Toolchain {
             .with_context(|| format!("cannot install {name}"))?;
         fs_err::write(marker, "")?;
         eprintln!("   Installed {name} in {} s", start.elapsed().as_secs());
-        Ok(prefix)
+        Ok(prefix.canonicalize()?)
     }
 
     fn fetch_into(self, prefix: &Path) -> Result<()> {
-        let toolkit =
-            |version: &str| format!("cuda-toolkit[nvcc,cccl,cudart,crt,nvvm,nvjitlink]=={version}");
         match self {
-            Self::Rocm => rocm::from_debian(prefix, "testing"),
-            Self::Rocm17 => rocm::from_debian(prefix, "trixie"),
+            Self::Rocm => with_the_tool(prefix, &["hip", "--from=debian"]),
+            Self::Rocm17 => with_the_tool(prefix, &["hip@5.7", "--from=debian"]),
             Self::Clang19 => rocm::clang_19(prefix),
             Self::NewestClang => rocm::newest_clang(prefix),
             Self::Cuda11 => cuda11::install(prefix),
-            Self::Cuda12(minor) => {
-                let version = format!("cuda-version=12.{minor}");
-                conda(
-                    prefix,
-                    &[
-                        &version,
-                        "cuda-nvcc-tools",
-                        "cuda-nvcc-impl",
-                        "cuda-cudart-dev",
-                        "cuda-cudart-static",
-                        "cuda-cccl",
-                    ],
-                )
-            }
+            Self::Cuda12(minor) => with_the_tool(prefix, &[&format!("cuda@12.{minor}")]),
+            // The tests check results with tools that a build does not need.
             Self::Cuda13 => pip(
                 prefix,
                 &[
-                    &toolkit("13.0.*"),
+                    "cuda-toolkit[nvcc,cccl,cudart,crt,nvvm,nvjitlink]==13.0.*",
                     "nvidia-cuda-cuobjdump",
                     "nvidia-cuda-nvdisasm",
                 ],
             ),
-            Self::NewestCuda13 => pip(prefix, &[&toolkit("13.*")]),
+            Self::NewestCuda13 => with_the_tool(prefix, &["cuda@13"]),
             Self::HipRuntime => conda(prefix, &["hip-runtime-amd=6.3"]),
             Self::TestTools => conda(prefix, &["sccache", "redis-server", "actionlint"]),
+            Self::Uv => pip(prefix, &["uv"]),
             Self::BenchTools => conda(prefix, &["cmake", "ninja", "ccache"]),
             Self::PortTools => {
                 conda(prefix, &["cuda-version=13.0", "cuda-driver-dev"])?;
@@ -153,10 +142,31 @@ impl Toolchain {
             }
             Self::VendorLibraries => {
                 pip(prefix, &["nvidia-curand==10.4.0.*"])?;
-                debian::unpack(prefix, "bookworm", &["download", "librocrand1"])
+                Ok(unpack_debian("bookworm", &["librocrand1"], prefix)?)
             }
         }
     }
+}
+
+/// Runs `cargo gpu-build toolchain install`, and makes `prefix` a link to the result.
+fn with_the_tool(prefix: &Path, request: &[&str]) -> Result<()> {
+    let args = [
+        "gpu-build",
+        "toolchain",
+        "install",
+        "--update",
+        "--message-format=json",
+    ];
+    let line = cmd(std::env::current_exe()?, args.iter().chain(request))
+        .env("GPU_BUILD_HOME", prefix.with_file_name("home"))
+        .dir("/")
+        .read()?;
+    let message: serde_json::Value = serde_json::from_str(&line)?;
+    let folder = message["path"]
+        .as_str()
+        .context("the tool named no folder")?;
+    fs_err::remove_dir(prefix)?;
+    link(Path::new(folder), prefix)
 }
 
 /// Runs a step with a spinner. Its output is shown only if it fails.

@@ -3,6 +3,9 @@
 use std::io;
 use std::path::{Path, PathBuf};
 
+use toml_edit::DocumentMut;
+
+use crate::support::error::{Error, Result};
 use crate::support::files;
 
 const BYTE_ORDER_MARK: char = '\u{feff}';
@@ -18,6 +21,12 @@ pub fn read(path: &Path) -> io::Result<String> {
     Ok(fs_err::read_to_string(path)?
         .trim_start_matches(BYTE_ORDER_MARK)
         .replace("\r\n", "\n"))
+}
+
+pub fn read_toml(path: &Path) -> Result<DocumentMut> {
+    read(path)?
+        .parse()
+        .map_err(|error: toml_edit::TomlError| Error::input(error.to_string()))
 }
 
 impl Edit {

@@ -132,7 +132,7 @@ pub fn add_dependencies(
 }
 
 /// Sets a key that is not set. The tables on the way to it are made in the style of their parents.
-fn insert(
+pub fn insert(
     document: &mut DocumentMut,
     tables: &[&str],
     key: &str,

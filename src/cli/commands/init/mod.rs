@@ -6,8 +6,7 @@ mod manifest;
 mod rust;
 mod sample;
 mod source;
-
-use toml_edit::DocumentMut;
+mod workflow;
 
 use self::edit::Edit;
 use crate::cli::args::Init;
@@ -24,9 +23,8 @@ pub fn run(invocation: &Invocation<'_>, options: &Init, terminal: &mut Terminal)
             .help("run it in the package's folder, or choose with `-p`"));
     };
     let current = Manifest::load(&package.manifest_path)?;
-    let mut document = edit::read(&package.manifest_path)?
-        .parse::<DocumentMut>()
-        .map_err(|error| Error::input(error.to_string()))?;
+    let mut document = edit::read_toml(&package.manifest_path)?;
+
     manifest::add_archs(&mut document, &current, invocation, terminal)?;
     let names_sources = current.sources.is_some() || !current.libraries.is_empty();
     let mut has_kernels = names_sources;
@@ -66,6 +64,25 @@ pub fn run(invocation: &Invocation<'_>, options: &Init, terminal: &mut Terminal)
             text: document.to_string(),
         },
     );
+    let mut changed_files = apply(edits, terminal)?;
+    if options.ci {
+        // The workflow follows from the plan, which needs the files above.
+        changed_files += apply(
+            workflow::edits(invocation, package, options, terminal)?,
+            terminal,
+        )?;
+    }
+    let summary = if changed_files == 0 {
+        "was set up already"
+    } else {
+        "is set up; `cargo gpu-build` builds it"
+    };
+    terminal.status("Finished", format!("`{}` {summary}", package.name));
+    Ok(())
+}
+
+/// Returns how many files have changed.
+fn apply(mut edits: Vec<Edit>, terminal: &mut Terminal) -> Result<usize> {
     edits.retain(Edit::changes_anything);
     for edit in &edits {
         let verb = if edit.path.exists() {
@@ -76,11 +93,5 @@ pub fn run(invocation: &Invocation<'_>, options: &Init, terminal: &mut Terminal)
         edit.write()?;
         terminal.status(verb, shortened(&edit.path));
     }
-    let summary = if edits.is_empty() {
-        "was set up already"
-    } else {
-        "is set up; `cargo gpu-build` builds it"
-    };
-    terminal.status("Finished", format!("`{}` {summary}", package.name));
-    Ok(())
+    Ok(edits.len())
 }

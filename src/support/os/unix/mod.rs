@@ -27,6 +27,11 @@ pub fn inode_and_change_time(metadata: &Metadata) -> (u64, Duration) {
     (metadata.ino(), seconds + fraction)
 }
 
+/// Lets every user run a program.
+pub fn make_executable(path: &Path) -> io::Result<()> {
+    fs_err::set_permissions(path, std::os::unix::fs::PermissionsExt::from_mode(0o755))
+}
+
 pub fn user_id() -> u32 {
     // SAFETY: it takes nothing and cannot fail.
     unsafe { libc::geteuid() }

@@ -1,0 +1,206 @@
+//! CUDA and GCC from conda-forge. These packages have no install scripts and work in any folder, so
+//! the client only solves and downloads, and no file is rewritten.
+
+use std::path::{Path, PathBuf};
+use std::process::Command;
+
+use serde::Deserialize;
+use serde_json::Value;
+
+use super::client::{unreadable, verify};
+use super::route::{Offer, Request};
+use super::{Clients, Contents};
+use crate::manifest::lock::{Component, PackageFile, PackageSet, Source};
+use crate::support::error::{Error, ErrorKind, Result};
+use crate::support::files;
+
+const NVCC: &str = "cuda-nvcc-tools";
+const CUDA_PARTS: &[&str] = &[
+    NVCC,
+    "cuda-nvcc-impl",
+    "cuda-cudart-dev",
+    "cuda-cudart-static",
+    "cuda-cccl",
+];
+
+#[derive(Deserialize)]
+struct Record {
+    name: String,
+    version: String,
+    build: String,
+    sha256: String,
+}
+
+pub fn ask(request: Request, clients: &Clients<'_>) -> Result<Offer> {
+    let conda = Conda::find(clients)?;
+    let (main, specs) = specs_of(request);
+    let mut command = conda.create();
+    let answer = match (
+        clients.run(command.args(["--dry-run", "--json"]).args(specs)),
+        request.release,
+    ) {
+        (Ok(answer), _) => answer,
+        (Err(error), Some(release)) if error.kind() == ErrorKind::Input => {
+            return match conda.versions(&main) {
+                Ok(known) if !known.iter().any(|each| release.admits_text(each)) => {
+                    Ok(Offer::Others(known))
+                }
+                _ => Err(error),
+            };
+        }
+        (Err(error), _) => return Err(error),
+    };
+    // With an empty package cache, every package of the solution is one to fetch.
+    let records = Vec::<Record>::deserialize(&json(&answer)?["actions"]["FETCH"])
+        .map_err(|error| unreadable("conda", error))?;
+    let main = records.iter().find(|record| record.name == main);
+    let version = main
+        .ok_or_else(|| unreadable("conda", "it names no compiler"))?
+        .version
+        .clone();
+    let file = |record: Record| PackageFile {
+        name: record.name,
+        version: format!("{}={}", record.version, record.build),
+        sha256: record.sha256,
+    };
+    Ok(Offer::Files {
+        version,
+        source: Source::CondaForge,
+        files: records.into_iter().map(file).collect(),
+    })
+}
+
+/// The package whose version is the toolchain's, and all that is asked for.
+fn specs_of(request: Request) -> (String, Vec<String>) {
+    if request.component == Component::Gcc {
+        let platform = if cfg!(target_arch = "aarch64") {
+            "linux-aarch64"
+        } else {
+            "linux-64"
+        };
+        let gcc = format!("gxx_impl_{platform}");
+        // Every nvcc since 11.4 takes this GCC, and what is built with this C library runs anywhere.
+        let specs = vec![format!("{gcc}=11"), format!("sysroot_{platform}=2.17")];
+        return (gcc, specs);
+    }
+    let mut specs: Vec<String> = CUDA_PARTS.iter().map(|name| (*name).to_owned()).collect();
+    if let Some(release) = request.release {
+        specs.push(format!("cuda-version={release}"));
+    }
+    (NVCC.to_owned(), specs)
+}
+
+pub(super) fn unpack(set: &PackageSet, folder: &Path, clients: &Clients<'_>) -> Result<Contents> {
+    let conda = Conda::find(clients)?;
+    let specs = set
+        .files
+        .iter()
+        .map(|file| format!("{}={}", file.name, file.version));
+    clients.run(
+        conda
+            .create()
+            .args(["--download-only", "--no-deps"])
+            .args(specs),
+    )?;
+    for file in &set.files {
+        let stem = format!("{}-{}", file.name, file.version.replace('=', "-"));
+        let archive = ["conda", "tar.bz2"].iter().find_map(|extension| {
+            files::newest_first(&conda.packages, &format!("**/{stem}.{extension}")).pop()
+        });
+        verify(archive.as_deref(), file)?;
+        let unpacked = archive.unwrap_or_default().with_file_name(stem);
+        let licences = unpacked.join("info/licenses");
+        if licences.is_dir() {
+            merge(&licences, &folder.join("licenses").join(&file.name))?;
+        }
+        fs_err::remove_dir_all(unpacked.join("info"))?;
+        merge(&unpacked, folder)?;
+    }
+    let pattern = if set.component == Component::Gcc {
+        "bin/*-conda-linux-gnu-g++"
+    } else {
+        "bin/nvcc"
+    };
+    let compiler = files::newest_first(folder, pattern).pop();
+    Ok(Contents {
+        compiler: compiler.ok_or_else(|| Error::input("the packages hold no compiler"))?,
+        licences: "licenses",
+    })
+}
+
+/// Moves all that `from` holds into `to`. Of two files of one name, the first stays.
+fn merge(from: &Path, to: &Path) -> Result<()> {
+    fs_err::create_dir_all(to)?;
+    for entry in fs_err::read_dir(from)? {
+        let entry = entry?;
+        let place = to.join(entry.file_name());
+        if place.symlink_metadata().is_err() {
+            fs_err::rename(entry.path(), place)?;
+        } else if entry.file_type()?.is_dir() {
+            merge(&entry.path(), &place)?;
+        }
+    }
+    Ok(())
+}
+
+struct Conda<'a> {
+    program: PathBuf,
+    /// A package cache of our own, whose files can be moved away.
+    packages: PathBuf,
+    clients: &'a Clients<'a>,
+}
+
+impl<'a> Conda<'a> {
+    fn find(clients: &'a Clients<'a>) -> Result<Self> {
+        // An activated shell has the client as a function, and its path in one of these.
+        let named = ["MAMBA_EXE", "CONDA_EXE"]
+            .iter()
+            .find_map(|name| clients.env.find_program(clients.env.get(name)?));
+        let program = clients.first_of(&["micromamba", "mamba", "conda"]).or(named).ok_or_else(|| {
+            Error::input("none of micromamba, mamba and conda was found")
+                .help("micromamba is one file and needs no root: put a release of mamba-org/micromamba-releases on PATH")
+        })?;
+        Ok(Self {
+            program,
+            packages: clients.folder.join("packages"),
+            clients,
+        })
+    }
+
+    fn command(&self, action: &str) -> Command {
+        let mut command = Command::new(&self.program);
+        command
+            .args([action, "--override-channels", "--channel=conda-forge"])
+            .env("CONDA_PKGS_DIRS", &self.packages);
+        command
+    }
+
+    fn create(&self) -> Command {
+        let mut command = self.command("create");
+        command
+            .args(["--yes", "--quiet", "--prefix"])
+            .arg(self.clients.folder.join("environment"));
+        command
+    }
+
+    fn versions(&self, package: &str) -> Result<Vec<String>> {
+        let answer = json(
+            &self
+                .clients
+                .run(self.command("search").args(["--json", package]))?,
+        )?;
+        // conda answers under the package's name, and mamba under `result`.
+        let records = answer[package]
+            .as_array()
+            .or(answer["result"]["pkgs"].as_array());
+        let versions = records
+            .into_iter()
+            .flatten()
+            .filter_map(|record| record["version"].as_str());
+        Ok(versions.map(str::to_owned).collect())
+    }
+}
+
+fn json(answer: &str) -> Result<Value> {
+    serde_json::from_str(answer).map_err(|error| unreadable("conda", error))
+}

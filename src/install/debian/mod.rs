@@ -1,0 +1,102 @@
+//! HIP from any Debian suite, and GCC from the machine's own, unpacked with no change to the system.
+
+mod apt;
+mod relocate;
+
+use std::path::Path;
+
+use self::apt::{Apt, Scope};
+use super::route::{Offer, Request};
+use super::{Clients, Contents};
+use crate::manifest::lock::{Component, PackageFile, PackageSet, Source};
+use crate::support::error::{Error, Result};
+
+/// A request for the newest HIP gets the first.
+const HIP_SUITES: &[&str] = &["testing", "stable", "experimental"];
+/// The package whose version is that of HIP. hipcc has a version of its own.
+const HIP_HEADERS: &str = "libamdhip64-dev";
+const HIP_PACKAGES: &[&str] = &[
+    "hipcc",
+    HIP_HEADERS,
+    "librocprim-dev",
+    "libhipcub-dev",
+    "patchelf",
+];
+const GCC: &str = "g++";
+
+pub fn ask(request: Request, clients: &Clients<'_>) -> Result<Offer> {
+    if request.component == Component::Gcc {
+        // This one runs on the machine's own C library.
+        let suite = apt::own_suite(clients.env)?;
+        let files = Apt::open(&suite, "main", clients)?.resolve(&[GCC], Scope::WithDependencies)?;
+        return Ok(Offer::Files {
+            version: version_of(GCC, &files)?,
+            source: Source::Debian { suite },
+            files,
+        });
+    }
+    let mut others = Vec::new();
+    for suite in HIP_SUITES {
+        let apt = Apt::open(suite, "main", clients)?;
+        let version = version_of(HIP_HEADERS, &apt.resolve(&[HIP_HEADERS], Scope::Alone)?)?;
+        if request
+            .release
+            .is_none_or(|release| release.admits_text(&version))
+        {
+            let files = apt.resolve(HIP_PACKAGES, Scope::WithDependencies)?;
+            return Ok(Offer::Files {
+                version,
+                source: Source::Debian {
+                    suite: (*suite).to_owned(),
+                },
+                files,
+            });
+        }
+        others.push(version);
+    }
+    Ok(Offer::Others(others))
+}
+
+/// The version that a package's makers gave it, without Debian's epoch and revision.
+fn version_of(package: &str, files: &[PackageFile]) -> Result<String> {
+    let file = files.iter().find(|file| file.name == package);
+    let version: &str = &file
+        .ok_or_else(|| Error::input(format!("apt offers no {package}")))?
+        .version;
+    let version = version
+        .split_once(':')
+        .map_or(version, |(_epoch, rest)| rest);
+    Ok(version
+        .split(['-', '+', '~'])
+        .next()
+        .unwrap_or(version)
+        .to_owned())
+}
+
+pub(super) fn unpack(
+    set: &PackageSet,
+    suite: &str,
+    folder: &Path,
+    clients: &Clients<'_>,
+) -> Result<Contents> {
+    Apt::open(suite, "main", clients)?.unpack(&set.files, folder)?;
+    let compiler = match set.component {
+        Component::Gcc => folder.join("usr/bin/g++"),
+        Component::Gpu(_) => relocate::hip(folder, clients)?,
+    };
+    Ok(Contents {
+        compiler,
+        licences: "usr/share/doc/*/copyright",
+    })
+}
+
+/// Unpacks just these packages, which may be non-free.
+pub fn unpack_alone(
+    suite: &str,
+    packages: &[&str],
+    folder: &Path,
+    clients: &Clients<'_>,
+) -> Result<()> {
+    let apt = Apt::open(suite, "main non-free", clients)?;
+    apt.unpack(&apt.resolve(packages, Scope::Alone)?, folder)
+}

@@ -1,0 +1,256 @@
+//! Installs compilers without root, through the user's own package clients.
+//!
+//! A route turns a release into files with hashes, and those files into a folder. The folder's
+//! receipt is written once a kernel has compiled there, and until then no build sees it.
+
+mod client;
+mod conda;
+pub mod debian;
+mod route;
+mod store;
+mod wheels;
+
+use std::path::PathBuf;
+
+use gpu_bundle::Backend;
+
+pub use self::client::Clients;
+pub use self::route::{Request, Route};
+pub use self::store::Store;
+use crate::fetch;
+use crate::manifest::lock::{Component, Lock, PackageSet};
+use crate::support::error::{Error, ErrorKind, Result};
+use crate::support::event::Reporter;
+use crate::support::{files, text, wait};
+use crate::toolchain::installed::{self, Installed};
+use crate::toolchain::{self, Candidate, Probe};
+
+#[derive(Clone, Copy, Default)]
+pub struct Options {
+    /// Whether the lock must stay as it is.
+    pub locked: bool,
+    /// Whether the newest files are wanted, whatever is locked or installed.
+    pub update: bool,
+    /// The only route to try, for whatever it can install.
+    pub route: Option<Route>,
+    /// Whether nvcc gets an installed GCC even if the machine's own would do.
+    pub host_compiler: bool,
+}
+
+pub struct Installer<'a> {
+    pub store: &'a Store,
+    pub probe: &'a Probe<'a>,
+    pub options: Options,
+    /// It gains the files of each pinned request that succeeds.
+    pub lock: Lock,
+}
+
+/// A toolchain whose files are in place, and which may not have been tested yet.
+struct Unpacked {
+    installed: Installed,
+    /// What the lock should have for it, unless it needs no entry.
+    set: Option<PackageSet>,
+    is_new: bool,
+}
+
+impl Installer<'_> {
+    pub fn install(&mut self, request: Request, reporter: &mut dyn Reporter) -> Result<Installed> {
+        let result = self.install_and_test(request, reporter);
+        self.store.sweep();
+        result.map_err(|error| match error.kind() {
+            ErrorKind::Interrupted => error,
+            _ => error.context(format!("cannot install {request}")),
+        })
+    }
+
+    fn install_and_test(
+        &mut self,
+        request: Request,
+        reporter: &mut dyn Reporter,
+    ) -> Result<Installed> {
+        let mut toolchain = self.unpack(request, reporter)?;
+        let takes_gcc =
+            request.component == Component::Gpu(Backend::Cuda) && cfg!(target_os = "linux");
+        let needs_gcc = match self.self_test(&toolchain.installed) {
+            Ok(()) => takes_gcc && self.options.host_compiler,
+            // A host compiler that the user has named would win over ours.
+            Err(error)
+                if takes_gcc
+                    && error.kind() == ErrorKind::Input
+                    && self.probe.env.get("NVCC_CCBIN").is_none() =>
+            {
+                reporter.status("Needing", format!("a host compiler: {}", error.message()));
+                true
+            }
+            Err(error) => return Err(error),
+        };
+        if needs_gcc {
+            let gcc_request = Request {
+                component: Component::Gcc,
+                release: None,
+                ..request
+            };
+            let gcc = self.unpack(gcc_request, reporter)?;
+            toolchain.installed.host_compiler = Some(gcc.installed.compiler.clone());
+            self.self_test(&toolchain.installed)?;
+            self.accept(gcc, gcc_request, reporter)?;
+        }
+        self.accept(toolchain, request, reporter)
+    }
+
+    fn unpack(&self, request: Request, reporter: &mut dyn Reporter) -> Result<Unpacked> {
+        let env = self.probe.env;
+        let present = |installed: Installed, set: Option<PackageSet>| Unpacked {
+            installed,
+            set,
+            is_new: false,
+        };
+        let is_wanted = |each: &Installed| {
+            each.is(request.component, request.release)
+                && route::allows(self.options.route, request, &each.source)
+        };
+        if !request.is_pinned
+            && !self.options.update
+            && let Some(installed) = installed::all(env).into_iter().find(is_wanted)
+        {
+            return Ok(present(installed, None));
+        }
+
+        let clients = self.store.clients(env)?;
+        let set = self.choose_files(request, &clients, reporter)?;
+        let folder = self.store.folder_of(&set);
+        if let Some(installed) = Installed::read(&folder) {
+            return Ok(present(installed, Some(set)));
+        }
+        self.require_network()?;
+        let name = format!("{}@{}", set.component, set.version);
+        let count = text::count(set.files.len(), "package");
+        reporter.status("Installing", format!("{name}: {count} from {}", set.source));
+        let contents = wait::for_download(&name, &clients.folder, reporter, || {
+            route::unpack(&set, &folder, &clients)
+        });
+        let Contents { compiler, licences } = contents.map_err(|error| {
+            if self.lock.sets.contains(&set) && error.kind() == ErrorKind::Input {
+                error.help("if the locked files are gone for good, `--update` locks today's")
+            } else {
+                error
+            }
+        })?;
+        let installed = Installed {
+            component: set.component,
+            version: set.version.clone(),
+            source: set.source.clone(),
+            folder,
+            compiler,
+            host_compiler: None,
+            licences: licences.to_owned(),
+        };
+        Ok(Unpacked {
+            installed,
+            set: Some(set),
+            is_new: true,
+        })
+    }
+
+    fn choose_files(
+        &self,
+        request: Request,
+        clients: &Clients<'_>,
+        reporter: &mut dyn Reporter,
+    ) -> Result<PackageSet> {
+        if request.is_pinned {
+            match self.lock.find(request.component, request.release) {
+                Some(set)
+                    if !self.options.update
+                        && route::allows(self.options.route, request, &set.source) =>
+                {
+                    return Ok(set.clone());
+                }
+                _ if self.options.locked => return Err(not_locked(request)),
+                _ => {}
+            }
+        }
+        self.require_network()?;
+        route::resolve(request, self.options.route, clients, reporter)
+    }
+
+    fn require_network(&self) -> Result<()> {
+        if fetch::is_offline(self.probe.env) {
+            return Err(Error::input(
+                "it must be downloaded, and this run is offline",
+            ));
+        }
+        Ok(())
+    }
+
+    fn self_test(&self, installed: &Installed) -> Result<()> {
+        let Component::Gpu(backend) = installed.component else {
+            return Ok(());
+        };
+        let candidate = Candidate::installed(installed, "being installed");
+        (toolchain::vendor(backend).load)(&candidate, None, self.probe)?.self_test(self.probe)
+    }
+
+    /// Makes a tested toolchain visible, and locks its files.
+    fn accept(
+        &mut self,
+        unpacked: Unpacked,
+        request: Request,
+        reporter: &mut dyn Reporter,
+    ) -> Result<Installed> {
+        let Unpacked {
+            installed,
+            set,
+            is_new,
+        } = unpacked;
+        installed.write_receipt()?;
+        let place = installed.folder.display();
+        if is_new {
+            let size = text::bytes(files::size_of(&installed.folder));
+            reporter.status(
+                "Installed",
+                format!("{} ({size}) in {place}", installed.name()),
+            );
+            reporter.status(
+                "Licences",
+                installed
+                    .folder
+                    .join(&installed.licences)
+                    .display()
+                    .to_string(),
+            );
+        } else {
+            reporter.status("Fresh", format!("{} in {place}", installed.name()));
+        }
+        if let Some(set) = set.filter(|_| request.is_pinned) {
+            let replaced = self.lock.find(request.component, request.release).cloned();
+            self.lock
+                .sets
+                .retain(|each| Some(each) != replaced.as_ref());
+            self.lock.sets.push(set);
+        }
+        Ok(installed)
+    }
+}
+
+/// What a route has put into a toolchain's folder.
+struct Contents {
+    compiler: PathBuf,
+    /// A pattern for the licences, below the folder.
+    licences: &'static str,
+}
+
+fn not_locked(request: Request) -> Error {
+    let option = match request.component {
+        Component::Gcc => " --host-compiler",
+        Component::Gpu(_) => "",
+    };
+    Error::input(format!(
+        "{} needs an entry for {request} on {}, and `--locked` forbids that",
+        Lock::FILE_NAME,
+        crate::manifest::lock::this_host()
+    ))
+    .help(format!(
+        "run `cargo gpu-build toolchain install{option}` on such a machine, and commit the file"
+    ))
+}

@@ -1,0 +1,210 @@
+//! Where each compiler comes from, and in which order the sources are tried.
+
+use std::collections::BTreeSet;
+use std::fmt;
+use std::path::Path;
+
+use gpu_bundle::{Backend, Version};
+
+use super::{Clients, Contents, conda, debian, wheels};
+use crate::manifest::Release;
+use crate::manifest::lock::{Component, PackageFile, PackageSet, Source, this_host};
+use crate::support::env::Env;
+use crate::support::error::{Error, ErrorKind, Result};
+use crate::support::event::Reporter;
+use crate::support::{text, wait};
+use crate::toolchain::NONE_FOR_MACOS;
+
+#[derive(Clone, Copy)]
+pub struct Request {
+    pub component: Component,
+    /// `None` asks for the newest.
+    pub release: Option<Release>,
+    /// Whether a manifest pins it, so that its files belong in the lock.
+    pub is_pinned: bool,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, clap::ValueEnum)]
+pub enum Route {
+    /// NVIDIA's wheels of CUDA 13 and later, with uv or pip
+    Pypi,
+    /// AMD's wheels, from its own index, with uv or pip
+    Amd,
+    /// CUDA or GCC, with micromamba, mamba or conda
+    CondaForge,
+    /// HIP or GCC, with apt
+    Debian,
+}
+
+/// What a source answers to a request.
+pub enum Offer {
+    Files {
+        version: String,
+        source: Source,
+        files: Vec<PackageFile>,
+    },
+    /// It has only these versions.
+    Others(Vec<String>),
+}
+
+impl Route {
+    pub fn all_for(component: Component) -> Vec<Self> {
+        let mut routes = match component {
+            Component::Gpu(Backend::Cuda) => vec![Self::Pypi, Self::CondaForge],
+            Component::Gcc => vec![Self::CondaForge, Self::Debian],
+            Component::Gpu(_) => vec![Self::Amd, Self::Debian],
+        };
+        if !cfg!(target_os = "linux") {
+            routes.retain(|route| matches!(route, Self::Pypi | Self::Amd));
+        }
+        routes
+    }
+
+    fn of(source: &Source) -> Self {
+        match source {
+            Source::Pypi => Self::Pypi,
+            Source::Amd => Self::Amd,
+            Source::CondaForge => Self::CondaForge,
+            Source::Debian { .. } => Self::Debian,
+        }
+    }
+
+    /// Whether it is worth asking. NVIDIA's wheels before 13 have no nvcc.
+    fn may_have(self, release: Option<Release>, env: &Env) -> bool {
+        let major = release.map_or(u32::MAX, |release| release.major);
+        match self {
+            Self::Pypi => major >= wheels::FIRST_CUDA,
+            Self::Amd => major >= wheels::FIRST_ROCM || env.get(wheels::INDEX_VARIABLE).is_some(),
+            Self::CondaForge | Self::Debian => true,
+        }
+    }
+
+    fn ask(self, request: Request, clients: &Clients<'_>) -> Result<Offer> {
+        match self {
+            Self::Pypi => wheels::Product::Cuda.ask(request.release, clients),
+            Self::Amd => wheels::Product::Rocm.ask(request.release, clients),
+            Self::CondaForge => conda::ask(request, clients),
+            Self::Debian => debian::ask(request, clients),
+        }
+    }
+}
+
+/// The routes that are left once the user has `chosen` one. That binds only what it can install.
+fn routes(chosen: Option<Route>, request: Request) -> Vec<Route> {
+    let all = Route::all_for(request.component);
+    match chosen {
+        Some(route) if all.contains(&route) => vec![route],
+        _ => all,
+    }
+}
+
+pub fn allows(chosen: Option<Route>, request: Request, source: &Source) -> bool {
+    routes(chosen, request).contains(&Route::of(source))
+}
+
+/// Asks each route in turn, until one has the release.
+pub fn resolve(
+    request: Request,
+    chosen: Option<Route>,
+    clients: &Clients<'_>,
+    reporter: &mut dyn Reporter,
+) -> Result<PackageSet> {
+    if cfg!(target_os = "macos") {
+        return Err(Error::input(NONE_FOR_MACOS));
+    }
+    let mut refusals: Vec<Error> = Vec::new();
+    for route in routes(chosen, request) {
+        if !route.may_have(request.release, clients.env) {
+            continue;
+        }
+        reporter.status("Resolving", format!("{request} from {route}"));
+        let offer = wait::for_download(&request.to_string(), &clients.folder, reporter, || {
+            route.ask(request, clients)
+        });
+        refusals.push(match offer {
+            Ok(Offer::Files {
+                version,
+                source,
+                mut files,
+            }) => {
+                for refusal in refusals {
+                    reporter.warn(format!(
+                        "{}, so {request} comes from {route}",
+                        refusal.message()
+                    ));
+                }
+                files.sort();
+                return Ok(PackageSet {
+                    component: request.component,
+                    host: this_host(),
+                    version,
+                    source,
+                    files,
+                });
+            }
+            Ok(Offer::Others(versions)) => {
+                Error::input(format!("{route} has {}", releases_of(&versions)))
+            }
+            Err(error) if error.kind() == ErrorKind::Input => {
+                error.context(format!("{route} cannot be used"))
+            }
+            Err(error) => return Err(error),
+        });
+    }
+    Err(joined(refusals))
+}
+
+fn releases_of(versions: &[String]) -> String {
+    let releases: BTreeSet<Version> = versions
+        .iter()
+        .filter_map(|text| Version::parse_start(text))
+        .collect();
+    if releases.is_empty() {
+        return "no release for this machine".to_owned();
+    }
+    format!("only {}", text::list(releases))
+}
+
+fn joined(refusals: Vec<Error>) -> Error {
+    let mut error = Error::input("no source could provide it");
+    for refusal in &refusals {
+        let details = refusal.details();
+        error = error.note(&details.message).notes(&details.notes);
+        error = details.help.iter().fold(error, Error::help);
+    }
+    if refusals.is_empty() {
+        error =
+            error.note("NVIDIA's wheels have nvcc from CUDA 13 on, and AMD's start with ROCm 7");
+    }
+    error
+}
+
+/// Downloads exactly these files, and makes `folder` of them.
+pub(super) fn unpack(set: &PackageSet, folder: &Path, clients: &Clients<'_>) -> Result<Contents> {
+    match &set.source {
+        Source::Pypi => wheels::Product::Cuda.unpack(set, folder, clients),
+        Source::Amd => wheels::Product::Rocm.unpack(set, folder, clients),
+        Source::CondaForge => conda::unpack(set, folder, clients),
+        Source::Debian { suite } => debian::unpack(set, suite, folder, clients),
+    }
+}
+
+impl fmt::Display for Route {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(match self {
+            Self::Pypi => "PyPI",
+            Self::Amd => "AMD's index",
+            Self::CondaForge => "conda-forge",
+            Self::Debian => "Debian",
+        })
+    }
+}
+
+impl fmt::Display for Request {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self.release {
+            Some(release) => write!(f, "{}@{release}", self.component),
+            None => self.component.fmt(f),
+        }
+    }
+}

@@ -1,0 +1,187 @@
+//! The vendors' own wheels: NVIDIA's from the user's usual index, and AMD's from AMD's.
+
+mod pip;
+mod uv;
+
+use std::path::{Path, PathBuf};
+
+use gpu_bundle::Version;
+
+use self::pip::Pip;
+use self::uv::Uv;
+use super::route::Offer;
+use super::{Clients, Contents};
+use crate::manifest::Release;
+use crate::manifest::lock::{PackageFile, PackageSet, Source};
+use crate::support::env::{Env, program_in};
+use crate::support::error::{Error, ErrorKind, Result};
+use crate::support::{files, os};
+
+pub const FIRST_CUDA: u32 = 13;
+pub const FIRST_ROCM: u32 = 7;
+pub const INDEX_VARIABLE: &str = "GPU_BUILD_ROCM_INDEX";
+const ROCM_7_INDEX: &str = "https://repo.amd.com/rocm/whl-multi-arch/";
+const ROCM_INDEX: &str = "https://stable.repo.amd.com/rocm/whl-next/";
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Product {
+    Cuda,
+    Rocm,
+}
+
+/// uv or pip, set to one index.
+trait Client {
+    /// The wheels for this machine.
+    fn resolve(&self, requirement: &str, dependencies: Dependencies) -> Result<Vec<PackageFile>>;
+
+    /// The versions of a project that the index has for this machine.
+    fn versions(&self, project: &str) -> Result<Vec<String>>;
+
+    /// Unpacks what a file of requirements with hashes names, and nothing else.
+    fn unpack(&self, requirements: &Path, folder: &Path) -> Result<()>;
+}
+
+#[derive(Clone, Copy, PartialEq)]
+enum Dependencies {
+    Taken,
+    Left,
+}
+
+impl Product {
+    pub fn ask(self, release: Option<Release>, clients: &Clients<'_>) -> Result<Offer> {
+        let client = self.client(release, clients)?;
+        let project = self.project();
+        let constraint = match (release, self) {
+            (Some(release), _) => format!("=={release}.*"),
+            (None, Self::Cuda) => format!(">={FIRST_CUDA}"),
+            (None, Self::Rocm) => String::new(),
+        };
+        let resolved = match self {
+            // Only this project pins the five parts to one another.
+            Self::Cuda => client.resolve(
+                &format!("{project}[nvcc,cccl,cudart,crt,nvvm]{constraint}"),
+                Dependencies::Taken,
+            ),
+            Self::Rocm => client.resolve(&format!("{project}{constraint}"), Dependencies::Left),
+        };
+        let files = match (resolved, release) {
+            (Ok(files), _) => files,
+            (Err(error), Some(release)) if error.kind() == ErrorKind::Input => {
+                return self.other_versions(&*client, release).ok_or(error);
+            }
+            (Err(error), _) => return Err(error),
+        };
+        let main = files.iter().find(|file| file.name == project);
+        let version = main
+            .ok_or_else(|| Error::input(format!("{project} was not among the wheels")))?
+            .version
+            .clone();
+        let source = match self {
+            Self::Cuda => Source::Pypi,
+            Self::Rocm => Source::Amd,
+        };
+        Ok(Offer::Files {
+            version,
+            source,
+            files,
+        })
+    }
+
+    /// What the index has instead, if the lack of `release` is why it could not be resolved.
+    fn other_versions(self, client: &dyn Client, release: Release) -> Option<Offer> {
+        let mut versions = client.versions(self.project()).ok()?;
+        if self == Self::Cuda {
+            versions.retain(|text| {
+                Version::parse_start(text).is_some_and(|version| version.major >= FIRST_CUDA)
+            });
+        }
+        let has_it = versions.iter().any(|version| release.admits_text(version));
+        (!has_it && !versions.is_empty()).then_some(Offer::Others(versions))
+    }
+
+    pub(super) fn unpack(
+        self,
+        set: &PackageSet,
+        folder: &Path,
+        clients: &Clients<'_>,
+    ) -> Result<Contents> {
+        let line = |file: &PackageFile| {
+            format!(
+                "{}=={} --hash=sha256:{}\n",
+                file.name, file.version, file.sha256
+            )
+        };
+        let requirements = clients.folder.join("requirements.txt");
+        fs_err::write(
+            &requirements,
+            set.files.iter().map(line).collect::<String>(),
+        )?;
+        let release = Version::parse_start(&set.version).map(Release::from);
+        self.client(release, clients)?
+            .unpack(&requirements, folder)?;
+
+        // NVIDIA's programs can be run only by their owner, and a wheel need not have modes at all.
+        for program in files::newest_first(folder, "**/bin/*") {
+            os::make_executable(&program)?;
+        }
+        let compiler = self
+            .compiler_in(folder)
+            .ok_or_else(|| Error::input("the wheels hold no compiler"))?;
+        let licences = match self {
+            Self::Cuda => "*.dist-info/licenses",
+            Self::Rocm => "_rocm_sdk_core/share/doc",
+        };
+        Ok(Contents { compiler, licences })
+    }
+
+    fn project(self) -> &'static str {
+        match self {
+            Self::Cuda => "cuda-toolkit",
+            Self::Rocm => "rocm-sdk-core",
+        }
+    }
+
+    fn compiler_in(self, folder: &Path) -> Option<PathBuf> {
+        let places: &[(&str, &str)] = match self {
+            Self::Cuda => &[("nvidia/cu[0-9]*/bin", "nvcc")],
+            Self::Rocm => &[
+                ("_rocm_sdk_core/bin", "hipcc"),
+                ("_rocm_sdk_core/lib/llvm/bin", "clang++"),
+            ],
+        };
+        places.iter().find_map(|(pattern, name)| {
+            program_in(files::newest_first(folder, pattern).first()?, name)
+        })
+    }
+
+    /// `None` stands for the user's usual index. AMD's names are never looked for there, where they
+    /// are not AMD's.
+    fn index(self, release: Option<Release>, env: &Env) -> Option<&str> {
+        let amds = match release {
+            Some(release) if release.major == FIRST_ROCM => ROCM_7_INDEX,
+            _ => ROCM_INDEX,
+        };
+        (self == Self::Rocm).then(|| env.get(INDEX_VARIABLE).unwrap_or(amds))
+    }
+
+    fn client<'a>(
+        self,
+        release: Option<Release>,
+        clients: &'a Clients<'a>,
+    ) -> Result<Box<dyn Client + 'a>> {
+        let index = self.index(release, clients.env);
+        if let Some(program) = clients.first_of(&["uv"]) {
+            return Ok(Box::new(Uv {
+                program,
+                index,
+                clients,
+            }));
+        }
+        match clients.first_of(&["pip3", "pip"]) {
+            Some(program) => Ok(Box::new(Pip { program, index, clients })),
+            None => Err(Error::input("neither uv nor pip was found").help(
+                "install one, as with `apt install python3-pip`, `winget install astral-sh.uv` or `cargo install uv`",
+            )),
+        }
+    }
+}

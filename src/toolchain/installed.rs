@@ -1,0 +1,104 @@
+//! The toolchains that `toolchain install` has put on this machine.
+//!
+//! Each lies in a folder of its own, and counts only once its receipt is there.
+
+use std::cmp::Reverse;
+use std::path::{Path, PathBuf};
+
+use gpu_bundle::{Backend, Version};
+
+use crate::fetch;
+use crate::manifest::lock::{Component, Source};
+use crate::manifest::toml::{Document, Field};
+use crate::manifest::{Release, ToolchainPin};
+use crate::support::env::Env;
+use crate::support::error::Result;
+use crate::support::files;
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Installed {
+    pub component: Component,
+    pub version: String,
+    pub source: Source,
+    pub folder: PathBuf,
+    pub compiler: PathBuf,
+    /// The installed GCC that nvcc needs on this machine.
+    pub host_compiler: Option<PathBuf>,
+    /// A pattern for the licences in its folder.
+    pub licences: String,
+}
+
+/// The folder that holds them all.
+pub fn store(env: &Env) -> Result<PathBuf> {
+    Ok(fetch::home(env)?.join("toolchains"))
+}
+
+/// All of them, with the newest version first.
+pub fn all(env: &Env) -> Vec<Installed> {
+    let Ok(store) = store(env) else {
+        return Vec::new();
+    };
+    let mut all: Vec<Installed> = files::newest_first(&store, "*")
+        .iter()
+        .filter_map(|folder| Installed::read(folder))
+        .collect();
+    all.sort_by_key(|each| (each.component, Reverse(Version::parse_start(&each.version))));
+    all
+}
+
+impl Installed {
+    pub const RECEIPT: &str = "gpu-build-receipt.toml";
+
+    /// Some toolchains hold their own path, so one that was moved does not count.
+    pub fn read(folder: &Path) -> Option<Self> {
+        let receipt = Document::read(&folder.join(Self::RECEIPT)).ok()?;
+        let table = receipt.root();
+        let text = |key: &str| table.require(key, Field::string).ok();
+        let installed = Self {
+            component: text("name")?.parse().ok()?,
+            version: text("version")?.to_owned(),
+            source: text("source")?.parse().ok()?,
+            folder: text("folder")?.into(),
+            compiler: text("compiler")?.into(),
+            host_compiler: text("host-compiler").map(PathBuf::from),
+            licences: text("licences")?.to_owned(),
+        };
+        let is_in_place = installed.folder.canonicalize().ok()? == folder.canonicalize().ok()?;
+        is_in_place.then_some(installed)
+    }
+
+    #[cfg(feature = "cli")]
+    pub fn write_receipt(&self) -> Result<()> {
+        let mut receipt = toml_edit::DocumentMut::new();
+        receipt["name"] = self.component.to_string().into();
+        receipt["version"] = (&self.version).into();
+        receipt["source"] = self.source.to_string().into();
+        receipt["folder"] = self.folder.display().to_string().into();
+        receipt["compiler"] = self.compiler.display().to_string().into();
+        receipt["licences"] = (&self.licences).into();
+        if let Some(program) = &self.host_compiler {
+            receipt["host-compiler"] = program.display().to_string().into();
+        }
+        let path = self.folder.join(Self::RECEIPT);
+        files::write_if_changed(&path, receipt.to_string().as_bytes())?;
+        Ok(())
+    }
+
+    pub fn is(&self, component: Component, release: Option<Release>) -> bool {
+        self.component == component
+            && release.is_none_or(|release| release.admits_text(&self.version))
+    }
+
+    pub fn satisfies(&self, backend: Backend, pin: &ToolchainPin) -> bool {
+        self.is(Component::Gpu(backend), Some(pin.release))
+            && pin
+                .locked
+                .as_ref()
+                .is_none_or(|name| self.folder.ends_with(name))
+    }
+
+    /// Its name as the command line takes it, such as `cuda@13.0.88`.
+    pub fn name(&self) -> String {
+        format!("{}@{}", self.component, self.version)
+    }
+}

@@ -1,0 +1,355 @@
+//! `toolchain`, pins and the lock, with the real pip and a local index.
+
+use std::process::Stdio;
+
+use crate::support::{Project, Run, TOOL, simple, tools, workspace};
+
+const PINNED: &str = "archs = 'gfx90a'\ntoolchain.hip = '7.14'";
+
+fn published(gpu: &str) -> Project {
+    let p = simple(gpu).with_amds_index();
+    p.publish_small_rocm("7.14.0", "");
+    p
+}
+
+fn installed(gpu: &str) -> Project {
+    let p = published(gpu);
+    p.gpu("toolchain install").ok();
+    p
+}
+
+#[test]
+fn a_build_names_the_command_and_installs_nothing() {
+    let p = published(PINNED);
+    p.build("")
+        .fails(2, "the pinned toolchain hip@7.14 is not installed")
+        .says("cargo gpu-build toolchain install");
+    assert!(!p.home.join("downloads").exists());
+}
+
+#[test]
+fn with_no_pin_and_no_compiler_a_build_and_doctor_name_the_command() {
+    let p = published("archs = 'gfx90a sm_80'");
+    p.build("--backend hip").fails(2, "toolchain install hip");
+    p.gpu("doctor")
+        .exits(2)
+        .says("toolchain install hip")
+        .says("toolchain install cuda");
+}
+
+#[test]
+fn an_install_locks_its_files_and_a_build_uses_it() {
+    let p = published(PINNED);
+    p.gpu("toolchain install")
+        .ok()
+        .says("Installed hip@7.14.0 (")
+        .says("Licences");
+    let wheel = "../index/rocm-sdk-core/rocm_sdk_core-7.14.0-py3-none-linux_x86_64.whl";
+    let hash = p.exec("sha256sum", &[wheel]).ok().stdout;
+    assert!(p.read("gpu-build.lock").contains(&hash[..64]));
+    p.build("-v").ok().says("(pinned by `toolchain`)");
+    assert_eq!(p.images(), ["k gfx90a"]);
+}
+
+#[test]
+fn a_later_install_gets_the_locked_files_until_they_are_updated() {
+    let p = installed(PINNED);
+    let lock = p.read("gpu-build.lock");
+    p.publish_small_rocm("7.14.1", "");
+    p.gpu("toolchain remove hip").ok();
+    p.gpu("toolchain install").ok().says("Installed hip@7.14.0");
+    assert_eq!(p.read("gpu-build.lock"), lock);
+    p.gpu("toolchain install --update")
+        .ok()
+        .says("Installed hip@7.14.1");
+    assert!(!p.read("gpu-build.lock").contains("7.14.0"));
+}
+
+#[test]
+fn a_build_uses_the_locked_files_and_not_newer_ones() {
+    let p = installed(PINNED);
+    p.publish_small_rocm("7.14.1", "");
+    p.at("elsewhere")
+        .gpu("toolchain install hip@7.14 --update")
+        .ok();
+    p.build("-v").ok().says("hip-7.14.0-");
+}
+
+#[test]
+fn a_changed_file_is_refused_and_leaves_nothing() {
+    let p = installed(PINNED);
+    p.gpu("toolchain remove hip@7.14").ok();
+    p.publish_small_rocm("7.14.0", "# changed");
+    p.gpu("toolchain install")
+        .fails(2, "cannot install hip@7.14")
+        .says("Expected sha256")
+        .says("--update");
+    assert!(p.toolchain_folders().is_empty());
+}
+
+#[test]
+fn locked_forbids_a_new_entry() {
+    let p = published(PINNED);
+    p.gpu("toolchain install --locked")
+        .fails(2, "`--locked` forbids that");
+    assert!(!p.root.join("gpu-build.lock").exists());
+}
+
+#[test]
+fn the_entries_of_other_hosts_stay_and_those_of_old_pins_go() {
+    let p = installed(PINNED);
+    p.write(
+        "gpu-build.lock",
+        p.read("gpu-build.lock")
+            .replace("x86_64-linux", "x86_64-windows"),
+    );
+    p.gpu("toolchain install").ok();
+    assert_eq!(p.read("gpu-build.lock").matches("[[toolchain]]").count(), 2);
+    p.publish_small_rocm("7.15.0", "");
+    let p = p.manifest("archs = 'gfx90a'\ntoolchain.hip = '7.15'");
+    p.gpu("toolchain install").ok();
+    assert!(!p.read("gpu-build.lock").contains("7.14"));
+}
+
+#[test]
+fn a_damaged_lock_is_an_error_that_points_at_it() {
+    let p = simple(PINNED).file("gpu-build.lock", "format = 1\n<<<<<<< HEAD\n");
+    p.build("").fails(2, "gpu-build.lock:2");
+}
+
+#[test]
+fn an_unknown_version_lists_the_known_ones() {
+    let p = published(PINNED);
+    p.publish_small_rocm("7.15.0", "");
+    p.gpu("toolchain install hip@7.99")
+        .fails(2, "AMD's index has only 7.14, 7.15");
+}
+
+#[test]
+fn a_missing_client_is_named_with_a_way_to_get_it() {
+    let p = published(PINNED);
+    p.at("elsewhere")
+        .with("PATH", "/nowhere")
+        .gpu("toolchain install cuda")
+        .fails(2, "neither uv nor pip was found")
+        .says("apt install python3-pip")
+        .says("micromamba is one file");
+}
+
+#[test]
+fn offline_an_install_succeeds_only_if_all_is_there() {
+    let p = published(PINNED);
+    p.gpu("toolchain install --offline")
+        .fails(2, "this run is offline");
+    p.gpu("toolchain install").ok();
+    p.gpu("toolchain install --frozen")
+        .ok()
+        .says("Fresh hip@7.14.0");
+}
+
+#[test]
+fn a_toolchain_that_cannot_compile_never_becomes_visible() {
+    let p = published(PINNED);
+    p.publish_small_rocm("7.14.0", "exit 1");
+    p.gpu("toolchain install")
+        .fails(2, "cannot install hip@7.14");
+    assert!(p.toolchain_folders().is_empty());
+    assert!(!p.root.join("gpu-build.lock").exists());
+}
+
+#[test]
+fn a_full_disk_ends_the_install_and_leaves_nothing() {
+    let p = published(PINNED);
+    p.script(
+        "bin/pip3",
+        "echo half > \"$TMPDIR/wheel\"; echo 'OSError: No space left on device' >&2; exit 1",
+    );
+    p.gpu("toolchain install")
+        .fails(2, "No space left on device")
+        .lacks("Debian");
+    assert!(p.toolchain_folders().is_empty());
+}
+
+#[test]
+fn a_killed_install_is_not_used_and_the_next_one_succeeds() {
+    let p = published(PINNED);
+    let root = p.root.display();
+    p.publish_small_rocm(
+        "7.14.0",
+        &format!("[ -e {root}/pid ] || {{ echo $$ > {root}/pid; sleep 600; }}"),
+    );
+    let mut install = p
+        .command(TOOL, &["toolchain", "install"])
+        .stderr(Stdio::null())
+        .spawn()
+        .unwrap();
+    p.wait_for_line("pid");
+    install.kill().unwrap();
+    install.wait().unwrap();
+    p.build("").fails(2, "is not installed");
+    p.gpu("toolchain install").ok();
+    assert_eq!(p.toolchain_folders().len(), 1);
+}
+
+#[test]
+fn of_two_installs_at_once_one_does_the_work() {
+    let p = published(PINNED);
+    let runs: Vec<Run> = std::thread::scope(|scope| {
+        let both = [(); 2].map(|()| scope.spawn(|| p.gpu("toolchain install").ok()));
+        both.map(|thread| thread.join().unwrap()).into()
+    });
+    assert_eq!(
+        runs.iter()
+            .map(|run| run.count("Installed hip@"))
+            .sum::<usize>(),
+        1
+    );
+    p.build("").ok();
+}
+
+#[test]
+fn a_users_own_folder_among_the_toolchains_is_kept() {
+    let p = published(PINNED);
+    let own = p.write("../downloads/toolchains/cuda-12.4/notes", "");
+    p.gpu("toolchain install").ok();
+    assert!(own.exists());
+}
+
+#[test]
+fn an_unpinned_toolchain_comes_last_and_writes_no_lock() {
+    let p = installed("archs = 'gfx90a'");
+    assert!(!p.root.join("gpu-build.lock").exists());
+    p.build("-v").ok().says("(from `toolchain install`)");
+    p.script(
+        "bin/hipcc",
+        &format!("exec '{}' \"$@\"", tools::hipcc().display()),
+    );
+    p.build("-v").ok().says("(on PATH)");
+}
+
+#[test]
+fn a_pin_beats_the_variables_of_another_installation() {
+    let p = installed(PINNED)
+        .env("ROCM_PATH", "/nowhere")
+        .env("HIP_DEVICE_LIB_PATH", "/nowhere");
+    p.build("-v").ok().says("(pinned by `toolchain`)");
+}
+
+#[test]
+fn a_named_compiler_wins_but_a_release_refuses_another_version() {
+    let p = simple("archs = 'sm_80'\ntoolchain.cuda = '12.8'\nprebuilt = 'k.gpub'");
+    p.build("").ok();
+    for command in ["dist --out dist", "prebuild"] {
+        p.gpu(command)
+            .fails(2, "a release must be built with cuda@12.8")
+            .says("unset NVCC");
+    }
+    p.manifest("archs = 'sm_80'\ntoolchain.cuda = '13'")
+        .gpu("dist --out dist")
+        .ok();
+}
+
+#[test]
+fn a_workspaces_pin_holds_for_its_members() {
+    let p = workspace(&["a"]).with_amds_index();
+    p.member("a", "archs = 'gfx90a'");
+    p.write("a/kernels/k.cu", "");
+    p.write(
+        "Cargo.toml",
+        p.read("Cargo.toml") + "[workspace.metadata.gpu]\ntoolchain = { hip = '7' }\n",
+    );
+    p.publish_small_rocm("7.14.0", "");
+    p.at("workspace/a").gpu("toolchain install").ok();
+    assert!(p.read("gpu-build.lock").contains("7.14.0"));
+    p.build("-v").ok().says("(pinned by `toolchain`)");
+}
+
+#[test]
+fn a_pin_does_not_bind_the_users_of_a_crate() {
+    for marker in ["Cargo.toml.orig", ".cargo-ok"] {
+        let p = simple(PINNED)
+            .without("HIPCC")
+            .env("ROCM_PATH", tools::installed("rocm/usr"));
+        p.build("").fails(2, "is not installed");
+        p.file(marker, "").build("").ok();
+    }
+}
+
+#[test]
+fn a_bad_pin_is_pointed_at() {
+    simple("archs = 'sm_80'\ntoolchain.cuda = '>=13'")
+        .build("")
+        .fails(2, "`>=13` is not a release")
+        .says("Cargo.toml:");
+    simple("archs = 'sm_80'\ntoolchain.cuda = 13.0")
+        .build("")
+        .fails(2, "must be a string");
+}
+
+#[test]
+fn plain_cargo_follows_a_change_of_the_lock() {
+    let p = published(PINNED).with_listing();
+    p.gpu("toolchain install").ok();
+    p.cargo("build --offline").ok();
+    let lock = p.read("gpu-build.lock");
+    p.write("gpu-build.lock", lock.replace("7.14.0", "7.14.2"));
+    p.cargo("build --offline")
+        .exits(101)
+        .says("asks for hip-7.14.2-");
+}
+
+#[test]
+fn list_shows_what_is_installed_and_pinned() {
+    let p = installed(PINNED);
+    let listed = p
+        .gpu("toolchain list --message-format json")
+        .ok()
+        .json("gpu-toolchain");
+    assert_eq!(listed.len(), 1);
+    assert_eq!(listed[0]["version"], "7.14.0");
+    assert_eq!(listed[0]["pinned"], true);
+    p.at("elsewhere")
+        .gpu("toolchain list")
+        .ok()
+        .says("hip@7.14.0 amd")
+        .lacks("pinned");
+}
+
+#[test]
+fn env_prints_lines_that_a_shell_takes() {
+    let p = published(PINNED);
+    let p = p.with("GPU_BUILD_HOME", p.home.join("it's $here"));
+    p.gpu("toolchain install").ok();
+    let script = format!("eval \"$({TOOL} toolchain env)\" && test -x \"$HIPCC\"");
+    p.exec("sh", &["-c", &script]).ok();
+}
+
+#[test]
+fn remove_checks_every_name_first() {
+    let p = installed(PINNED);
+    p.gpu("toolchain remove hip@7.14 hip@7.1")
+        .fails(2, "hip@7.1 is not installed");
+    assert_eq!(p.toolchain_folders().len(), 1);
+}
+
+#[test]
+fn init_ci_pins_what_is_installed_and_keeps_an_existing_workflow() {
+    let p = installed("archs = 'gfx90a'").manifest("archs = 'gfx90a sm_70'\nprebuilt = 'k.gpub'");
+    p.gpu("init --ci --git https://example.org/tool").ok();
+    assert!(
+        p.read("Cargo.toml")
+            .contains(r#"toolchain = { hip = "7.14", cuda = "12.9" }"#)
+    );
+    let path = ".github/workflows/gpu-release.yml";
+    let workflow = p.read(path);
+    for part in [
+        "--git=https://example.org/tool",
+        "setup-micromamba",
+        "cargo gpu-build prebuild",
+    ] {
+        assert!(workflow.contains(part), "{part}");
+    }
+    p.write(path, "mine");
+    p.gpu("init --ci").ok().says("is kept");
+    assert_eq!(p.read(path), "mine");
+}
