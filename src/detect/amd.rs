@@ -10,7 +10,7 @@ use super::{Answer, Source, ask_runtime, run_tool};
 use crate::exec::Scratch;
 use crate::manifest::ToolchainPins;
 use crate::support::env::{Env, program_in};
-use crate::support::files;
+use crate::support::{files, os};
 use crate::targets::Device;
 use crate::toolchain;
 
@@ -90,7 +90,7 @@ fn enumerators(env: &Env) -> Vec<PathBuf> {
         programs.extend(program_in(&compiler.program.with_file_name(""), NAME));
     }
     let mut seen = BTreeSet::new();
-    programs.retain(|path| seen.insert(path.canonicalize().ok()));
+    programs.retain(|path| seen.insert(os::real_path(path).ok()));
     programs.truncate(MOST_TRIED);
     programs
 }

@@ -14,6 +14,7 @@ use crate::job::includes::{self, Request};
 use crate::job::{PortablePath, Roots};
 use crate::support::hash::Hash;
 use crate::support::lock;
+use crate::support::os;
 
 pub type Inputs = BTreeMap<PortablePath, State>;
 
@@ -70,7 +71,7 @@ impl State {
     }
 
     fn leading_from(path: &Path) -> Option<Self> {
-        let real = path.canonicalize().ok()?;
+        let real = os::real_path(path).ok()?;
         Some(Self::LeadsTo(Hash::of_bytes(
             real.as_os_str().as_encoded_bytes(),
         )))
@@ -130,7 +131,7 @@ impl<'a> Observer<'a> {
                 continue;
             }
             let path = self.package.join(file);
-            let real = path.canonicalize().unwrap_or_default();
+            let real = os::real_path(&path).unwrap_or_default();
             // gcc lists a system header by its real path, which stays when a link is moved. And it
             // leaves out a `#pragma once` header for as long as that equals one it has read.
             let state = if path.is_dir() || listed.iter().any(|listed| Path::new(listed) == real) {

@@ -5,6 +5,7 @@ use std::path::Path;
 
 use super::inputs::{Inputs, State};
 use crate::job::Roots;
+use crate::support::os;
 
 pub struct HeaderSearch<'a> {
     package: &'a Path,
@@ -20,9 +21,7 @@ pub struct HeaderSearch<'a> {
 impl<'a> HeaderSearch<'a> {
     pub fn new(package: &'a Path, roots: &'a Roots, folders: &'a [String]) -> Self {
         let real = |folder: &String| {
-            package
-                .join(folder)
-                .canonicalize()
+            os::real_path(package.join(folder))
                 .ok()?
                 .into_os_string()
                 .into_string()

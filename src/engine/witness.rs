@@ -11,7 +11,7 @@ use std::sync::Mutex;
 use std::time::Duration;
 
 use crate::support::stamp::Stamp;
-use crate::support::{self, lock};
+use crate::support::{self, lock, os};
 
 /// The stamps of a job's inputs, and of every link and folder on the way to them.
 #[derive(Default)]
@@ -44,7 +44,7 @@ impl Witness {
         }
         let metadata = path.symlink_metadata().ok();
         let entry = metadata.as_ref().map(|metadata| Entry {
-            stamp: Stamp::from_metadata(metadata),
+            stamp: Stamp::from_metadata(path, metadata),
             is_searched: false,
         });
         self.0.insert(path.into(), entry);
@@ -66,7 +66,7 @@ impl Witness {
             Some(Some(entry)) if entry.stamp.is_folder => entry.is_searched = true,
             // It is a link, so the new file would appear where that leads.
             Some(Some(_)) => {
-                if let Ok(real) = folder.canonicalize()
+                if let Ok(real) = os::real_path(folder)
                     && real != folder
                 {
                     self.add(&real);
@@ -107,7 +107,7 @@ impl Witness {
         for (path, entry) in self.entries() {
             let stamp = path
                 .symlink_metadata()
-                .map(|metadata| Stamp::from_metadata(&metadata));
+                .map(|metadata| Stamp::from_metadata(path, &metadata));
             if !stamp.is_ok_and(|stamp| stamp == entry.stamp || entry.is_mere_traffic(stamp)) {
                 changed.push((path, entry));
             }

@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use fs_err::File;
 
 use crate::support::error::{Error, Result};
-use crate::support::files;
+use crate::support::{files, os};
 
 /// Returns `folder`, or the one folder in it that holds all else.
 pub fn unpack(archive: &Path, folder: &Path) -> Result<PathBuf> {
@@ -29,7 +29,7 @@ pub fn unpack(archive: &Path, folder: &Path) -> Result<PathBuf> {
         [only] if only.file_type()?.is_dir() => only.path(),
         _ => folder.to_owned(),
     };
-    check_links(&fs_err::canonicalize(&top)?, Path::new(""))?;
+    check_links(&os::real_path(&top)?, Path::new(""))?;
     Ok(top)
 }
 
@@ -73,10 +73,7 @@ fn check_links(top: &Path, folder: &Path) -> Result<()> {
         } else if file_type.is_symlink() {
             let target = fs_err::read_link(entry.path())?;
             // Only following it shows where a link through another link leads.
-            let leads_out = entry
-                .path()
-                .canonicalize()
-                .is_ok_and(|real| !real.starts_with(top));
+            let leads_out = os::real_path(entry.path()).is_ok_and(|real| !real.starts_with(top));
             if leads_out || target.has_root() || files::climbs_out(&folder.join(target)) {
                 return Err(reaches_outside(&path));
             }

@@ -95,6 +95,12 @@ impl Platform {
         self.triple.split('-').next() != self.host.split('-').next()
     }
 
+    /// Whether Rust links the C runtime statically. With MSVC, every object must then agree.
+    pub fn has_static_crt(&self) -> bool {
+        let is_feature = |cfg: &Cfg| matches!(cfg, Cfg::KeyPair(key, value) if key == "target_feature" && value == "crt-static");
+        self.cfgs.iter().any(is_feature)
+    }
+
     pub fn is_msvc(&self) -> bool {
         self.triple.ends_with("-msvc")
     }

@@ -7,7 +7,7 @@ use std::path::{Component, Path, PathBuf};
 use super::{Configuration, VariableValues};
 use crate::manifest::{Located, Pattern};
 use crate::support::error::{Error, Result};
-use crate::support::{files, limits};
+use crate::support::{files, limits, os};
 
 /// The matching files. Each has its path below the base of the first pattern that matched it.
 pub type Matches = BTreeMap<PathBuf, PathBuf>;
@@ -114,7 +114,7 @@ struct Walk<'a> {
 impl Walk<'_> {
     fn visit(&mut self, folder: &Path, below_base: &Path) -> Result<()> {
         self.folders.push(folder.to_owned());
-        let real = match fs_err::canonicalize(folder) {
+        let real = match os::real_path(folder) {
             Err(error) if error.kind() == io::ErrorKind::NotFound => return Ok(()),
             result => result?,
         };

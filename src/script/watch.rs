@@ -45,11 +45,9 @@ pub fn paths_for_cargo(
     }
 
     // A folder that holds the build's own output would never be found unchanged.
-    let (restless, mut paths): (BTreeSet<PathBuf>, BTreeSet<PathBuf>) =
-        paths.into_iter().partition(|path| {
-            path.canonicalize()
-                .is_ok_and(|real| out_dir.0.starts_with(real))
-        });
+    let (restless, mut paths): (BTreeSet<PathBuf>, BTreeSet<PathBuf>) = paths
+        .into_iter()
+        .partition(|path| os::real_path(path).is_ok_and(|real| out_dir.0.starts_with(real)));
     if !restless.is_disjoint(searched) {
         paths.insert(out_dir.folder().join("always"));
         reporter.warn(

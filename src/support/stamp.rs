@@ -23,11 +23,11 @@ pub struct Stamp {
 impl Stamp {
     /// Returns `None` if nothing is there.
     pub fn of(path: &Path) -> Option<Self> {
-        Some(Self::from_metadata(&path.metadata().ok()?))
+        Some(Self::from_metadata(path, &path.metadata().ok()?))
     }
 
-    pub fn from_metadata(metadata: &Metadata) -> Self {
-        let (inode, changed) = os::inode_and_change_time(metadata);
+    pub fn from_metadata(path: &Path, metadata: &Metadata) -> Self {
+        let (inode, changed) = os::inode_and_change_time(path, metadata);
         let modified = metadata.modified().unwrap_or(UNIX_EPOCH);
         Self {
             size: metadata.len(),

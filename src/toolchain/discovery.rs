@@ -13,7 +13,7 @@ use crate::manifest::{ToolchainPin, ToolchainPins};
 use crate::support::env::{Env, program_in};
 use crate::support::error::{Error, ErrorKind, Result};
 use crate::support::files::newest_first;
-use crate::support::text;
+use crate::support::{os, text};
 
 pub const NONE_FOR_MACOS: &str = "neither AMD nor NVIDIA makes a GPU compiler for macOS";
 
@@ -71,7 +71,7 @@ pub fn candidates(backend: Backend, pins: &ToolchainPins, env: &Env) -> Result<V
     // /usr/local/cuda is usually a link to the folder beside it.
     let mut seen = BTreeSet::new();
     found.retain(|Candidate { program, .. }| {
-        let real_folder = program.with_file_name("").canonicalize().ok();
+        let real_folder = os::real_path(program.with_file_name("")).ok();
         seen.insert((real_folder, program.file_name().map(ToOwned::to_owned)))
     });
     if found.is_empty() {

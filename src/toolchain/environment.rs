@@ -1,5 +1,7 @@
 //! Chooses the variables that compilers get.
 
+use std::collections::BTreeMap;
+
 use super::all_vendors;
 use crate::job::Environment;
 use crate::support::env::Env;
@@ -27,6 +29,13 @@ const UNKEYED: &[&str] = &[
     "SYSTEMROOT",
     "PATHEXT",
     "COMSPEC",
+    // nvcc.exe runs Visual Studio's setup script, which needs these.
+    "WINDIR",
+    "SYSTEMDRIVE",
+    "PROGRAMDATA",
+    "PROGRAMFILES",
+    "PROGRAMFILES(X86)",
+    "PROCESSOR_ARCHITECTURE",
 ];
 /// These harm any vendor's build. The last names descriptors that a child does not have.
 const HARMFUL: &[&str] = &[
@@ -37,7 +46,11 @@ const HARMFUL: &[&str] = &[
 ];
 
 pub fn for_compilers(env: &Env) -> Environment {
-    let owned = |name: &str, value: Option<&str>| Some((name.to_owned(), value?.to_owned()));
+    let msvc = msvc_variables(env);
+    let owned = |name: &str, value: Option<&str>| {
+        let value = msvc.get(name).map(String::as_str).or(value)?;
+        Some((name.to_owned(), value.to_owned()))
+    };
     let prefixed = env
         .all()
         .map(|(name, _)| name)
@@ -62,6 +75,24 @@ pub fn for_compilers(env: &Env) -> Environment {
             .filter_map(|(name, value)| owned(name, Some(value)))
             .collect(),
     }
+}
+
+/// nvcc finds `cl.exe` and its headers only in a developer prompt. Elsewhere, they are looked up as
+/// `cc` does.
+fn msvc_variables(env: &Env) -> BTreeMap<String, String> {
+    if !cfg!(windows) || env.find_program("cl").is_some() {
+        return BTreeMap::new();
+    }
+    let tool = cc::windows_registry::find_tool(std::env::consts::ARCH, "cl.exe");
+    let variables = tool.iter().flat_map(|tool| tool.get_envs());
+    variables
+        .map(|(name, value)| {
+            (
+                name.to_string_lossy().to_uppercase(),
+                value.display().to_string(),
+            )
+        })
+        .collect()
 }
 
 fn is_harmful(name: &str) -> bool {

@@ -1,6 +1,5 @@
 //! The tools for host code, chosen by the variables that the `cc` crate made conventional.
 
-use std::ffi::OsStr;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
@@ -24,8 +23,6 @@ pub struct HostTools {
     pub flags: Vec<(String, Vec<String>)>,
     /// The same for `CFLAGS`.
     pub c_flags: Vec<(String, Vec<String>)>,
-    /// The variables that MSVC needs to find its own headers.
-    pub env: Vec<(String, String)>,
     archiver: Option<PathBuf>,
 }
 
@@ -47,7 +44,7 @@ impl HostTools {
             let [specific @ .., _general] = variable_names("CXX", platform);
             tools.compiler = NamedTool::first_of(&specific, env)?.map(|tool| tool.program);
         }
-        tools.find_msvc(env);
+
         Ok(tools)
     }
 
@@ -72,24 +69,8 @@ impl HostTools {
             Some(named) => Some(named.program),
             None => default_archiver(platform, env),
         };
-        tools.find_msvc(env);
-        Ok(tools)
-    }
 
-    /// nvcc finds `cl.exe` only in a developer prompt, so elsewhere it is looked up as `cc` does.
-    fn find_msvc(&mut self, env: &Env) {
-        if cfg!(windows)
-            && self.compiler.is_none()
-            && env.find_program("cl").is_none()
-            && let Some(tool) = cc::windows_registry::find_tool(std::env::consts::ARCH, "cl.exe")
-        {
-            let text = |text: &OsStr| text.display().to_string();
-            self.compiler = Some(tool.path().to_owned());
-            self.env = tool
-                .get_envs()
-                .map(|(name, value)| (text(name), text(value)))
-                .collect();
-        }
+        Ok(tools)
     }
 
     /// Finds `ld` or `objcopy`: by its variable, or else with the same prefix as the archiver.

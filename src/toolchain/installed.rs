@@ -13,7 +13,7 @@ use crate::manifest::toml::{Document, Field};
 use crate::manifest::{Release, ToolchainPin};
 use crate::support::env::Env;
 use crate::support::error::Result;
-use crate::support::files;
+use crate::support::{files, os};
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Installed {
@@ -63,7 +63,7 @@ impl Installed {
             host_compiler: text("host-compiler").map(PathBuf::from),
             licences: text("licences")?.to_owned(),
         };
-        let is_in_place = installed.folder.canonicalize().ok()? == folder.canonicalize().ok()?;
+        let is_in_place = os::real_path(&installed.folder).ok()? == os::real_path(folder).ok()?;
         is_in_place.then_some(installed)
     }
 

@@ -11,7 +11,7 @@ use crate::support::env::Env;
 use crate::support::error::{Error, Result};
 use crate::support::event::Reporter;
 use crate::support::files::newest_first;
-use crate::support::text;
+use crate::support::{os, text};
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum LinkItem {
@@ -129,7 +129,7 @@ fn search_path(compiler: &Compiler, platform: &Platform, env: &Env) -> Vec<PathB
     folders.sort_by_key(|folder| folder.ends_with("stubs"));
     let mut seen = BTreeSet::new();
     folders.retain(|folder| {
-        folder.is_absolute() && folder.canonicalize().is_ok_and(|real| seen.insert(real))
+        folder.is_absolute() && os::real_path(folder).is_ok_and(|real| seen.insert(real))
     });
     folders
 }

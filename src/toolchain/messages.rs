@@ -10,7 +10,7 @@ pub fn split(log: &str) -> Vec<Message> {
     let mut last_has_headline = false;
     for line in log
         .lines()
-        .filter(|line| !line.trim().is_empty() && !is_summary(line))
+        .filter(|line| !line.trim().is_empty() && !is_summary(line) && !is_file_name(line))
     {
         let can_start = is_headline(line) || line.starts_with("In file included from ");
         match messages.last_mut() {
@@ -36,6 +36,14 @@ fn is_summary(line: &str) -> bool {
     contains_any(line, PHRASES)
         || line.ends_with(" generated.")
         || line == "compilation terminated."
+}
+
+/// cl.exe prints the name of each file that it is given.
+fn is_file_name(line: &str) -> bool {
+    let extension = line.rsplit_once('.').map(|(_, extension)| extension);
+    matches!(extension, Some("cu" | "hip" | "cpp" | "cc" | "cxx"))
+        && !line.starts_with(' ')
+        && !line.contains(':')
 }
 
 fn is_headline(line: &str) -> bool {

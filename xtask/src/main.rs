@@ -5,6 +5,7 @@ mod corpus;
 mod matrix;
 mod ports;
 mod run;
+mod systems;
 mod toolchains;
 
 use std::path::{Path, PathBuf};
@@ -21,6 +22,7 @@ const USAGE: &str = "usage: cargo xtask TASK
   test [--all] [FILTER]   run the tests; --all adds the slow, and those that need more than pip
   corpora [--quick]       build third-party kernels, and compare them with the compilers' output
   matrix [NAME...]        build, link and run with many releases of each compiler
+  systems                 check the code for Windows, macOS and aarch64, with the oldest Rust
   ports [NAME...]         switch published crates over, build and link them; or --quick
   bench [PART...]         measure against the compilers alone, CMake, cudaforge, ccache and cc
   toolchains              install hipcc and nvcc, and print the variables that select them
@@ -35,6 +37,7 @@ fn main() -> ExitCode {
         Some("test") => test(rest),
         Some("corpora") => corpus::verify::run(rest.iter().any(|arg| arg == "--quick")),
         Some("matrix") => matrix::run(rest),
+        Some("systems") => systems::check(),
         Some("ports") => ports::run(rest),
         Some("bench") => bench::run(rest),
         Some("toolchains") => print_toolchains(),

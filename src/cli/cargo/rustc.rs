@@ -10,7 +10,13 @@ pub fn platform(triple: Option<&str>, env: &Env) -> Result<Platform> {
     let args = CargoArgs::default()
         .option("--print", ["host-tuple", "cfg"])
         .option("--target", triple);
-    let output = duct::cmd(env.get_unwatched("RUSTC").unwrap_or("rustc"), args.0)
+    // They may set `crt-static`.
+    let flags = env
+        .get_unwatched("RUSTFLAGS")
+        .unwrap_or_default()
+        .split_whitespace();
+    let args = args.0.into_iter().chain(flags.map(Into::into));
+    let output = duct::cmd(env.get_unwatched("RUSTC").unwrap_or("rustc"), args)
         .stdout_capture()
         .stderr_capture()
         .unchecked()

@@ -14,7 +14,7 @@ use crate::manifest::Manifest;
 use crate::plan::prebuilt;
 use crate::support::error::{Error, Result};
 use crate::support::event::Reporter;
-use crate::support::{files, text};
+use crate::support::{files, os, text};
 
 /// The largest crate that crates.io takes.
 const REGISTRY_LIMIT: u64 = 10 << 20;
@@ -126,15 +126,12 @@ fn warn_of_packaging(
     };
     let listed: Vec<PathBuf> = listing
         .lines()
-        .filter_map(|line| package.root().join(line).canonicalize().ok())
+        .filter_map(|line| os::real_path(package.root().join(line)).ok())
         .collect();
     let mut left_out = prebuilt::package_files(&bundle.index, package.root());
     left_out.push(path.to_owned());
     left_out.retain(|file| {
-        file.is_file()
-            && file
-                .canonicalize()
-                .is_ok_and(|real| !listed.contains(&real))
+        file.is_file() && os::real_path(file).is_ok_and(|real| !listed.contains(&real))
     });
     if !left_out.is_empty() {
         terminal.warn(format!(

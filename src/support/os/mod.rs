@@ -1,16 +1,18 @@
 //! What differs between operating systems: processes, signals and the metadata of files.
 
-#[cfg(not(unix))]
-mod portable;
 #[cfg(unix)]
 mod unix;
+#[cfg(windows)]
+mod windows;
 
+use std::io;
+use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicBool, Ordering};
 
-#[cfg(not(unix))]
-pub use portable::*;
 #[cfg(unix)]
 pub use unix::*;
+#[cfg(windows)]
+pub use windows::*;
 
 static INTERRUPTED: AtomicBool = AtomicBool::new(false);
 
@@ -24,6 +26,16 @@ pub fn interrupt() {
     INTERRUPTED.store(true, Ordering::Relaxed);
 }
 
+/// The absolute path with no link in it.
+#[allow(clippy::disallowed_methods, reason = "this is the one door")]
+pub fn real_path(path: impl AsRef<Path>) -> io::Result<PathBuf> {
+    let path = fs_err::canonicalize(path)?;
+    // Compilers name their files without the `\\?\` that Windows puts in front.
+    #[cfg(windows)]
+    let path = dunce::simplified(&path).to_owned();
+    Ok(path)
+}
+
 /// The jobserver of the cargo or make that started this process.
 pub fn inherited_jobserver() -> Option<jobserver::Client> {
     // SAFETY: the descriptors are checked to be pipes, and are duplicated rather than taken over.
@@ -32,7 +44,7 @@ pub fn inherited_jobserver() -> Option<jobserver::Client> {
 
 /// Maps a file into memory, since vendors' libraries are too large to copy.
 #[cfg(feature = "cli")]
-pub fn map_file(path: &std::path::Path) -> std::io::Result<memmap2::Mmap> {
+pub fn map_file(path: &Path) -> io::Result<memmap2::Mmap> {
     let file = fs_err::File::open(path)?;
     // SAFETY: the map is only read, by parsers that check every bound.
     unsafe { memmap2::Mmap::map(file.file()) }

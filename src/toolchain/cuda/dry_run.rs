@@ -17,21 +17,34 @@ pub struct PrintedCommand {
     pub args: Vec<String>,
 }
 
+/// What nvcc hands its commands to.
+#[derive(Clone, Copy)]
+enum Shell {
+    Posix,
+    Cmd,
+}
+
 impl DryRun {
     /// Returns `None` if a command cannot be split into words.
     pub fn parse(output: &str) -> Option<Self> {
+        Self::parse_for(Shell::of_this_system(), output)
+    }
+
+    fn parse_for(shell: Shell, output: &str) -> Option<Self> {
         let mut run = Self::default();
         for line in output.lines().filter_map(|line| line.strip_prefix("#$ ")) {
             if let Some((name, value)) = line.split_once('=')
-                && text::is_identifier(name)
+                && shell.is_variable(name)
             {
                 run.variables
-                    .insert(name.to_owned(), value.trim().to_owned());
-            } else if !line.starts_with("rm ") {
-                let mut words = shlex::split(line)?.into_iter();
+                    .insert(name.to_ascii_uppercase(), value.trim().to_owned());
+            } else if shell.runs_a_tool(line) {
+                let mut words = shell.split_command(line)?.into_iter();
+                let folder = run.variable("CICC_PATH").unwrap_or_default();
                 let program = words
                     .next()?
-                    .replace("$CICC_PATH", run.variable("CICC_PATH").unwrap_or_default());
+                    .replace("$CICC_PATH", folder)
+                    .replace("%CICC_PATH%", folder);
                 run.commands.push(PrintedCommand {
                     program,
                     args: words.collect(),
@@ -49,7 +62,7 @@ impl DryRun {
     pub fn folders_in(&self, variable: &str, flag: &str) -> Vec<PathBuf> {
         let words = self
             .variable(variable)
-            .and_then(shlex::split)
+            .and_then(|flags| Shell::of_this_system().split(flags))
             .unwrap_or_default();
         words
             .iter()
@@ -89,5 +102,93 @@ impl PrintedCommand {
             .skip_while(|word| *word != flag)
             .nth(1)
             .map(String::as_str)
+    }
+}
+
+impl Shell {
+    fn of_this_system() -> Self {
+        if cfg!(windows) {
+            Self::Cmd
+        } else {
+            Self::Posix
+        }
+    }
+
+    /// nvcc.exe repeats all that Visual Studio's script leaves set, such as `ProgramFiles(x86)`.
+    fn is_variable(self, name: &str) -> bool {
+        match self {
+            Self::Posix => text::is_identifier(name),
+            Self::Cmd => !name.contains([' ', '"']),
+        }
+    }
+
+    fn runs_a_tool(self, line: &str) -> bool {
+        match self {
+            Self::Posix => !line.starts_with("rm "),
+            Self::Cmd => {
+                !text::starts_with_any(line, &["erase ", "resource file "])
+                    && !line.contains(".bat\"")
+            }
+        }
+    }
+
+    fn split_command(self, line: &str) -> Option<Vec<String>> {
+        match self {
+            // cmd.exe drops the outer quotes of a command that starts with one, so nvcc adds a pair.
+            Self::Cmd if line.starts_with("\"\"") => {
+                self.split(line.trim_end()[1..].strip_suffix('"')?)
+            }
+            _ => self.split(line),
+        }
+    }
+
+    fn split(self, text: &str) -> Option<Vec<String>> {
+        match self {
+            Self::Posix => shlex::split(text),
+            // There, a backslash is part of a path.
+            Self::Cmd => Some(split_at_unquoted_spaces(text)),
+        }
+    }
+}
+
+fn split_at_unquoted_spaces(text: &str) -> Vec<String> {
+    let mut is_quoted = false;
+    let words = text.split(|c: char| {
+        is_quoted ^= c == '"';
+        c.is_whitespace() && !is_quoted
+    });
+    words
+        .filter(|word| !word.is_empty())
+        .map(|word| word.replace('"', ""))
+        .collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_the_tools_count_among_the_lines_of_nvcc_exe() {
+        let output = r#"#$ "C:/Program Files/VS/VC/Auxiliary/Build/vcvars64.bat"
+#$ CommonProgramFiles(x86)=C:\Program Files (x86)\Common Files
+#$ Path=C:\VS\bin
+#$ CICC_PATH=C:\Program Files\cuda\bin/../nvvm/bin
+#$ resource file C:\Temp\tmpxft_1.res: [-D__CUDA_ARCH__=750 -nologo -E]
+#$ cl.exe @"C:\Temp\tmpxft_1.res" > "C:/Temp/k.ii"
+k.cu
+#$ ""%CICC_PATH%\cicc" --orig_src_path_name "C:\a crate\k.cu" -o "k.ptx""
+#$ erase C:/Temp/k.fatbin
+"#;
+        let run = DryRun::parse_for(Shell::Cmd, &output.replace('\n', "\r\n")).unwrap();
+        let programs: Vec<&str> = run.commands.iter().map(|each| &*each.program).collect();
+        assert_eq!(
+            programs,
+            ["cl.exe", r"C:\Program Files\cuda\bin/../nvvm/bin\cicc"]
+        );
+        assert_eq!(
+            run.commands[1].value_of("--orig_src_path_name"),
+            Some(r"C:\a crate\k.cu")
+        );
+        assert_eq!(run.variable("PATH"), Some(r"C:\VS\bin"));
     }
 }

@@ -21,6 +21,8 @@ use crate::toolchain::flags::Flags;
 pub const PREPROCESSED: &str = "kernel.cup";
 const RESPONSE_FILE: &str = "host.rsp";
 const FORCED_HEADER: &str = "forced.h";
+/// Of these two, the one that this system's shell acts on.
+const SHELL_ESCAPE: char = if cfg!(windows) { '%' } else { '\\' };
 
 pub struct Nvcc<'a> {
     cuda: &'a Cuda,
@@ -60,10 +62,10 @@ impl<'a> Nvcc<'a> {
             let flags = private_copies::flags_to_keep_the_warning(&options);
             options.add(&flags, &options::SYNTAX, Tool::Driver, Origin::Compiler)?;
         }
-        let code_model = if host.platform.is_msvc() {
-            "/MD"
-        } else {
-            "-fPIC"
+        let code_model = match (host.platform.is_msvc(), host.platform.has_static_crt()) {
+            (true, true) => "/MT",
+            (true, false) => "/MD",
+            (false, _) => "-fPIC",
         };
         options.add(
             &[code_model.to_owned()],
@@ -150,13 +152,11 @@ impl<'a> Nvcc<'a> {
 
     /// nvcc with the flags that every stage takes.
     pub fn command(&self) -> Command {
-        let mut command = Command::new(&self.cuda.compiler.program)
-            .envs(&self.context.host.env)
-            .args(
-                ccbin(self.cuda.host_compiler.as_deref())
-                    .into_iter()
-                    .map(Arg::path),
-            );
+        let mut command = Command::new(&self.cuda.compiler.program).args(
+            ccbin(self.cuda.host_compiler.as_deref())
+                .into_iter()
+                .map(Arg::path),
+        );
         // nvcc puts its level behind the host compiler's flags, where ours would beat the user's.
         let has_level = self.flags.options.iter().any(|option| match option.tool {
             Tool::Driver => {
@@ -347,7 +347,7 @@ pub fn ccbin(host_compiler: Option<&Path>) -> Vec<String> {
 
 fn check_safe_in_shell(path: &str, also_unsafe: &[char]) -> Result<()> {
     let is_unsafe =
-        |c: &char| matches!(c, '$' | '`') || also_unsafe.contains(c) || (cfg!(unix) && *c == '\\');
+        |c: &char| matches!(c, '$' | '`') || also_unsafe.contains(c) || *c == SHELL_ESCAPE;
     if let Some(c) = path.chars().find(is_unsafe) {
         let message =
             format!("nvcc cannot compile {path}: it would pass that path through a shell");
@@ -359,7 +359,7 @@ fn check_safe_in_shell(path: &str, also_unsafe: &[char]) -> Result<()> {
 /// Whether text passes through nvcc and its shell unchanged.
 pub fn is_plain(text: &str) -> bool {
     text.chars()
-        .all(|c| c.is_alphanumeric() || "-_=+/.:@%".contains(c) || (cfg!(windows) && c == '\\'))
+        .all(|c| c.is_alphanumeric() || ("-_=+/.:@%\\".contains(c) && c != SHELL_ESCAPE))
 }
 
 pub fn is_for_nvcc_itself(option: &Opt) -> bool {

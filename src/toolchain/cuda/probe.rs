@@ -15,6 +15,7 @@ use crate::job::depfile;
 use crate::support::env::program_in;
 use crate::support::error::{Error, Result};
 use crate::support::files::newest_first;
+use crate::support::os;
 use crate::toolchain::probe::{Answer, Probe};
 
 /// What `-ccbin` is to name. Unless one is asked for, that is nothing: a distribution's nvcc knows
@@ -83,7 +84,7 @@ pub fn examine(
 /// nvcc looks for its profile beside the name that it was called by, even if that is a link.
 fn beside_its_profile(program: &Path) -> PathBuf {
     let has_profile = |program: &Path| program.with_file_name("nvcc.profile").is_file();
-    match program.canonicalize() {
+    match os::real_path(program) {
         Ok(real) if !has_profile(program) && has_profile(&real) => real,
         _ => program.to_owned(),
     }
@@ -101,7 +102,7 @@ impl Examiner<'_> {
         let targets = self.targets()?;
         let toolkit = self.toolkit()?;
         let parts = self.parts(&toolkit)?;
-        let mut roots = vec![toolkit.root.clone(), fs_err::canonicalize(&toolkit.root)?];
+        let mut roots = vec![toolkit.root.clone(), os::real_path(&toolkit.root)?];
         roots.dedup();
 
         let compiler = Compiler {

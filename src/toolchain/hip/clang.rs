@@ -62,10 +62,14 @@ impl<'a> Clang<'a> {
 
     /// Clang as it must run for code that links into a program for cargo's target.
     pub fn for_libraries(hip: &'a Hip, context: &'a JobContext<'a>) -> Result<Self> {
-        let mut base = hip.base_command();
-        if !context.host.platform.is_msvc() {
-            base = base.arg("-fPIC");
-        }
+        let platform = &context.host.platform;
+        let base = hip
+            .base_command()
+            .arg(match (platform.is_msvc(), platform.has_static_crt()) {
+                (true, true) => "-fms-runtime-lib=static",
+                (true, false) => "-fms-runtime-lib=dll",
+                (false, _) => "-fPIC",
+            });
         let (base, compiler) = for_cargos_target(base, hip, context)?;
         Ok(Self {
             hip,

@@ -31,6 +31,7 @@ pub fn self_test(hip: &Hip, probe: &Probe<'_>) -> Result<()> {
         "-v",
         "-H",
         "--cuda-device-only",
+        "--no-gpu-bundle-output",
         "-c",
         "empty.hip",
         "-o",

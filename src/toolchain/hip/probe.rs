@@ -12,7 +12,7 @@ use crate::exec::process::Exit;
 use crate::job::{Compiler, Roots};
 use crate::support::error::{Error, Result};
 use crate::support::hash::Hash;
-use crate::support::{files, text};
+use crate::support::{files, os, text};
 use crate::toolchain::Candidate;
 use crate::toolchain::options::{Effect, Options, Origin, Tool};
 use crate::toolchain::probe::{Answer, Probe};
@@ -135,17 +135,15 @@ impl Examiner<'_> {
             .iter()
             .find(|folder| folder.join("hip/hip_runtime.h").is_file());
         let spelled = headers.ok_or_else(|| diagnose::no_headers(program))?;
-        let headers = fs_err::canonicalize(spelled)?;
+        let headers = os::real_path(spelled)?;
         let sysroot = run.sysroot().filter(|root| {
             root.parent().is_some()
-                && root
-                    .canonicalize()
-                    .is_ok_and(|real| headers.starts_with(real))
+                && os::real_path(root).is_ok_and(|real| headers.starts_with(real))
         });
         // /opt/rocm is a link. Clang names HIP's headers through it, and its own by their real
         // path.
         let root = sysroot.as_deref().or(spelled.parent()).unwrap_or(spelled);
-        let mut roots = vec![root.to_owned(), fs_err::canonicalize(root)?];
+        let mut roots = vec![root.to_owned(), os::real_path(root)?];
         roots.dedup();
 
         let bitcode_folder = run.device_library_folder();
@@ -205,7 +203,7 @@ impl Examiner<'_> {
             Err(error) => error,
         };
         // conda-forge puts the device libraries where its own clang does not look.
-        let real = fs_err::canonicalize(program)?;
+        let real = os::real_path(program)?;
         let folder = real
             .ancestors()
             .nth(2)
@@ -278,7 +276,7 @@ impl Examiner<'_> {
             .lines()
             .filter_map(|line| line.trim_start().split_once(" => "))
             .filter(|(name, _)| text::starts_with_any(name, &["libLLVM", "libclang", "liblld"]))
-            .filter_map(|(_, place)| Path::new(place.rsplit_once(" (")?.0).canonicalize().ok())
+            .filter_map(|(_, place)| os::real_path(place.rsplit_once(" (")?.0).ok())
             .collect()
     }
 

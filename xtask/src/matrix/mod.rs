@@ -1,7 +1,10 @@
 //! `cargo xtask matrix`: many releases of each compiler build modules, a library of two sources
-//! and one of relocatable code, which are then linked into a program and run. Each writes bindings too.
+//! and one of relocatable code, which are then linked into a program and run. Each writes
+//! bindings too. Two more trials stand for other systems.
 
+mod aarch64;
 mod bindings;
+mod windows;
 
 use std::path::{Path, PathBuf};
 
@@ -79,16 +82,22 @@ fn main() { println!("{} {} {}", first(), second(), linked()); }
 const LAUNCH_RESULTS: &[&str] = &["0", "35", "100", "101"];
 
 pub fn run(wanted: &[String]) -> Result<()> {
-    let names: Vec<&str> = COMPILERS.iter().map(|(name, _)| *name).collect();
+    let mut names: Vec<&str> = COMPILERS.iter().map(|(name, _)| *name).collect();
+    names.extend(["aarch64", "windows"]);
     let are_known = wanted.iter().all(|name| names.contains(&name.as_str()));
     ensure!(are_known, "the compilers are {}", names.join(", "));
     let tool = build_tool("dev")?;
     let mut failed = Vec::new();
-    for &(name, compiler) in COMPILERS {
+    for name in names {
         if !wanted.is_empty() && !wanted.iter().any(|each| each == name) {
             continue;
         }
-        match Trial::new(name, compiler, &tool).and_then(|trial| trial.run()) {
+        let result = match COMPILERS.iter().find(|(each, _)| *each == name) {
+            Some(&(_, compiler)) => Trial::new(name, compiler, &tool).and_then(|trial| trial.run()),
+            None if name == "windows" => windows::run(&tool),
+            None => aarch64::run(&tool),
+        };
+        match result {
             Ok(release) => println!("{name:14} passed: {release}"),
             Err(error) => {
                 println!("{name:14} FAILED: {error:#}");

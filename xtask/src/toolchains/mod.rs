@@ -2,6 +2,7 @@
 
 mod cuda11;
 mod rocm;
+pub mod wine;
 
 use std::io::IsTerminal;
 use std::path::{Path, PathBuf};
@@ -12,6 +13,7 @@ use cargo_gpu_build::cli::unpack_debian;
 use duct::{Expression, cmd};
 
 use crate::fresh_folder;
+use crate::systems::OTHER_SYSTEMS;
 
 pub const VARIABLE: &str = "GPU_BUILD_TOOLCHAINS";
 
@@ -40,6 +42,12 @@ pub enum Toolchain {
     PortTools,
     /// A real library from each vendor, to read.
     VendorLibraries,
+    /// The oldest Rust that we support, with the standard libraries of other systems.
+    OldestRust,
+    /// CUDA's runtime for aarch64.
+    ArmRuntime,
+    /// A Wine prefix with nvcc.exe, a HIP compiler and cargo.
+    Wine,
 }
 
 pub fn folder() -> Result<PathBuf> {
@@ -72,6 +80,9 @@ impl Toolchain {
             Self::BenchTools => "bench-tools",
             Self::PortTools => "port-tools",
             Self::VendorLibraries => "vendor-libraries",
+            Self::OldestRust => concat!("rust-", env!("CARGO_PKG_RUST_VERSION")),
+            Self::Wine => "wine",
+            Self::ArmRuntime => "cuda13-aarch64",
         };
         name.to_owned()
     }
@@ -140,6 +151,24 @@ impl Toolchain {
                 conda(prefix, &["cuda-version=13.0", "cuda-driver-dev"])?;
                 pip(prefix, &["--no-deps", "nvidia-cutlass==4.2.*"])
             }
+            Self::OldestRust => {
+                let parts = ["rust".to_owned(), "rust-src".to_owned()]
+                    .into_iter()
+                    .chain(OTHER_SYSTEMS.map(|triple| format!("rust-std-{triple}")));
+                let specs: Vec<String> = parts
+                    .map(|name| format!("{name}={}", env!("CARGO_PKG_RUST_VERSION")))
+                    .collect();
+                conda(prefix, &Vec::from_iter(specs.iter().map(String::as_str)))
+            }
+            Self::ArmRuntime => pip(
+                prefix,
+                &[
+                    "--platform=manylinux2014_aarch64",
+                    "--only-binary=:all:",
+                    "nvidia-cuda-runtime==13.0.*",
+                ],
+            ),
+            Self::Wine => wine::install(prefix),
             Self::VendorLibraries => {
                 pip(prefix, &["nvidia-curand==10.4.0.*"])?;
                 Ok(unpack_debian("bookworm", &["librocrand1"], prefix)?)

@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use toml_edit::DocumentMut;
 
 use crate::support::error::{Error, Result};
-use crate::support::files;
+use crate::support::{files, os};
 
 const BYTE_ORDER_MARK: char = '\u{feff}';
 
@@ -36,7 +36,7 @@ impl Edit {
 
     pub fn write(&self) -> io::Result<()> {
         // A link stays a link, since the file behind it is what gets replaced.
-        let Ok(path) = self.path.canonicalize() else {
+        let Ok(path) = os::real_path(&self.path) else {
             return files::write_atomically(&self.path, self.text.as_bytes());
         };
         let old = fs_err::read_to_string(&path)?;

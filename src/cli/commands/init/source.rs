@@ -7,6 +7,7 @@ use toml_edit::InlineTable;
 
 use crate::cli::args::Init;
 use crate::support::error::{Error, Result};
+use crate::support::os;
 
 pub enum Source {
     Registry,
@@ -29,7 +30,7 @@ impl Source {
             });
         }
         if let Some(path) = &options.path {
-            let tool = fs_err::canonicalize(path)?;
+            let tool = os::real_path(path)?;
             let mut bundle = tool.join("bundle");
             if !bundle.exists() {
                 // The two packages may have been unpacked side by side.

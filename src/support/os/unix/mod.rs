@@ -21,7 +21,7 @@ pub fn is_executable(metadata: &Metadata) -> bool {
 }
 
 /// The inode, and the time of its last change. No program can set that time back.
-pub fn inode_and_change_time(metadata: &Metadata) -> (u64, Duration) {
+pub fn inode_and_change_time(_path: &Path, metadata: &Metadata) -> (u64, Duration) {
     let seconds = Duration::from_secs(metadata.ctime().unsigned_abs());
     let fraction = Duration::from_nanos(metadata.ctime_nsec().unsigned_abs());
     (metadata.ino(), seconds + fraction)

@@ -1,0 +1,124 @@
+//! Windows.
+//!
+//! A console sends Ctrl-C to all of its processes, so compilers end by themselves. The next build
+//! sweeps their files.
+
+use std::fs::{Metadata, OpenOptions};
+use std::os::windows::fs::OpenOptionsExt;
+use std::os::windows::io::AsRawHandle;
+use std::path::Path;
+use std::process::{Child, Command, ExitStatus};
+use std::time::{Duration, Instant, UNIX_EPOCH};
+use std::{io, thread};
+
+use windows_sys::Win32::Storage::FileSystem::{
+    BY_HANDLE_FILE_INFORMATION, FILE_BASIC_INFO, FILE_FLAG_BACKUP_SEMANTICS,
+    FILE_FLAG_OPEN_REPARSE_POINT, FILE_READ_ATTRIBUTES, FileBasicInfo, GetFileInformationByHandle,
+    GetFileInformationByHandleEx,
+};
+
+pub fn is_executable(_metadata: &Metadata) -> bool {
+    true
+}
+
+pub fn make_executable(_path: &Path) -> io::Result<()> {
+    Ok(())
+}
+
+/// NTFS keeps a change time that no program sets back, but the standard library does not tell it.
+/// A file that cannot be opened has only its time of modification.
+pub fn inode_and_change_time(path: &Path, metadata: &Metadata) -> (u64, Duration) {
+    let modified = metadata.modified().unwrap_or(UNIX_EPOCH);
+    ask_file_system(path, metadata)
+        .unwrap_or((0, modified.duration_since(UNIX_EPOCH).unwrap_or_default()))
+}
+
+fn ask_file_system(path: &Path, metadata: &Metadata) -> Option<(u64, Duration)> {
+    /// Times are counted in steps of 100 ns, from the year 1601.
+    const STEPS_BEFORE_1970: i64 = 116_444_736_000_000_000;
+    let mut flags = FILE_FLAG_BACKUP_SEMANTICS;
+    if metadata.is_symlink() {
+        flags |= FILE_FLAG_OPEN_REPARSE_POINT;
+    }
+    let file = OpenOptions::new()
+        .access_mode(FILE_READ_ATTRIBUTES)
+        .custom_flags(flags)
+        .open(path)
+        .ok()?;
+    let handle = file.as_raw_handle();
+    let mut times = FILE_BASIC_INFO::default();
+    let mut identity = BY_HANDLE_FILE_INFORMATION::default();
+    // SAFETY: the handle is open, and each buffer is of the type and size that its call asks for.
+    let has_answered = unsafe {
+        let size = size_of::<FILE_BASIC_INFO>() as u32;
+        GetFileInformationByHandleEx(handle, FileBasicInfo, (&raw mut times).cast(), size) != 0
+            && GetFileInformationByHandle(handle, &mut identity) != 0
+    };
+    // FAT answers with a change time of zero.
+    let steps = u64::try_from(times.ChangeTime - STEPS_BEFORE_1970).ok()?;
+    let index = u64::from(identity.nFileIndexHigh) << 32 | u64::from(identity.nFileIndexLow);
+    has_answered.then(|| (index, Duration::from_nanos(steps.saturating_mul(100))))
+}
+
+/// Copies the file, since making a link can take a privilege.
+pub fn symlink(target: impl AsRef<Path>, link: impl AsRef<Path>) -> io::Result<()> {
+    fs_err::copy(target, link)?;
+    Ok(())
+}
+
+/// The folder for temporary files is the user's own.
+pub fn user_id() -> u32 {
+    0
+}
+
+pub fn private_folder(path: &Path) -> io::Result<()> {
+    fs_err::create_dir_all(path)
+}
+
+pub fn free_bytes(_folder: &Path) -> Option<u64> {
+    None
+}
+
+pub fn find_bytes(haystack: &[u8], needle: &[u8]) -> Option<usize> {
+    haystack
+        .windows(needle.len())
+        .position(|window| window == needle)
+}
+
+pub struct ProcessGroup(Child);
+
+impl ProcessGroup {
+    pub fn spawn(command: &mut Command) -> io::Result<Self> {
+        command.spawn().map(Self)
+    }
+
+    pub fn exits_within(&mut self, time: Duration) -> bool {
+        let start = Instant::now();
+        while matches!(self.0.try_wait(), Ok(None)) {
+            if start.elapsed() >= time {
+                return false;
+            }
+            thread::sleep(Duration::from_millis(5));
+        }
+        true
+    }
+
+    pub fn finish(mut self) -> io::Result<(ExitStatus, u64)> {
+        self.0.kill().ok();
+        Ok((self.0.wait()?, 0))
+    }
+}
+
+pub fn was_killed(_status: ExitStatus) -> bool {
+    false
+}
+
+pub fn terminate(_child: u32) {}
+
+pub struct SignalGuard;
+
+impl SignalGuard {
+    pub fn install() -> Self {
+        Self
+    }
+}
