@@ -105,3 +105,19 @@ impl Platform {
         self.triple.ends_with("-msvc")
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_the_target_feature_makes_the_c_runtime_static() {
+        let with = |cfg: &str| Platform {
+            cfgs: vec![cfg.parse().unwrap()],
+            ..Platform::default()
+        };
+        assert!(with(r#"target_feature="crt-static""#).has_static_crt());
+        assert!(!with(r#"target_feature="sse2""#).has_static_crt());
+        assert!(!with(r#"feature="crt-static""#).has_static_crt());
+    }
+}

@@ -24,7 +24,8 @@ use crate::toolchain::{self, Candidate, Probe, Toolchains};
 /// there is none.
 pub fn run(invocation: &Invocation<'_>, terminal: &mut Terminal) -> Result<(), Stop> {
     let wanted = wanted_targets(invocation, terminal)?;
-    let pins = super::toolchain::pins_in_force(invocation)?;
+    // A manifest that cannot be read has had its warning.
+    let pins = super::toolchain::pins_in_force(invocation).unwrap_or_default();
     let session = Session::open(&invocation.machine, Path::new(""), &pins, None)?;
     let mut problems = Vec::new();
     let mut has_working_compiler = false;
