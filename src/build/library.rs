@@ -19,7 +19,7 @@ pub struct LibraryJobs<'a> {
     pub library: &'a LibraryPlan,
     pub archive: Artifact,
 
-    selected: Rc<Selected>,
+    pub selected: Rc<Selected>,
     comparisons: Vec<Comparison<'a>>,
 }
 

@@ -4,41 +4,42 @@
 
 mod bindings;
 mod bundle;
+pub mod cfgs;
+pub mod codegen;
 mod diagnostics;
 mod entry_points;
 pub mod handover;
 mod jobs;
 mod library;
 mod machine;
+mod outputs;
 mod package;
+pub mod prebuilt;
 mod session;
 mod surroundings;
 mod watched;
 
-use std::collections::BTreeSet;
 use std::path::PathBuf;
-use std::sync::Arc;
 
-use gpu_bundle::{Backend, Target};
+use gpu_prebuilt::internal::stub_warning;
 
 use self::jobs::PackageJobs;
 use self::library::LibraryJobs;
 pub use self::machine::ThisMachine;
+pub use self::outputs::{BuiltLibrary, Container, Outputs};
 pub use self::package::PlannedPackage;
+use self::prebuilt::Fit;
 pub use self::session::Session;
 pub use self::watched::{Dependencies, Watched};
-use crate::bindings::Compiled;
 use crate::engine::Results;
 use crate::exec::{Memory, Scheduler};
 use crate::image::gpub::{BundleFile, Level};
-use crate::job::{Compiler, JobId, Jobs};
-use crate::plan::{Plan, prebuilt};
+use crate::job::{JobId, Jobs};
 use crate::support::env::Env;
-use crate::support::error::{Error, Result};
+use crate::support::error::Result;
 use crate::support::event::Reporter;
 use crate::support::stamp::Stamps;
-use crate::support::text;
-use crate::toolchain::{self, LinkItem};
+use crate::toolchain::{self, HostTools, portable_link};
 
 /// How to build, as opposed to what.
 #[derive(Clone, Default)]
@@ -52,7 +53,9 @@ pub struct Options {
     pub is_release: bool,
     /// Whether each module is also put into its vendors' own containers.
     pub containers: bool,
-    /// Whether the manifest's prebuilt bundle stands in for the modules, as long as it is fresh.
+    /// Whether the libraries are also gathered with all that they link, for a prebuilt file.
+    pub portable_libraries: bool,
+    /// Whether the manifest's prebuilt file stands in for a build, as far as it is fresh.
     pub use_prebuilt: bool,
     /// Whether only the modules' signatures are wanted, to write the bindings from.
     pub only_signatures: bool,
@@ -65,35 +68,6 @@ pub struct Options {
 pub struct Shard {
     pub index: usize,
     pub count: usize,
-}
-
-pub struct Outputs {
-    pub bundle: BundleFile,
-    /// The modules and targets for which a compiler ran.
-    pub compiled: BTreeSet<(String, Target)>,
-    pub libraries: Vec<BuiltLibrary>,
-    pub containers: Vec<Container<Vec<u8>>>,
-    pub compilers: Vec<Arc<Compiler>>,
-    /// It is empty unless the options ask for nothing else.
-    pub signatures: Vec<Compiled>,
-    pub dependencies: Dependencies,
-    pub programs: handover::Programs,
-}
-
-/// A module's images in a vendor's own file.
-pub struct Container<Contents> {
-    pub module: String,
-    pub backend: Backend,
-    pub contents: Contents,
-}
-
-pub struct BuiltLibrary {
-    pub name: String,
-    pub backend: Backend,
-    pub file_name: String,
-    pub archive: Vec<u8>,
-    /// Looking for these can fail, which matters only to a build that links.
-    pub link: Result<Vec<LinkItem>>,
 }
 
 /// Whether the same Rust API is wanted with no images and no compiler.
@@ -111,50 +85,32 @@ pub fn run(
     reporter: &mut dyn Reporter,
 ) -> Result<Outputs> {
     if wants_stub(package.config.env) {
+        for library in &package.plan.libraries {
+            reporter.warn(stub_warning(&library.name, &package.plan.package));
+        }
         return Outputs::of_stub(&package.plan, options);
     }
     let plan = &package.plan;
     let mut checked_files = Stamps::take(plan.bindings.iter().map(|file| plan.root.join(file)));
-    let mut prebuilt = None;
+    let mut fit = None;
     if options.use_prebuilt {
-        prebuilt = read_prebuilt(package, &mut checked_files);
+        fit = prebuilt::fit(package, &mut checked_files, reporter);
     }
-    let mut outputs = match prebuilt {
-        Some(Ok(bundle)) if package.plan.libraries.is_empty() => {
-            package.announce(reporter);
-            reporter.status(
-                "Prebuilt",
-                format!("the kernels of {} need no compiler", package.plan.package),
-            );
-            Outputs::of_bundle(bundle)
+    let unusable = |why: String| format!("the prebuilt bundle cannot be used: {why}");
+    let mut outputs = match fit {
+        Some(Fit::Whole(file)) => Outputs::of_prebuilt(&file, package, reporter)?,
+        Some(Fit::Modules(file, why)) => {
+            let bundle = BundleFile::parse(file.bundle())?;
+            compile(package, Some(bundle), options, reporter)
+                .map_err(|error| error.note(unusable(why)))?
         }
-        Some(Ok(bundle)) => compile(package, Some(bundle), options, reporter)?,
-        Some(Err(why)) => compile(package, None, options, reporter).map_err(|error| {
-            error.note(format!(
-                "the prebuilt bundle cannot be used: {}",
-                why.message()
-            ))
-        })?,
+        Some(Fit::Not(why)) => {
+            compile(package, None, options, reporter).map_err(|error| error.note(unusable(why)))?
+        }
         None => compile(package, None, options, reporter)?,
     };
     outputs.dependencies.checked_files = checked_files;
     Ok(outputs)
-}
-
-/// Returns the bundle that the manifest names, or why it cannot be used. The files which that
-/// answer rests on go into `stamps`.
-fn read_prebuilt(package: &PlannedPackage<'_>, stamps: &mut Stamps) -> Option<Result<BundleFile>> {
-    let plan = &package.plan;
-    let path = plan.root.join(package.manifest.prebuilt.as_ref()?);
-    stamps.add(path.clone());
-    Some(BundleFile::read(&path).and_then(|bundle| {
-        stamps.merge(Stamps::take(prebuilt::recorded_files(&bundle.index, plan)));
-        let differences = prebuilt::differences(&bundle.index, plan);
-        if !differences.is_empty() {
-            return Err(Error::check(text::short_list(differences)));
-        }
-        Ok(bundle)
-    }))
 }
 
 /// With a `prebuilt` bundle, only the libraries are compiled.
@@ -266,9 +222,20 @@ fn compile_in(
             .insert((plan.modules[image.module].name.clone(), image.target));
     }
     for library in &libraries {
-        outputs.libraries.push(built_library(
-            library, &results, session, package, reporter,
-        )?);
+        let built = built_library(library, &results, session, package, reporter)?;
+        if options.portable_libraries {
+            let host = HostTools::for_libraries(&package.config.platform, package.config.env)?;
+            let context = session.job_context(plan, &host);
+            let toolchain = &*library.selected.toolchain;
+            outputs.archives.push(portable_link::gather(
+                library.library,
+                &built.archive,
+                &built.link.clone()?,
+                toolchain,
+                &context,
+            )?);
+        }
+        outputs.libraries.push(built);
     }
     for Container {
         module,
@@ -316,49 +283,6 @@ fn built_library(
         file_name: file.name.clone(),
         link: toolchain::link_items(library, compiler, &config.platform, config.env, reporter),
     })
-}
-
-impl<Contents> Container<Contents> {
-    pub fn file_name(&self) -> String {
-        format!(
-            "{}.{}",
-            self.module,
-            toolchain::vendor(self.backend).container_extension
-        )
-    }
-}
-
-impl Outputs {
-    /// Its containers are empty, and only let `include_bytes!` succeed.
-    fn of_stub(plan: &Plan, options: &Options) -> Result<Self> {
-        let mut outputs = Self::of_bundle(bundle::stub(plan)?);
-        if !options.containers {
-            return Ok(outputs);
-        }
-        for module in &plan.modules {
-            outputs
-                .containers
-                .extend(Backend::ALL.iter().map(|&backend| Container {
-                    module: module.name.clone(),
-                    backend,
-                    contents: Vec::new(),
-                }));
-        }
-        Ok(outputs)
-    }
-
-    fn of_bundle(bundle: BundleFile) -> Self {
-        Self {
-            bundle,
-            compiled: BTreeSet::new(),
-            libraries: Vec::new(),
-            containers: Vec::new(),
-            compilers: Vec::new(),
-            signatures: Vec::new(),
-            dependencies: Dependencies::default(),
-            programs: handover::Programs::default(),
-        }
-    }
 }
 
 impl Shard {

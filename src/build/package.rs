@@ -143,13 +143,8 @@ impl<'a> PlannedPackage<'a> {
     /// to another backend, which may be missing too.
     fn drop_missing_backends(&mut self, reporter: &mut dyn Reporter) -> Result<()> {
         loop {
-            let needed = self.plan.backends_in_use();
-            let is_missing = |backend: &Backend| {
-                self.manifest.is_optional(*backend)
-                    && toolchain::candidates(*backend, &self.manifest.toolchains, self.config.env)
-                        .is_err_and(|error| error.kind() == ErrorKind::NoCompiler)
-            };
-            let Some(backend) = needed.into_iter().find(is_missing) else {
+            let mut missing = self.backends_without_compiler().into_iter();
+            let Some(backend) = missing.find(|backend| self.manifest.is_optional(*backend)) else {
                 return Ok(());
             };
             let is_dropped = |target: &Target| target.backend() == backend;
@@ -166,13 +161,25 @@ impl<'a> PlannedPackage<'a> {
         }
     }
 
+    /// The backends that the plan needs and this machine has no compiler for.
+    pub(super) fn backends_without_compiler(&self) -> Vec<Backend> {
+        let is_missing = |backend: &Backend| {
+            toolchain::candidates(*backend, &self.manifest.toolchains, self.config.env)
+                .is_err_and(|error| error.kind() == ErrorKind::NoCompiler)
+        };
+        self.plan
+            .backends_in_use()
+            .into_iter()
+            .filter(is_missing)
+            .collect()
+    }
+
+    pub(super) fn plan_for(&self, targets: &BTreeSet<Target>) -> Result<Plan> {
+        Plan::new(&self.manifest, &self.config, &self.sources, targets)
+    }
+
     fn plan_again(&mut self) -> Result<()> {
-        self.plan = Plan::new(
-            &self.manifest,
-            &self.config,
-            &self.sources,
-            &self.list.targets,
-        )?;
+        self.plan = self.plan_for(&self.list.targets)?;
         Ok(())
     }
 

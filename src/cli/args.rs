@@ -227,6 +227,9 @@ pub struct Init {
     /// Depend on this repository of cargo-gpu-build
     #[arg(long, value_name = "URL")]
     pub git: Option<String>,
+    /// Set the crate up so that its users get prebuilt kernels, and compile no engine
+    #[arg(long)]
+    pub prebuilt: bool,
     /// Also pin the toolchains, and write a GitHub workflow that releases the kernels
     #[arg(long)]
     pub ci: bool,

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
 use super::args::{Common, Lists};
-use super::cargo::{self, Workspace};
+use super::cargo::{self, CargoArgs, Workspace};
 use crate::build::{self, ThisMachine};
 use crate::fetch::OFFLINE_VARIABLE;
 use crate::image::gpub::Level;
@@ -105,6 +105,14 @@ impl<'a> Invocation<'a> {
             return Ok(Platform::default());
         }
         cargo::rustc::platform(self.triple.as_deref(), self.env())
+    }
+
+    /// Cargo's options for a build. The author of a prebuilt crate gets the engine.
+    pub fn cargo_args(&self) -> Result<CargoArgs> {
+        let packages = self.kernel_packages()?.into_iter();
+        let features = packages
+            .filter_map(|package| Some(format!("{}/{}", package.name, package.engine_feature()?)));
+        Ok(CargoArgs::for_building(&self.options.cargo).option("--features", features))
     }
 
     /// The name of the profile's folder, as cargo has it.

@@ -11,13 +11,14 @@ mod http;
 
 use std::path::{Path, PathBuf};
 
+use gpu_prebuilt::internal::{HOME_VARIABLE, default_home};
+
 use crate::manifest::{Fetch, Pin};
 use crate::support::env::Env;
 use crate::support::error::{Error, Result};
 use crate::support::event::Reporter;
 use crate::support::{files, text, wait};
 
-const HOME_VARIABLE: &str = "GPU_BUILD_HOME";
 pub const OFFLINE_VARIABLE: &str = "CARGO_NET_OFFLINE";
 
 /// One source on its way to this machine.
@@ -43,16 +44,10 @@ pub fn home(env: &Env) -> Result<PathBuf> {
     if let Some(folder) = env.get(HOME_VARIABLE) {
         return Ok(env.absolute(folder));
     }
-    let places = [
-        ("XDG_DATA_HOME", ""),
-        ("LOCALAPPDATA", ""),
-        ("HOME", ".local/share"),
-    ];
-    let data = env.user_folder(&places).ok_or_else(|| {
+    default_home(|name| env.get_unwatched(name).map(str::to_owned)).ok_or_else(|| {
         Error::input("there is no home folder to keep downloads in")
             .help(format!("set {HOME_VARIABLE}"))
-    })?;
-    Ok(data.join("cargo-gpu-build"))
+    })
 }
 
 pub fn is_offline(env: &Env) -> bool {

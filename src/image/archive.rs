@@ -182,7 +182,7 @@ pub fn count_members_defining(archive: &[u8], test: impl Fn(&str) -> bool) -> us
         .count()
 }
 
-fn members(archive: &[u8]) -> object::Result<Vec<&[u8]>> {
+pub(super) fn members(archive: &[u8]) -> object::Result<Vec<&[u8]>> {
     let members = ArchiveFile::parse(archive)?.members();
     members.map(|member| member?.data(archive)).collect()
 }

@@ -12,6 +12,7 @@ pub mod gpub;
 #[cfg(feature = "cli")]
 pub mod inspect;
 pub mod kernels;
+pub mod linkage;
 pub mod nvidia;
 pub mod offload_bundle;
 pub mod relocatable;

@@ -14,7 +14,7 @@ use std::path::PathBuf;
 
 use gpu_bundle::Backend;
 
-pub use self::client::Clients;
+pub use self::client::{Clients, sha256_of};
 pub use self::route::{Request, Route};
 pub use self::store::Store;
 use crate::fetch;

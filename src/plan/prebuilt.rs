@@ -10,7 +10,10 @@ use std::path::{MAIN_SEPARATOR, Path, PathBuf};
 use gpu_bundle::internal::Index;
 use gpu_bundle::{Backend, Target, Version};
 
-use super::{Plan, Unit};
+use gpu_prebuilt::internal::{PrebuiltFile, without_checkout_effects};
+
+use super::{LibraryPlan, LibrarySource, Plan, Unit};
+use crate::manifest::Runtime;
 use crate::support::files::climbs_out;
 use crate::support::hash::Hash;
 
@@ -123,6 +126,14 @@ fn variable_files<'a>(index: &'a Index, plan: &Plan) -> Vec<VariableFile<'a>> {
 
 /// Each way in which the bundle is not what the plan would build.
 pub fn differences(index: &Index, plan: &Plan) -> Vec<String> {
+    let mut differences = file_differences(index, plan);
+    differences.extend(pin_differences(index, plan));
+    differences.extend(module_differences(index, plan));
+    differences
+}
+
+/// Each recorded file that has changed.
+pub fn file_differences(index: &Index, plan: &Plan) -> Vec<String> {
     let mut differences: Vec<String> = file_properties(index)
         .filter_map(|(path, recorded)| file_difference(path, recorded, &plan.root))
         .collect();
@@ -139,16 +150,35 @@ pub fn differences(index: &Index, plan: &Plan) -> Vec<String> {
         }
     }
 
+    differences
+}
+
+pub fn pin_differences(index: &Index, plan: &Plan) -> Vec<String> {
+    let mut differences = Vec::new();
+    for (name, pin) in &plan.pins {
+        if !index
+            .properties
+            .contains(&(format!("{FETCH_PREFIX}{name}"), pin.clone()))
+        {
+            differences.push(format!("the pin of {name} changed"));
+        }
+    }
+    differences
+}
+
+/// The properties that record files.
+pub fn recorded_inputs(index: &Index) -> impl Iterator<Item = &(String, String)> {
+    let is_file = |key: &str| key.starts_with(FILE_PREFIX) || key.starts_with(VARIABLE_FILE_PREFIX);
+    index.properties.iter().filter(move |(key, _)| is_file(key))
+}
+
+fn module_differences(index: &Index, plan: &Plan) -> Vec<String> {
+    let mut differences = Vec::new();
     let properties: BTreeMap<&String, &String> = index
         .properties
         .iter()
         .map(|(key, value)| (key, value))
         .collect();
-    for (name, pin) in &plan.pins {
-        if properties.get(&format!("{FETCH_PREFIX}{name}")) != Some(&pin) {
-            differences.push(format!("the pin of {name} changed"));
-        }
-    }
     let images: BTreeSet<(&String, Target)> = index
         .images
         .iter()
@@ -184,7 +214,7 @@ pub fn differences(index: &Index, plan: &Plan) -> Vec<String> {
     differences
 }
 
-fn file_properties(index: &Index) -> impl Iterator<Item = (&str, &str)> {
+pub fn file_properties(index: &Index) -> impl Iterator<Item = (&str, &str)> {
     let properties = index.properties.iter();
     properties.filter_map(|(key, value)| Some((key.strip_prefix(FILE_PREFIX)?, value.as_str())))
 }
@@ -207,11 +237,70 @@ fn unit_key(module: &str, target: Target) -> String {
 }
 
 fn unit_value(plan: &Plan, unit: &Unit) -> String {
-    let mut source = unit.source.strip_prefix(&plan.root).unwrap_or(&unit.source);
+    Hash::of(&(source_name(plan, &unit.source), unit.settings.fingerprint())).short()
+}
+
+fn source_name(plan: &Plan, path: &Path) -> String {
+    let mut source = path.strip_prefix(&plan.root).unwrap_or(path);
     if source.is_absolute() {
         source = source.file_name().map_or(source, Path::new);
     }
-    Hash::of(&(with_slashes(source), unit.settings.fingerprint())).short()
+    with_slashes(source)
+}
+
+/// Stands for all that the manifest says of a library.
+pub fn library_settings(plan: &Plan, library: &LibraryPlan) -> String {
+    let describe = |source: &LibrarySource| {
+        let units = source.row.units.iter();
+        let units: Vec<(String, Hash)> = units
+            .map(|unit| (unit.target.to_string(), unit.settings.fingerprint()))
+            .collect();
+        (
+            source_name(plan, &source.path),
+            source.host_settings.fingerprint(),
+            units,
+        )
+    };
+    let sources = Vec::from_iter(
+        library
+            .built_sources()
+            .chain(&library.plain_sources)
+            .map(describe),
+    );
+    let runtime = match library.runtime {
+        None => "",
+        Some(Runtime::Static) => "static",
+        Some(Runtime::Shared) => "shared",
+        Some(Runtime::None) => "none",
+    };
+    Hash::of(&(
+        sources,
+        &library.host_flags,
+        &library.link,
+        runtime,
+        library.rdc,
+    ))
+    .short()
+}
+
+/// Each way in which the file's libraries for a host are not those that the plan would build.
+pub fn library_differences(file: &PrebuiltFile, plan: &Plan, triple: &str) -> Vec<String> {
+    let mut differences = Vec::new();
+    for library in &plan.libraries {
+        let name = &library.name;
+        match file.archive(name, triple) {
+            None => differences.push(format!(
+                "it does not have the library `{name}` for {triple}"
+            )),
+            Some(archive) if archive.settings != library_settings(plan, library) => {
+                differences.push(format!(
+                    "the sources, targets or settings of the library `{name}` changed"
+                ));
+            }
+            Some(_) => {}
+        }
+    }
+    differences
 }
 
 fn file_value(path: &Path) -> String {
@@ -223,22 +312,6 @@ fn file_value(path: &Path) -> String {
     if path.exists() { PRESENT } else { ABSENT }.to_owned()
 }
 
-/// Line ends and a byte-order mark are a checkout's doing, and change nothing that a compiler sees.
-fn without_checkout_effects(bytes: &[u8]) -> Vec<u8> {
-    let bytes = bytes.strip_prefix("\u{feff}".as_bytes()).unwrap_or(bytes);
-    let mut text = Vec::with_capacity(bytes.len());
-    for line in bytes.split_inclusive(|byte| *byte == b'\n') {
-        match line.strip_suffix(b"\r\n") {
-            Some(body) => {
-                text.extend_from_slice(body);
-                text.push(b'\n');
-            }
-            None => text.extend_from_slice(line),
-        }
-    }
-    text
-}
-
-fn with_slashes(path: &Path) -> String {
+pub fn with_slashes(path: &Path) -> String {
     path.to_string_lossy().replace(MAIN_SEPARATOR, "/")
 }

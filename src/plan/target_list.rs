@@ -16,8 +16,8 @@ use crate::targets::{self, Detection, Item};
 /// The variables that carry the command line's choices to every build script, those of
 /// dependencies included.
 pub mod overrides {
-    pub const ARCH: &str = "__GPU_BUILD_ARCH";
-    pub const ARCH_FROM: &str = "__GPU_BUILD_ARCH_FROM";
+    pub const ARCH: &str = gpu_prebuilt::internal::ARCH_VARIABLE;
+    pub const ARCH_FROM: &str = gpu_prebuilt::internal::ARCH_FROM_VARIABLE;
     pub const DETECT_FALLBACK: &str = "__GPU_BUILD_DETECT_FALLBACK";
     pub const BACKEND: &str = "GPU_BUILD_BACKEND";
 }

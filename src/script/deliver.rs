@@ -7,9 +7,9 @@ use gpu_bundle::Backend;
 
 use super::directives::Directives;
 use super::reporter::ScriptReporter;
-use super::{codegen, watch};
+use super::watch;
 use crate::build::handover::{BUNDLE_FOLDER_VARIABLE, OutDir, Report, ReportedLibrary};
-use crate::build::{Outputs, PlannedPackage, Watched};
+use crate::build::{Outputs, PlannedPackage, Watched, cfgs, codegen, prebuilt};
 use crate::plan::is_only_for_scripts;
 use crate::support::error::Result;
 use crate::support::files;
@@ -48,7 +48,9 @@ pub fn deliver(
         "rustc-env",
         format!("{BUNDLE_FOLDER_VARIABLE}={}", out_dir.folder().display()),
     );
-    directives.add_cfgs(plan, &package.manifest);
+    for (key, value) in cfgs::of(plan, &package.manifest) {
+        directives.add(key, value);
+    }
     let mut libraries = Vec::new();
     for library in outputs.libraries {
         files::write_if_changed(
@@ -60,6 +62,16 @@ pub fn deliver(
             name: library.name,
             backend: library.backend,
             file_name: library.file_name,
+        });
+    }
+
+    for archive in &outputs.archives {
+        let host = prebuilt::host(&package.config);
+        directives.add_prebuilt_links(archive, &host, &out_dir.libraries())?;
+        libraries.push(ReportedLibrary {
+            name: archive.library.clone(),
+            backend: archive.backend,
+            file_name: host.archive_name(&archive.library),
         });
     }
 

@@ -1,15 +1,12 @@
 //! The `cargo::` lines of a build that succeeded.
 
-use std::collections::BTreeSet;
-use std::fmt::Display;
 use std::path::Path;
 
-use gpu_bundle::Backend;
+use gpu_prebuilt::internal::{Archive, Host};
 
-use crate::manifest::Manifest;
-use crate::plan::Plan;
+use crate::image::gpub::frames;
 use crate::support::error::{Error, Result};
-use crate::support::{files, os, text};
+use crate::support::{files, os};
 use crate::toolchain::LinkItem;
 
 #[derive(Default)]
@@ -18,53 +15,6 @@ pub struct Directives(Vec<(&'static str, String)>);
 impl Directives {
     pub fn add(&mut self, key: &'static str, value: String) {
         self.0.push((key, value));
-    }
-
-    pub fn add_cfgs(&mut self, plan: &Plan, manifest: &Manifest) {
-        let targets = plan.all_targets();
-        let backends: BTreeSet<Backend> = targets.iter().map(|target| target.backend()).collect();
-        self.add_cfg_values("gpu_backend", &quoted(Backend::ALL), backends);
-        self.add_cfg_values("gpu_target", "any()", targets);
-
-        let all_modules = plan.modules.iter().map(|module| &module.name);
-        let modules = plan
-            .modules
-            .iter()
-            .filter(|module| !module.row.units.is_empty());
-        self.add_cfg_values(
-            "gpu_module",
-            &quoted(all_modules),
-            modules.map(|module| &module.name),
-        );
-
-        let all_libraries = manifest.libraries.iter().map(|library| &library.name);
-        let libraries = plan.libraries.iter().map(|library| &library.name);
-        self.add_cfg_values("gpu_library", &quoted(all_libraries), libraries);
-
-        for (name, &is_set) in &plan.cfgs {
-            self.add("rustc-check-cfg", format!("cfg({name})"));
-            if is_set {
-                self.add("rustc-cfg", name.clone());
-            }
-        }
-    }
-
-    fn add_cfg_values(
-        &mut self,
-        name: &str,
-        possible: &str,
-        values: impl IntoIterator<Item = impl Display>,
-    ) {
-        self.add(
-            "rustc-check-cfg",
-            format!("cfg({name}, values({possible}))"),
-        );
-        for value in text::strings(values) {
-            // Cargo's own reader of these lines knows no escapes.
-            if !value.contains(['"', '\\']) {
-                self.add("rustc-cfg", format!("{name}=\"{value}\""));
-            }
-        }
     }
 
     /// Links the archive `name`, which lies in `folder`, and the `items` that it needs.
@@ -76,6 +26,19 @@ impl Directives {
         self.add("rustc-link-lib", format!("static={name}"));
         for item in items {
             self.add("rustc-link-lib", make_reachable(item, folder)?);
+        }
+        Ok(())
+    }
+
+    pub fn add_prebuilt_links(
+        &mut self,
+        archive: &Archive,
+        host: &Host<'_>,
+        folder: &Path,
+    ) -> Result<()> {
+        self.add("rustc-link-search", format!("native={}", folder.display()));
+        for value in host.unpack(archive, folder, frames::decompress)? {
+            self.add("rustc-link-lib", value);
         }
         Ok(())
     }
@@ -93,15 +56,6 @@ impl Directives {
         }
         Ok(())
     }
-}
-
-/// The values that a cfg can have, as rustc reads them.
-fn quoted(values: impl IntoIterator<Item = impl Display>) -> String {
-    text::list(
-        text::strings(values)
-            .iter()
-            .map(|value| format!("{value:?}")),
-    )
 }
 
 /// Lets the linker find a library in `folder`, and returns the kind and name to link it by.

@@ -1,7 +1,6 @@
 //! The build script: it plans from what cargo resolved, builds, and tells cargo what to link and
 //! what to watch.
 
-mod codegen;
 mod deliver;
 mod directives;
 mod reporter;

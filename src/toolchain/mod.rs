@@ -15,6 +15,7 @@ mod merge;
 pub mod messages;
 mod options;
 mod plain_source;
+pub mod portable_link;
 mod probe;
 mod select;
 pub mod signatures;

@@ -1,10 +1,10 @@
 //! Fetched sources, from repositories in the test's own folder and from a server on loopback.
 
-use std::io::{BufRead, BufReader, Write};
 use std::net::TcpListener;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
 
+use crate::support::server::serve;
 use crate::support::{Project, TOOL, files_in, kernel, project};
 
 const USES_HEADER: &str = "#include <value.h>\nextern \"C\" __global__ void NAME() {}\n";
@@ -32,27 +32,6 @@ fn commit(p: &Project, name: &str) -> String {
         repository.root.display(),
         rev.trim()
     )
-}
-
-/// Answers each request with `body`, less its last `missing` bytes. Returns its address and a count
-/// of its requests.
-fn serve(body: Vec<u8>, missing: usize) -> (String, Arc<AtomicUsize>) {
-    let listener = TcpListener::bind("127.0.0.1:0").unwrap();
-    let url = format!("http://{}/lib", listener.local_addr().unwrap());
-    let requests = Arc::new(AtomicUsize::new(0));
-    let count = requests.clone();
-    std::thread::spawn(move || {
-        for mut stream in listener.incoming().flatten() {
-            let mut lines = BufReader::new(&stream).lines().map_while(Result::ok);
-            lines.find(String::is_empty);
-            count.fetch_add(1, Ordering::SeqCst);
-            let head = format!("HTTP/1.1 200 OK\r\nContent-Length: {}\r\n\r\n", body.len());
-            stream
-                .write_all(&[head.as_bytes(), &body[..body.len() - missing]].concat())
-                .ok();
-        }
-    });
-    (url, requests)
 }
 
 /// Runs a script that writes the file `archive` from the folder `lib-1`. Returns it and its hash.

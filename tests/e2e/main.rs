@@ -31,6 +31,8 @@ mod lists;
 mod odd_text;
 mod oracles;
 mod prebuild;
+mod prebuilt_libraries;
+mod prebuilt_without_engine;
 mod random_layouts;
 mod released;
 mod rules;

@@ -48,6 +48,9 @@ fn a_packaged_crate_builds_with_no_compiler_until_its_kernels_change() {
     user.gpu("run --arch sm_80")
         .prints("sm_80\n")
         .says("Prebuilt");
+    user.gpu("run --arch sm_86")
+        .prints("sm_80\n")
+        .says("warning: there is no compiler for sm_86, so the prebuilt sm_80");
     user.gpu("--arch sm_90")
         .fails(2, "no CUDA compiler")
         .says("no image of `k` for sm_90");
@@ -107,7 +110,8 @@ fn the_real_crate_is_measured_against_the_registrys_limit() {
     p.write("../noise", noise);
     p.gpu("prebuild")
         .ok()
-        .says("the packaged crate is 11.0 MiB, over the registry's limit");
+        .says("the packaged crate is 11.0 MiB, over the registry's limit")
+        .says("PREBUILT = { url = \"ADDRESS\", sha256 = ");
 }
 
 #[test]
@@ -118,8 +122,6 @@ fn what_cannot_be_published_is_said() {
     p.gpu("prebuild")
         .ok()
         .says("takes `archs` from the workspace");
-    let p = p.manifest("archs = 'gfx90a'\nprebuilt = 'p.gpub'\nlibrary.l.sources = 'kernels/*.cu'");
-    p.gpu("prebuild").fails(2, "cannot be prebuilt");
     p.manifest("archs = 'gfx90a'")
         .gpu("prebuild")
         .fails(2, "add `prebuilt");

@@ -47,7 +47,7 @@ fn from_its_packages() {
     let p = copy_of_repository().without("CARGO_NET_OFFLINE");
     p.cargo("package --workspace --no-verify").ok();
     let unpacked = p.at("unpacked");
-    for name in ["cargo-gpu-build", "gpu-bundle"] {
+    for name in ["cargo-gpu-build", "gpu-bundle", "gpu-prebuilt"] {
         unpacked
             .exec(
                 "tar",
@@ -63,13 +63,16 @@ fn from_its_packages() {
                 .all(|file| unpacked.root.join(format!("{name}-0.1.0/{file}")).exists())
         );
     }
-    let patch = format!(
-        "patch.crates-io.gpu-bundle.path='{}/gpu-bundle-0.1.0'",
-        unpacked.root.display()
-    );
+    let patch = |name: &str| {
+        format!(
+            "--config patch.crates-io.{name}.path='{}/{name}-0.1.0'",
+            unpacked.root.display()
+        )
+    };
+    let patches = [patch("gpu-bundle"), patch("gpu-prebuilt")].join(" ");
     unpacked
         .cargo(&format!(
-            "install --debug --root {} --path cargo-gpu-build-0.1.0 --config {patch}",
+            "install --debug --root {} --path cargo-gpu-build-0.1.0 {patches}",
             p.home.display()
         ))
         .ok();

@@ -8,6 +8,7 @@ mod cross;
 mod differential;
 mod installed;
 mod older_compilers;
+mod prebuilt;
 mod toolchains;
 mod vendors;
 mod wrapper;

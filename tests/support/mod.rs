@@ -5,6 +5,7 @@
 mod index;
 pub mod launcher;
 mod run;
+pub mod server;
 pub mod tools;
 
 use std::collections::BTreeMap;

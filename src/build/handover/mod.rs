@@ -8,6 +8,8 @@ mod channel;
 mod programs;
 mod report;
 
+use gpu_prebuilt::internal::DETECTED_VARIABLE;
+
 #[cfg(feature = "cli")]
 pub use self::channel::Listener;
 pub use self::channel::Sender;
@@ -26,7 +28,6 @@ pub const KEEP_GOING_VARIABLE: &str = "__GPU_BUILD_KEEP_GOING";
 /// It tells `include_bundle!` where the bundle is. Only a script that has built one in its latest
 /// run sets it.
 pub const BUNDLE_FOLDER_VARIABLE: &str = "GPU_BUNDLE_DIR";
-const DETECTED_VARIABLE: &str = "__GPU_BUILD_DETECTED";
 
 /// The variable that carries the subcommand's findings to scripts, so that they neither probe nor
 /// disagree.

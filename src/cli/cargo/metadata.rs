@@ -31,6 +31,7 @@ pub struct Package {
     pub is_publishable: bool,
     script_path: Option<PathBuf>,
     is_default_member: bool,
+    has_light_script: bool,
     has_table: bool,
 }
 
@@ -142,6 +143,10 @@ impl Package {
                 .is_none_or(|registries| !registries.is_empty()),
             is_default_member: metadata.workspace_default_members.contains(&package.id),
             has_table: has_table(&package.metadata),
+            has_light_script: package
+                .dependencies
+                .iter()
+                .any(|each| each.name == "gpu-prebuilt"),
         }
     }
 
@@ -162,6 +167,14 @@ impl Package {
             .as_ref()
             .and_then(|path| fs_err::read_to_string(path).ok());
         code.is_some_and(|code| code.contains(&format!("{text:?}")))
+    }
+
+    /// The feature that brings this crate in, where a package that is prebuilt can do without it.
+    pub fn engine_feature(&self) -> Option<&str> {
+        let engine = concat!("dep:", env!("CARGO_PKG_NAME"));
+        let mut features = self.features.iter().filter(|_| self.has_light_script);
+        let (name, _) = features.find(|(_, implied)| implied.iter().any(|each| each == engine))?;
+        Some(name)
     }
 
     pub fn has_opted_in(&self) -> bool {

@@ -152,7 +152,7 @@ impl<'a> Cargo<'a> {
             "Asking",
             format!("the build script of {} for its variables", package.name),
         );
-        let args = CargoArgs::for_building(&self.invocation.options.cargo);
+        let args = self.invocation.cargo_args()?;
         let mut scripts = BTreeSet::new();
         let outcome = self.run("check", &args, &mut scripts, terminal);
         let mut own = scripts.iter().filter(|script| script.package == package.id);

@@ -4,6 +4,8 @@
 use std::collections::BTreeSet;
 use std::path::Path;
 
+use gpu_prebuilt::internal::MARKER_FILE;
+
 use crate::build::handover::Report;
 use crate::cli::Stop;
 use crate::cli::args::{Launch, Selection};
@@ -39,7 +41,8 @@ pub fn run(
     terminal: &mut Terminal,
 ) -> Result<(), Stop> {
     let options = &invocation.options.cargo;
-    let args = CargoArgs::for_building(options)
+    let args = invocation
+        .cargo_args()?
         .selecting(selection)
         .flag("--keep-going", options.keep_going);
     let mut cargo = Cargo::new(invocation, terminal)?;
@@ -69,7 +72,7 @@ pub fn launch(
         None if launcher == Launcher::Bench => "release",
         _ => invocation.profile(),
     };
-    let args = CargoArgs::for_building(&invocation.options.cargo).selecting(&options.selection);
+    let args = invocation.cargo_args()?.selecting(&options.selection);
     let mut cargo = Cargo::new(invocation, terminal)?;
     // Cargo has no `--no-run` for these two.
     if launcher == Launcher::Run || options.doc {
@@ -242,11 +245,13 @@ impl Delivery<'_> {
     ) -> Result<bool> {
         let nothing_compiled = BTreeSet::new();
         let Some(report) = &self.report else {
-            terminal.warn(format!(
-                "the build script of `{}` uses another release of cargo-gpu-build, so only its \
-                 bundle is written under target/gpu",
-                self.package()
-            ));
+            if !self.script.out_dir.folder().join(MARKER_FILE).exists() {
+                terminal.warn(format!(
+                    "the build script of `{}` uses another release of cargo-gpu-build, so only its \
+                     bundle is written under target/gpu",
+                    self.package()
+                ));
+            }
             folder.write(&self.bundle, &nothing_compiled, Vec::new(), terminal)?;
             return Ok(true);
         };

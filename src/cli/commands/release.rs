@@ -1,6 +1,6 @@
 //! What `dist` and `prebuild` both demand of a release.
 
-use crate::build::{self, Outputs};
+use crate::build;
 use crate::cli::Stop;
 use crate::cli::cargo::Package;
 use crate::cli::invocation::Invocation;
@@ -53,20 +53,13 @@ fn detected_list() -> Error {
         .help("name its targets, in `archs` or with `--arch`")
 }
 
-/// Builds with the best compression, whatever the profile.
-pub fn build(
-    invocation: &Invocation<'_>,
-    project: &mut Project<'_>,
-    containers: bool,
-    terminal: &mut Terminal,
-) -> Result<Outputs> {
-    let options = build::Options {
+/// A release gets the best compression, whatever the profile.
+pub fn options(invocation: &Invocation<'_>) -> Result<build::Options> {
+    Ok(build::Options {
         compression: Level::Best,
-        containers,
         is_release: true,
         ..invocation.build_options()?
-    };
-    project.build(&options, terminal)
+    })
 }
 
 /// Holds a bundle against the manifest's `max-size`.

@@ -1,10 +1,12 @@
 //! Our own bundles. `gpu-bundle` has the index's codec, and reads one image at a time for programs.
 //! This writes bundles, and reads them a whole group at a time.
 
+pub mod frames;
 pub mod sizes;
 mod write;
 
 use gpu_bundle::internal::{ImageRecord, Index};
+use gpu_prebuilt::internal::PrebuiltFile;
 
 pub use self::write::{BundleWriter, GroupLayout, GroupWriter, Level, NewImage};
 use super::bytes::{decompress, slice};
@@ -47,6 +49,24 @@ impl BundleFile {
         self.index.properties = properties;
         Self::parse([&self.index.encode(), &self.bytes[self.bounds[0]..]].concat())
     }
+}
+
+/// Reads a prebuilt file, and checks every image and library in it.
+pub fn read_prebuilt(path: &std::path::Path) -> Result<PrebuiltFile> {
+    let whole = BundleFile::read(path)?;
+    whole.for_each_image(|_| true, |_, _| Ok(()))?;
+    let file = PrebuiltFile::parse(&whole.bytes).map_err(Error::input)?;
+    for archive in &file.archives {
+        for frame in archive.frames() {
+            frames::decompress(frame).map_err(|_| {
+                Error::input(format!(
+                    "the bundle is damaged: the library `{}` fails its checksum",
+                    archive.library
+                ))
+            })?;
+        }
+    }
+    Ok(file)
 }
 
 /// `index` and `bounds` are what `file` decodes to.

@@ -10,6 +10,7 @@ use std::path::Path;
 use sha2::{Digest, Sha256};
 
 use super::release;
+use crate::build;
 use crate::cli::Stop;
 use crate::cli::invocation::Invocation;
 use crate::cli::output::json::{LossyPath, Message};
@@ -32,7 +33,11 @@ pub fn run(
 ) -> Result<(), Stop> {
     let out = std::path::absolute(out)?;
     let mut project = release::plan(invocation, invocation.one_package("dist")?, terminal)?;
-    let mut outputs = release::build(invocation, &mut project, true, terminal)?;
+    let options = build::Options {
+        containers: true,
+        ..release::options(invocation)?
+    };
+    let mut outputs = project.build(&options, terminal)?;
     let bundle = &outputs.bundle;
     release::check_size(bundle, project.manifest())?;
 

@@ -119,14 +119,23 @@ pub fn add_dependencies(
         "cargo-gpu-build",
         source.tool(),
     )?;
-    match source.patch() {
-        Some(patch) if is_workspace_root => {
-            insert(document, &["patch", "crates-io"], "gpu-bundle", patch)?
+    add_patches(document, &source, is_workspace_root, terminal)
+}
+
+pub fn add_patches(
+    document: &mut DocumentMut,
+    source: &Source,
+    is_workspace_root: bool,
+    terminal: &mut Terminal,
+) -> Result<()> {
+    for (name, patch) in source.patches() {
+        if is_workspace_root {
+            insert(document, &["patch", "crates-io"], name, patch)?;
+        } else {
+            terminal.warn(format!(
+                "add `{name} = {patch}` under [patch.crates-io] in the workspace's Cargo.toml"
+            ));
         }
-        Some(patch) => terminal.warn(format!(
-            "add `gpu-bundle = {patch}` under [patch.crates-io] in the workspace's Cargo.toml"
-        )),
-        None => {}
     }
     Ok(())
 }

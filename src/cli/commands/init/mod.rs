@@ -3,6 +3,7 @@
 mod adopt;
 mod edit;
 mod manifest;
+mod prebuilt;
 mod rust;
 mod sample;
 mod source;
@@ -65,6 +66,12 @@ pub fn run(invocation: &Invocation<'_>, options: &Init, terminal: &mut Terminal)
         },
     );
     let mut changed_files = apply(edits, terminal)?;
+    if options.prebuilt {
+        changed_files += apply(
+            prebuilt::edits(package, options, is_workspace_root, terminal)?,
+            terminal,
+        )?;
+    }
     if options.ci {
         // The workflow follows from the plan, which needs the files above.
         changed_files += apply(

@@ -13,7 +13,7 @@ use crate::support::event::Reporter;
 use crate::support::files::newest_first;
 use crate::support::text;
 
-const CALL: &str = "cargo_gpu_build::build_script();";
+pub const CALL: &str = "cargo_gpu_build::build_script();";
 
 pub fn build_script(
     package: &Package,
@@ -27,9 +27,7 @@ pub fn build_script(
         )
         .help("remove that line"));
     }
-    let path = package
-        .root()
-        .join(setting.and_then(Item::as_str).unwrap_or("build.rs"));
+    let path = script_path(package, manifest);
     if !path.exists() {
         return Ok(Some(Edit {
             path,
@@ -60,6 +58,13 @@ pub fn build_script(
         path,
         text: format!("{before}\n    {CALL}\n{body}"),
     }))
+}
+
+pub fn script_path(package: &Package, manifest: &DocumentMut) -> PathBuf {
+    let setting = manifest.get("package").and_then(|table| table.get("build"));
+    package
+        .root()
+        .join(setting.and_then(Item::as_str).unwrap_or("build.rs"))
 }
 
 /// Finds the `main` that starts a line, and returns the offset just past its opening brace.

@@ -18,6 +18,7 @@ pub enum Source {
     Folders {
         tool: PathBuf,
         bundle: PathBuf,
+        prebuilt: PathBuf,
     },
 }
 
@@ -31,31 +32,39 @@ impl Source {
         }
         if let Some(path) = &options.path {
             let tool = os::real_path(path)?;
-            let mut bundle = tool.join("bundle");
-            if !bundle.exists() {
-                // The two packages may have been unpacked side by side.
-                bundle = tool.with_file_name(concat!("gpu-bundle-", env!("CARGO_PKG_VERSION")));
-            }
-            return Self::folders(tool, bundle);
+            // The packages may have been unpacked side by side.
+            let sibling = |name: &str| match tool.join(name) {
+                inside if inside.exists() => inside,
+                _ => tool.with_file_name(format!("gpu-{name}-{}", env!("CARGO_PKG_VERSION"))),
+            };
+            return Self::folders(tool.clone(), sibling("bundle"), sibling("prebuilt"));
         }
         match Self::installed() {
             Some(source) => Ok(source),
             None => Self::folders(
                 env!("CARGO_MANIFEST_DIR").into(),
                 gpu_bundle::internal::SOURCE.into(),
+                gpu_prebuilt::internal::SOURCE.into(),
             ),
         }
     }
 
-    fn folders(tool: PathBuf, bundle: PathBuf) -> Result<Self> {
-        if !tool.join("Cargo.toml").is_file() || !bundle.join("Cargo.toml").is_file() {
+    fn folders(tool: PathBuf, bundle: PathBuf, prebuilt: PathBuf) -> Result<Self> {
+        if ![&tool, &bundle, &prebuilt]
+            .iter()
+            .all(|folder| folder.join("Cargo.toml").is_file())
+        {
             return Err(Error::input(format!(
                 "{} is not a checkout of cargo-gpu-build",
                 tool.display()
             ))
             .help("name one with `--path DIR` or `--git URL`"));
         }
-        Ok(Self::Folders { tool, bundle })
+        Ok(Self::Folders {
+            tool,
+            bundle,
+            prebuilt,
+        })
     }
 
     /// What `cargo install` noted beside this binary, unless that was a folder. Its lines read
@@ -99,18 +108,31 @@ impl Source {
         dependency
     }
 
-    /// A packaged cargo-gpu-build asks the registry for gpu-bundle, and must be sent to the folder
+    pub fn prebuilt(&self) -> InlineTable {
+        let mut dependency = self.dependency();
+        if let Self::Folders { prebuilt, .. } = self {
+            dependency.extend(path_key(prebuilt));
+        }
+        dependency
+    }
+
+    /// A packaged cargo-gpu-build asks the registry for the other two, and must be sent to their folders
     /// instead.
-    pub fn patch(&self) -> Option<InlineTable> {
+    pub fn patches(&self) -> Vec<(&'static str, InlineTable)> {
         match self {
-            Self::Folders { tool, bundle } if !bundle.starts_with(tool) => {
-                Some(InlineTable::from_iter(path_key(bundle)))
-            }
-            _ => None,
+            Self::Folders {
+                tool,
+                bundle,
+                prebuilt,
+            } if !bundle.starts_with(tool) => vec![
+                ("gpu-bundle", InlineTable::from_iter(path_key(bundle))),
+                ("gpu-prebuilt", InlineTable::from_iter(path_key(prebuilt))),
+            ],
+            _ => Vec::new(),
         }
     }
 
-    /// The keys that the two crates share. `cargo package` needs a version even beside a path.
+    /// The keys that our crates share. `cargo package` needs a version even beside a path.
     fn dependency(&self) -> InlineTable {
         let mut dependency = InlineTable::from_iter([("version", env!("CARGO_PKG_VERSION"))]);
         if let Self::Git { url, revision } = self {

@@ -1,0 +1,40 @@
+//! The build script of a crate whose GPU kernels are prebuilt. It compiles no C and needs no GPU
+//! toolkit. `cargo gpu-build init --prebuilt` sets a crate up to use it.
+
+#![forbid(unsafe_code)]
+#![warn(clippy::unwrap_used)]
+
+#[allow(missing_docs)]
+mod file;
+#[allow(missing_docs)]
+mod link;
+#[cfg(feature = "script")]
+#[allow(missing_docs)]
+mod script;
+#[allow(missing_docs)]
+mod shared;
+
+/// Embeds and links what `cargo gpu-build prebuild` has written. Call it from `build.rs`.
+///
+/// If the prebuilt file is stale, damaged or not for this build, cargo fails with the reason.
+#[cfg(feature = "script")]
+pub fn build_script() {
+    script::run();
+}
+
+/// What `cargo-gpu-build` shares with this crate. It is no part of the interface and changes in any
+/// release.
+#[doc(hidden)]
+pub mod internal {
+    pub use crate::file::{Archive, Frame, Link, PrebuiltFile};
+    pub use crate::link::Host;
+    #[cfg(feature = "script")]
+    pub use crate::script::{
+        inputs::{file_hash, hash, key_hashes, source_files},
+        record::{FORMAT, Record, Variant, record_path},
+    };
+    pub use crate::shared::*;
+
+    /// Where this crate was compiled from, for `cargo gpu-build init`.
+    pub const SOURCE: &str = env!("CARGO_MANIFEST_DIR");
+}

@@ -1,0 +1,60 @@
+//! Holds the user's own list of targets, if there is one, against what is prebuilt.
+
+use gpu_bundle::{Gpu, Target};
+
+use super::cargo::{tell, watched};
+use super::record::{Record, Variant};
+use crate::shared::{ARCH_FROM_VARIABLE, ARCH_VARIABLE, DETECTED_VARIABLE, serves};
+
+/// Returns why the prebuilt targets will not do, and warns of each that is only stood in for.
+pub fn differences(record: &Record, variant: &Variant, package: &str) -> Vec<String> {
+    let held: Vec<Target> = variant
+        .targets
+        .iter()
+        .filter_map(|name| name.parse().ok())
+        .collect();
+    let held_names = variant.targets.join(", ");
+    let mut differences = Vec::new();
+    for word in words(record) {
+        let target = word
+            .parse()
+            .ok()
+            .or_else(|| Some(word.parse::<Gpu>().ok()?.target()));
+        match target {
+            None => differences.push(format!("the list has `{word}`, and without the engine only plain targets and GPUs are understood")),
+            Some(target) if held.contains(&target) || !variant.backends.contains(target.backend().name()) => {}
+            Some(target) if serves(held.iter().copied(), target) => tell(
+                "warning",
+                format!("{target} is not prebuilt, so {package} serves it with {held_names}"),
+            ),
+            Some(target) => differences.push(format!("none of {held_names} serves {target}")),
+        }
+    }
+    differences
+}
+
+/// The items of the list that would win in the engine.
+fn words(record: &Record) -> Vec<String> {
+    let mut lists = Vec::from_iter(watched(ARCH_VARIABLE));
+    lists.extend(watched(ARCH_FROM_VARIABLE).and_then(|name| watched(&name)));
+    if lists.is_empty() {
+        lists.extend(watched("GPU_ARCHS"));
+    }
+    if lists.is_empty() {
+        lists.extend(
+            record
+                .list_variables
+                .iter()
+                .filter_map(|name| watched(name)),
+        );
+    }
+    let mut list = lists.join(",").to_ascii_lowercase();
+    if let Some(detected) = watched(DETECTED_VARIABLE) {
+        list = list.replace("detect", &detected.replace("none", ""));
+    }
+    let words = list.split([',', ';', ' ']);
+    words
+        .filter(|word| !word.is_empty())
+        .map(str::to_owned)
+        .collect()
+}

@@ -1,0 +1,157 @@
+//! Decides how much of a build the package's prebuilt file can stand in for.
+
+use std::collections::BTreeSet;
+use std::path::PathBuf;
+
+use gpu_bundle::Target;
+use gpu_prebuilt::internal::{FETCH_KEY, FETCHED_FILE, Host, PrebuiltFile, serves};
+
+use super::PlannedPackage;
+use crate::fetch;
+use crate::image::gpub;
+use crate::manifest::Manifest;
+use crate::plan::{Configuration, Plan, prebuilt};
+use crate::support::env::Env;
+use crate::support::error::{Error, Result};
+use crate::support::event::Reporter;
+use crate::support::stamp::Stamps;
+use crate::support::text;
+
+pub enum Fit {
+    /// Nothing has to be compiled.
+    Whole(PrebuiltFile),
+    /// Only the libraries have to be, for this reason.
+    Modules(PrebuiltFile, String),
+    /// It cannot be used, for this reason.
+    Not(String),
+}
+
+/// Returns `None` if the manifest names no prebuilt file. The files that the answer rests on go
+/// into `stamps`. Where the file serves the list with other targets, those become the plan.
+pub fn fit(
+    package: &mut PlannedPackage<'_>,
+    stamps: &mut Stamps,
+    reporter: &mut dyn Reporter,
+) -> Option<Fit> {
+    stamps.add(package.plan.root.join(package.manifest.prebuilt.as_ref()?));
+    let read = locate(&package.manifest, package.config.env, reporter)
+        .and_then(|path| gpub::read_prebuilt(&path));
+    let file = match read {
+        Ok(file) => file,
+        Err(error) => {
+            return Some(Fit::Not(text::list(
+                [error.message()]
+                    .into_iter()
+                    .chain(error.details().notes.iter().map(String::as_str)),
+            )));
+        }
+    };
+    stamps.merge(Stamps::take(prebuilt::recorded_files(
+        &file.index,
+        &package.plan,
+    )));
+    let of_modules = prebuilt::differences(&file.index, &package.plan);
+    let of_libraries = library_differences(&file, &package.plan, &package.config);
+    Some(
+        if (of_modules.is_empty() && of_libraries.is_empty())
+            || adopt_its_targets(&file, package, reporter)
+        {
+            Fit::Whole(file)
+        } else if of_modules.is_empty() {
+            Fit::Modules(file, text::short_list(of_libraries))
+        } else {
+            Fit::Not(text::short_list(of_modules))
+        },
+    )
+}
+
+/// The prebuilt file: in the package, or else fetched from where the manifest pins it.
+pub fn locate(manifest: &Manifest, env: &Env, reporter: &mut dyn Reporter) -> Result<PathBuf> {
+    let named = manifest
+        .prebuilt
+        .as_ref()
+        .ok_or_else(|| Error::input("there is no prebuilt file"))?;
+    let path = manifest.root.join(named);
+    let source = manifest
+        .fetches
+        .iter()
+        .find(|source| source.name == FETCH_KEY);
+    let Some(source) = source.filter(|_| !path.exists()) else {
+        return Ok(path);
+    };
+    let folder = match env.get(FETCH_KEY) {
+        Some(own) => env.absolute(own),
+        None => fetch::ensure(source, &manifest.root, env, reporter)?,
+    };
+    Ok(folder.join(FETCHED_FILE))
+}
+
+pub fn host<'a>(config: &'a Configuration<'_>) -> Host<'a> {
+    let native = (!config.platform.is_cross()).then_some("cc");
+    Host {
+        triple: &config.platform.triple,
+        linker: config.env.get_unwatched("RUSTC_LINKER").or(native),
+        objcopy: config.env.get("OBJCOPY"),
+    }
+}
+
+fn library_differences(
+    file: &PrebuiltFile,
+    plan: &Plan,
+    config: &Configuration<'_>,
+) -> Vec<String> {
+    let triple = &config.platform.triple;
+    let mut differences = prebuilt::library_differences(file, plan, triple);
+    for library in &plan.libraries {
+        differences.extend(
+            file.archive(&library.name, triple)
+                .and_then(|archive| host(config).shortfall(archive)),
+        );
+    }
+    differences
+}
+
+/// Plans for the file's own list, if that includes the wanted one. With no compiler, it is enough
+/// that it has something which runs on each wanted GPU.
+fn adopt_its_targets(
+    file: &PrebuiltFile,
+    package: &mut PlannedPackage<'_>,
+    reporter: &mut dyn Reporter,
+) -> bool {
+    let wanted = package.list.targets.clone();
+    let mut held: BTreeSet<Target> = file.index.targets.iter().copied().collect();
+    held.retain(|target| wanted.iter().any(|each| each.backend() == target.backend()));
+    let stood_in_for = &wanted - &held;
+    let without_compiler = package.backends_without_compiler();
+    if !stood_in_for.is_empty() && without_compiler.is_empty() {
+        return false;
+    }
+    let Ok(plan) = package.plan_for(&held) else {
+        return false;
+    };
+    let is_fresh = prebuilt::differences(&file.index, &plan).is_empty()
+        && library_differences(file, &plan, &package.config).is_empty();
+    if !is_fresh || !serves_all(&plan, &package.plan) {
+        return false;
+    }
+    if !stood_in_for.is_empty() {
+        reporter.warn(format!(
+            "there is no compiler for {}, so the prebuilt {} of `{}` will serve; `cargo gpu-build toolchain install` gets one",
+            text::short_list(&stood_in_for),
+            text::short_list(&held),
+            plan.package
+        ));
+        package.missing_backends = without_compiler;
+    }
+    package.list.targets = held;
+    package.plan = plan;
+    true
+}
+
+/// Whether `held` has code of each source for every GPU for which `wanted` has.
+fn serves_all(held: &Plan, wanted: &Plan) -> bool {
+    wanted.units().all(|unit| {
+        let of_source = held.units().filter(|other| other.source == unit.source);
+        serves(of_source.map(|other| other.target), unit.target)
+    })
+}

@@ -1,0 +1,179 @@
+//! `prebuild`: the bundle and the libraries, written into the crate so that its users need no
+//! compiler.
+
+mod hosts;
+mod packaging;
+mod record;
+
+use std::path::{Path, PathBuf};
+
+use gpu_prebuilt::internal::{FETCH_KEY, Link, PrebuiltFile, record_path};
+
+use super::release;
+use crate::build;
+use crate::cli::Stop;
+use crate::cli::invocation::Invocation;
+use crate::cli::output::json::{LossyPath, Message};
+use crate::cli::output::{Terminal, shortened};
+use crate::cli::project::Project;
+use crate::image::gpub::{self, BundleFile};
+use crate::install::sha256_of;
+use crate::manifest::{Manifest, Pin};
+use crate::plan::prebuilt;
+use crate::support::error::{Error, Result};
+use crate::support::event::Reporter;
+use crate::support::{files, text};
+
+pub fn run(
+    invocation: &Invocation<'_>,
+    only_check: bool,
+    terminal: &mut Terminal,
+) -> Result<(), Stop> {
+    let mut has_found = false;
+    for package in invocation.packages_to_plan()? {
+        let Some(name) = Manifest::load(&package.manifest_path)?.prebuilt else {
+            continue;
+        };
+        has_found = true;
+        let path = package.root().join(name);
+        let mut project = release::plan(invocation, package, terminal)?;
+        let file = if only_check {
+            check(invocation, &project, &path, terminal)?
+        } else {
+            write(invocation, &mut project, &path, terminal)?
+        };
+        if package.is_publishable {
+            let is_fetched = pinned_hash(project.manifest()).is_some();
+            packaging::warn_of_problems(invocation, package, &path, is_fetched, &file, terminal)?;
+        }
+        terminal.json(Message::Bundle {
+            package: &package.name,
+            path: LossyPath(&path),
+        });
+    }
+    if !has_found {
+        let error = Error::input("the manifest does not say where the bundle goes")
+            .help(r#"add `prebuilt = "kernels/prebuilt.gpub"` under [package.metadata.gpu]"#);
+        return Err(error.into());
+    }
+    Ok(())
+}
+
+fn write(
+    invocation: &Invocation<'_>,
+    project: &mut Project<'_>,
+    path: &Path,
+    terminal: &mut Terminal,
+) -> Result<PrebuiltFile> {
+    let options = build::Options {
+        portable_libraries: true,
+        ..release::options(invocation)?
+    };
+    let outputs = project.build(&options, terminal)?;
+    let mut inputs = outputs.dependencies.user_files()?;
+    // A build that takes this bundle compiles nothing to hold the bindings against.
+    let plan = project.plan();
+    inputs.extend(plan.bindings.iter().map(|file| plan.root.join(file)));
+    let mut file = PrebuiltFile::parse(&outputs.bundle.bytes).map_err(Error::input)?;
+    file.index.properties = prebuilt::provenance(plan, inputs.iter().map(PathBuf::as_path));
+    file.archives = outputs.archives;
+    announce_libraries(&file, terminal);
+    if let Ok(earlier) = gpub::read_prebuilt(path) {
+        hosts::keep_others(&mut file, earlier, invocation, project, terminal)?;
+    }
+
+    let whole = BundleFile::parse(file.to_bytes())?;
+    release::check_size(&whole, project.manifest())?;
+    let record = record::text(&file, invocation, project)?;
+    let has_written = files::write_if_changed(path, &whole.bytes)?;
+    if let Some(record) = record {
+        files::write_if_changed(&record_path(path), record.as_bytes())?;
+    }
+    let mut contents = text::count(file.index.images.len(), "image");
+    if !file.archives.is_empty() {
+        contents += &format!(", {}", text::count(file.archives.len(), "archive"));
+    }
+    let size = text::bytes(whole.bytes.len() as u64);
+    terminal.status(
+        if has_written { "Wrote" } else { "Fresh" },
+        format!("{} ({contents}, {size})", shortened(path)),
+    );
+    if has_another_pin(project.manifest(), path)? {
+        terminal.warn(format!("`fetch.{FETCH_KEY}` pins an earlier file"));
+        packaging::print_lines_for_url(project.package, path, terminal)?;
+    }
+    Ok(file)
+}
+
+fn announce_libraries(file: &PrebuiltFile, terminal: &mut Terminal) {
+    for archive in &file.archives {
+        let mut text = format!("the library `{}` for {}", archive.library, archive.triple);
+        if !archive.needs.is_empty() {
+            text += &format!(", which needs {}", text::list(&archive.needs));
+        }
+        terminal.status("Stored", text);
+        for (name, link) in archive.links.iter().skip(1) {
+            if matches!(link, Link::Static(_) | Link::Runtime { .. }) {
+                terminal.note(&format!(
+                    "the file holds a copy of {name}, whose licence then binds the crate"
+                ));
+            }
+        }
+    }
+}
+
+fn check(
+    invocation: &Invocation<'_>,
+    project: &Project<'_>,
+    path: &Path,
+    terminal: &mut Terminal,
+) -> Result<PrebuiltFile> {
+    const SHOWN_REASONS: usize = 20;
+    let stale = |reasons: Vec<String>| {
+        Error::check(format!("{} is not up to date", shortened(path)))
+            .notes(reasons.into_iter().take(SHOWN_REASONS))
+            .help("run `cargo gpu-build prebuild`")
+    };
+    let found = build::prebuilt::locate(project.manifest(), invocation.env(), terminal)?;
+    let file =
+        gpub::read_prebuilt(&found).map_err(|error| stale(vec![error.message().to_owned()]))?;
+    let mut differences = hosts::differences(&file, invocation, project)?;
+    if has_another_pin(project.manifest(), &found)? {
+        differences.push(format!("`fetch.{FETCH_KEY}` pins another file"));
+    }
+    if differences.is_empty()
+        && let Some(text) = record::text(&file, invocation, project)?
+        && !record::is_at(&record_path(path), &text)
+    {
+        differences.push(format!(
+            "{} does not match it",
+            shortened(&record_path(path))
+        ));
+    }
+    if !differences.is_empty() {
+        return Err(stale(differences));
+    }
+    release::check_size(&BundleFile::read(&found)?, project.manifest())?;
+    terminal.status("Fresh", shortened(path));
+    Ok(file)
+}
+
+/// The hash by which `fetch` pins the prebuilt file, if that lives at a URL.
+fn pinned_hash(manifest: &Manifest) -> Option<&str> {
+    match &manifest
+        .fetches
+        .iter()
+        .find(|source| source.name == FETCH_KEY)?
+        .pin
+    {
+        Pin::Sha256(hash) => Some(hash),
+        Pin::Commit(_) => None,
+    }
+}
+
+fn has_another_pin(manifest: &Manifest, file: &Path) -> Result<bool> {
+    Ok(match pinned_hash(manifest) {
+        Some(hash) => hash != sha256_of(file)?,
+        None => false,
+    })
+}
