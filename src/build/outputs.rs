@@ -57,6 +57,17 @@ impl<Contents> Container<Contents> {
 }
 
 impl Outputs {
+    /// The name and bytes of the bundle and of each archive.
+    pub fn files(&self) -> impl Iterator<Item = (&str, &[u8])> {
+        let archives = self
+            .libraries
+            .iter()
+            .map(|library| (&*library.name, &*library.archive));
+        [(&*self.bundle.index.package, &*self.bundle.bytes)]
+            .into_iter()
+            .chain(archives)
+    }
+
     /// Its containers are empty, and only let `include_bytes!` succeed.
     pub(super) fn of_stub(plan: &Plan, options: &Options) -> Result<Self> {
         let mut outputs = Self::of_bundle(bundle::stub(plan)?);

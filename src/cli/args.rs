@@ -69,8 +69,12 @@ pub enum Command {
         after_help = "Example:\n  cargo gpu-build coverage --arch '7.5 8.0+PTX 9.0a' --gpu sm_120"
     )]
     Coverage {
-        /// A bundle, or any file with GPU code, in place of the package
-        file: Option<PathBuf>,
+        /// Bundles, binaries, wheels, other archives or folders, in place of the package
+        #[arg(value_name = "FILE")]
+        files: Vec<PathBuf>,
+        /// Fail if a GPU is served less well than by this earlier release
+        #[arg(long, value_name = "OLD")]
+        against: Option<PathBuf>,
         /// Ask about just these GPUs, and require machine code for them
         #[arg(long, value_name = "LIST")]
         gpu: Vec<String>,
@@ -79,13 +83,7 @@ pub enum Command {
     },
     /// List images, entry points, registers, sizes and linked GPU libraries
     #[command(after_help = "Example:\n  cargo gpu-build inspect target/release/app")]
-    Inspect {
-        /// A bundle, or any file with GPU code. Without one, the package's kernels are built and
-        /// listed
-        file: Option<PathBuf>,
-        #[command(flatten)]
-        common: Common,
-    },
+    Inspect(Inspect),
     /// Show compilers, GPUs and the cache, and say what is missing
     #[command(after_help = "Example:\n  cargo gpu-build doctor --arch gfx1201,sm_120")]
     Doctor(Common),
@@ -217,6 +215,21 @@ pub struct Launch {
     pub common: Common,
     #[command(flatten)]
     pub selection: Selection,
+}
+
+#[derive(Args)]
+pub struct Inspect {
+    /// Bundles, binaries, wheels, other archives or folders. Without any, the package's kernels are built and listed
+    #[arg(value_name = "FILE")]
+    pub files: Vec<PathBuf>,
+    /// List only the kernels whose names contain this
+    #[arg(long, value_name = "TEXT")]
+    pub kernel: Vec<String>,
+    /// List every kernel, even of a large file
+    #[arg(long)]
+    pub full: bool,
+    #[command(flatten)]
+    pub common: Common,
 }
 
 #[derive(Args)]
@@ -402,7 +415,7 @@ impl Command {
             | Self::Bindings { common, .. }
             | Self::Targets { common, .. }
             | Self::Coverage { common, .. }
-            | Self::Inspect { common, .. }
+            | Self::Inspect(Inspect { common, .. })
             | Self::Doctor(common)
             | Self::Fetch(common)
             | Self::Prebuild { common, .. }

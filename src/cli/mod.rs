@@ -1,6 +1,7 @@
 //! The command line, for the `cargo gpu-build` binary and for a project's own xtask.
 
 mod args;
+mod binaries;
 mod cargo;
 mod commands;
 mod invocation;

@@ -57,6 +57,10 @@ impl<'a> Elf<'a> {
         self.header.e_ident.abi_version
     }
 
+    pub fn format_version(&self) -> u32 {
+        self.header.e_version(LE)
+    }
+
     pub fn flags(&self) -> u32 {
         self.header.e_flags(LE).0
     }

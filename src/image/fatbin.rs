@@ -1,4 +1,4 @@
-//! Reads NVIDIA's fatbins. The layout is unpublished, so this follows what CUDA 12.9 and 13.0
+//! Reads NVIDIA's fatbins. The layout is unpublished, so this follows what CUDA 11.8 to 13.5
 //! write.
 
 use std::borrow::Cow;
@@ -14,6 +14,9 @@ pub const MAGIC: &[u8] = &0xba55_ed50_u32.to_le_bytes();
 const PTX_KIND: u64 = 1;
 const CUBIN_KIND: u64 = 2;
 
+/// `nvcc --concat` compresses several images together, and lists them in this entry's header.
+const CONCATENATED_KIND: u64 = 0x100;
+const ENTRY_HEADER_BYTES: u64 = 64;
 const LZ4_FLAG: u64 = 0x2000;
 const ZSTD_FLAG: u64 = 0x8000;
 const CHIP_SPECIFIC_FLAG: u64 = 0x10_0000;
@@ -25,7 +28,15 @@ pub struct Entry<'a> {
     pub encoding: Encoding,
     /// The size of the image once it is decompressed.
     pub size: u64,
+    payload: Payload<'a>,
+    /// Where the image starts, if the payload holds others too.
+    offset: Option<u64>,
+}
+
+#[derive(Clone, Copy)]
+struct Payload<'a> {
     stored: &'a [u8],
+    size: u64,
     compression: Option<Compression>,
 }
 
@@ -55,15 +66,38 @@ fn entries(mut body: &[u8]) -> Result<Vec<Entry<'_>>> {
     while !body.is_empty() {
         let header = slice(body, 0, number(body, 4, 4)?)?;
         let payload = slice(body, header.len() as u64, number(body, 8, 8)?)?;
-        entries.extend(Entry::parse(header, payload)?);
+        if number(header, 0, 2)? == CONCATENATED_KIND {
+            entries.extend(concatenated(header, Payload::parse(header, payload)?)?);
+        } else {
+            entries.extend(Entry::parse(header, Payload::parse(header, payload)?)?);
+        }
         body = &body[header.len() + payload.len()..];
+    }
+    Ok(entries)
+}
+
+/// The header ends in a count, a size, and an entry's header for each image, with the image's offset
+/// in place of the header's own size.
+fn concatenated<'a>(header: &[u8], payload: Payload<'a>) -> Result<Vec<Entry<'a>>> {
+    let table = number(header, 20, 4)?;
+    let count = number(header, table, 4)?;
+    let rows = slice(header, table + 8, count * ENTRY_HEADER_BYTES)?;
+    let mut entries = Vec::new();
+    for row in rows.chunks(ENTRY_HEADER_BYTES as usize) {
+        if let Some(entry) = Entry::parse(row, payload)? {
+            entries.push(Entry {
+                offset: Some(number(row, 4, 4)?),
+                size: number(row, 8, 8)?,
+                ..entry
+            });
+        }
     }
     Ok(entries)
 }
 
 impl<'a> Entry<'a> {
     /// Returns `None` for a kind of entry that no GPU loads, such as link-time IR.
-    fn parse(header: &[u8], payload: &'a [u8]) -> Result<Option<Self>> {
+    fn parse(header: &[u8], payload: Payload<'a>) -> Result<Option<Self>> {
         let flags = number(header, 40, 8)?;
         let has = |flag: u64| flags & flag != 0;
         let suffix = match (has(CHIP_SPECIFIC_FLAG), has(FAMILY_SPECIFIC_FLAG)) {
@@ -81,28 +115,56 @@ impl<'a> Entry<'a> {
             CUBIN_KIND => (Kind::Cubin(Arch { sm, suffix }), Encoding::Cubin),
             _ => return Ok(None),
         };
-        let compression = match (has(ZSTD_FLAG), has(LZ4_FLAG)) {
-            (true, _) => Some(Compression::Zstd),
-            (false, true) => Some(Compression::Lz4),
-            (false, false) => None,
-        };
-        let (stored, size) = match compression {
-            Some(_) => (
-                slice(payload, 0, number(header, 16, 4)?)?,
-                number(header, 56, 8)?,
-            ),
-            None => (payload, payload.len() as u64),
-        };
         Ok(Some(Self {
             target: kind.into(),
             encoding,
-            size,
-            stored,
-            compression,
+            size: payload.size,
+            payload,
+            offset: None,
         }))
     }
 
     pub fn image(&self) -> Result<Cow<'a, [u8]>> {
+        let whole = self.payload.decompress()?;
+        match self.offset {
+            Some(offset) => Ok(slice(&whole, offset, self.size)?.to_vec().into()),
+            None => Ok(whole),
+        }
+    }
+
+    /// The oldest driver that can unpack it, if it comes from `toolkit`.
+    pub fn min_driver(&self, toolkit: Option<Version>) -> Option<Version> {
+        match (self.offset, self.payload.compression) {
+            // Which drivers read these is not published, so only the toolkit's own is sure to.
+            (Some(_), _) => toolkit,
+            (None, Some(Compression::Zstd)) => Some(Version::new(12, 4)),
+            (None, _) => None,
+        }
+    }
+}
+
+impl<'a> Payload<'a> {
+    fn parse(header: &[u8], bytes: &'a [u8]) -> Result<Self> {
+        let flags = number(header, 40, 8)?;
+        let compression = match (flags & ZSTD_FLAG, flags & LZ4_FLAG) {
+            (0, 0) => {
+                return Ok(Self {
+                    stored: bytes,
+                    size: bytes.len() as u64,
+                    compression: None,
+                });
+            }
+            (0, _) => Compression::Lz4,
+            _ => Compression::Zstd,
+        };
+        Ok(Self {
+            stored: slice(bytes, 0, number(header, 16, 4)?)?,
+            size: number(header, 56, 8)?,
+            compression: Some(compression),
+        })
+    }
+
+    fn decompress(&self) -> Result<Cow<'a, [u8]>> {
         match self.compression {
             None => Ok(self.stored.into()),
             Some(Compression::Zstd) => {

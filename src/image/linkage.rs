@@ -124,17 +124,19 @@ fn read_globals(object: &[u8]) -> object::Result<Vec<GlobalSymbol>> {
 
 /// The signatures of an archive's COMDAT groups that are not among its global symbols.
 pub fn local_group_signatures(archive: &[u8]) -> Result<BTreeSet<String>> {
-let mut signatures = BTreeSet::new();
-for object in members(archive).map_err(unreadable)? {
-let file = Elf::parse(object).map_err(Error::input)?;
-let symbols = file.symbols(SHT_SYMTAB).map_err(Error::input)?;
-for group in file.comdat_groups().map_err(unreadable)? {
-if let Some(symbol) = symbols.get(group.signature) && symbol.entry.is_local() {
-signatures.insert(symbol.name.to_owned());
-}
-}
-}
-Ok(signatures)
+    let mut signatures = BTreeSet::new();
+    for object in members(archive).map_err(unreadable)? {
+        let file = Elf::parse(object).map_err(Error::input)?;
+        let symbols = file.symbols(SHT_SYMTAB).map_err(Error::input)?;
+        for group in file.comdat_groups().map_err(unreadable)? {
+            if let Some(symbol) = symbols.get(group.signature)
+                && symbol.entry.is_local()
+            {
+                signatures.insert(symbol.name.to_owned());
+            }
+        }
+    }
+    Ok(signatures)
 }
 
 fn text(bytes: &[u8]) -> String {

@@ -81,6 +81,19 @@ fn cubin_arch(file: &Elf<'_>) -> Result<Arch, Malformed> {
     })
 }
 
+/// The release of CUDA that made a cubin.
+pub fn toolkit_of(cubin: &[u8]) -> Option<Version> {
+    let file = Elf::parse(cubin).ok()?;
+    if file.abi_version() < 8 {
+        let number = file.format_version();
+        return (number >= 10).then(|| Version::new(number / 10, number % 10));
+    }
+    // This note holds the banner of ptxas.
+    let note = String::from_utf8_lossy(file.section_data(".note.nv.tkinfo").ok()?);
+    let releases = note.split(", release ").skip(1);
+    releases.filter_map(Version::parse_start).max()
+}
+
 /// The records of a `.nv.info` or `.nv.compat` section, each an attribute's number and its value.
 pub fn attributes(mut section: &[u8]) -> impl Iterator<Item = (u8, &[u8])> {
     const HAS_PAYLOAD: u8 = 4;
@@ -146,9 +159,14 @@ pub fn first_toolkit(arch: Arch) -> Option<Version> {
     })
 }
 
-/// A cubin loads on any driver of its toolkit's major version that knows its architecture.
+/// From CUDA 11, a cubin loads on any driver of its toolkit's major version that knows its
+/// architecture.
 pub fn min_driver_for_cubin(arch: Arch, toolkit: Option<Version>) -> Option<Version> {
-    first_toolkit(arch).max(toolkit.map(|toolkit| Version::new(toolkit.major, 0)))
+    let of_toolkit = toolkit.map(|toolkit| match toolkit.major {
+        ..11 => toolkit,
+        major => Version::new(major, 0),
+    });
+    first_toolkit(arch).max(of_toolkit)
 }
 
 /// PTX needs a driver that knows its version.

@@ -72,6 +72,8 @@ impl Installer<'_> {
         let takes_gcc =
             request.component == Component::Gpu(Backend::Cuda) && cfg!(target_os = "linux");
         let needs_gcc = match self.self_test(&toolchain.installed) {
+            // One that it has from an earlier install belongs in the lock too.
+            Ok(()) if toolchain.installed.host_compiler.is_some() => true,
             Ok(()) => takes_gcc && self.options.host_compiler,
             // A host compiler that the user has named would win over ours.
             Err(error)

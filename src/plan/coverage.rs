@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use gpu_bundle::internal::{AMD, AmdId, Chip, Index, Kind, NVIDIA};
+use gpu_bundle::internal::{AMD, AmdId, Chip, Kind, NVIDIA};
 use gpu_bundle::{Backend, Gpu, Target, Verdict, Version};
 
 use super::{Plan, Row};
@@ -18,6 +18,8 @@ pub struct Coverage {
     lists: Vec<Vec<Target>>,
     components: Vec<Component>,
     switched_off: BTreeMap<Backend, FeatureTest>,
+    /// Whether it follows from a list that the user can change.
+    has_own_list: bool,
 }
 
 /// A module, a source of a library, or a container in a file that another tool built.
@@ -26,7 +28,7 @@ struct Component {
     name: Option<String>,
     /// Each target, with the oldest runtime that loads its image.
     images: BTreeMap<Target, Option<Version>>,
-    /// A foreign container concerns only the GPUs of its own backend, and each of those needs it.
+    /// A foreign container concerns only the GPUs of its own backend.
     is_foreign: bool,
 }
 
@@ -36,7 +38,19 @@ pub struct Served<'a> {
     pub verdict: Verdict,
     pub image: Option<Target>,
     pub min_runtime: Option<Version>,
-    is_foreign: bool,
+    pub is_foreign: bool,
+    /// How many processors the component has code for.
+    breadth: usize,
+}
+
+/// What one GPU gets of a whole binary.
+pub struct Summary {
+    pub verdict: Verdict,
+    /// What most of the components with that verdict give it.
+    pub image: Option<Target>,
+    pub min_runtime: Option<Version>,
+    pub serving: usize,
+    pub components: usize,
 }
 
 impl Coverage {
@@ -53,30 +67,23 @@ impl Coverage {
             lists: vec![targets],
             components: vec![component],
             switched_off: BTreeMap::new(),
+            has_own_list: true,
         }
     }
 
-    /// `built` tells the oldest runtimes exactly, since they depend on the compiler and its flags.
-    pub fn of_plan(plan: &Plan, built: Option<&Index>) -> Self {
-        let mut by_module = BTreeMap::new();
-        let mut by_target = BTreeMap::new();
-        if let Some(index) = built {
-            for image in &index.images {
-                by_module.insert(
-                    (index.modules[image.module].as_str(), image.target),
-                    image.min_runtime,
-                );
-                by_target.entry(image.target).or_insert(image.min_runtime);
-            }
-        }
+    /// What has been `built` tells the oldest runtimes exactly, since they depend on the compiler and its flags.
+    pub fn of_plan(plan: &Plan, built: &Contents) -> Self {
+        let by_module: BTreeMap<(&str, Target), Option<Version>> = built
+            .images()
+            .map(|(module, image)| ((module, image.target), image.min_runtime))
+            .collect();
+        let by_target = built.min_runtimes();
         let component = |name: String, row: &Row| {
             let runtime = |target: Target| {
-                let known = by_module
-                    .get(&(name.as_str(), target))
-                    .or(by_target.get(&target));
+                let known = by_module.get(&(name.as_str(), target)).copied().flatten();
                 known
-                    .copied()
-                    .unwrap_or_else(|| min_runtime(target, None, None))
+                    .or(by_target.get(&target).copied())
+                    .or_else(|| min_runtime(target, None, None))
             };
             let images = row
                 .units
@@ -104,6 +111,7 @@ impl Coverage {
             lists: vec![plan.targets.clone()],
             components,
             switched_off: plan.switched_off.clone(),
+            has_own_list: true,
         }
     }
 
@@ -133,6 +141,7 @@ impl Coverage {
                 .collect(),
             components: components.collect(),
             switched_off: BTreeMap::new(),
+            has_own_list: false,
         })
     }
 
@@ -171,11 +180,45 @@ impl Coverage {
             .iter()
             .map(|list| verdict_of(gpu.best(list.iter().copied())));
         let served = self.served(gpu);
-        let foreign = served.iter().filter(|served| served.is_foreign);
+        // A library chooses among containers for single GPUs at run time. Those with code for the most
+        // processors are the ones that it means for every GPU.
+        let mut foreign: Vec<&Served<'_>> =
+            served.iter().filter(|served| served.is_foreign).collect();
+        let widest = foreign.iter().map(|served| served.breadth).max();
+        foreign.retain(|served| Some(served.breadth) == widest);
         // Rules may leave some modules out for a GPU, but not all.
         let best = served.iter().map(|served| served.verdict).max();
-        let verdicts = of_lists.chain(foreign.map(|served| served.verdict));
+        let verdicts = of_lists.chain(foreign.iter().map(|served| served.verdict));
         verdicts.fold(best.unwrap_or(Verdict::No), Verdict::min)
+    }
+
+    pub fn summary(&self, gpu: Gpu) -> Summary {
+        let served = self.served(gpu);
+        let verdict = self.verdict(gpu);
+        let mut counts: BTreeMap<Target, usize> = BTreeMap::new();
+        let typical = served.iter().filter(|served| served.verdict == verdict);
+        for image in typical.filter_map(|served| served.image) {
+            *counts.entry(image).or_default() += 1;
+        }
+        Summary {
+            verdict,
+            image: counts
+                .iter()
+                .max_by_key(|(_, count)| **count)
+                .map(|(image, _)| *image),
+            min_runtime: served.iter().filter_map(|served| served.min_runtime).max(),
+            serving: served
+                .iter()
+                .filter(|served| served.image.is_some())
+                .count(),
+            components: served.len(),
+        }
+    }
+
+    pub fn has_backend(&self, backend: Backend) -> bool {
+        self.targets()
+            .iter()
+            .any(|target| target.backend() == backend)
     }
 
     /// Every product of the backends in use, any processor that a target names, and `also`.
@@ -231,7 +274,9 @@ impl Coverage {
                     "{gpu} gets only PTX, which its driver must compile"
                 ));
             }
-            error = error.help(self.how_to_serve(gpu));
+            if self.has_own_list {
+                error = error.help(self.how_to_serve(gpu));
+            }
         }
         Err(error)
     }
@@ -271,9 +316,33 @@ impl Component {
             name: self.name.as_deref(),
             verdict: verdict_of(best),
             image,
-            min_runtime: image.and_then(|target| self.images[&target]),
+            // No older runtime knows the GPU itself.
+            min_runtime: image
+                .and_then(|target| self.images[&target])
+                .map(|needed| needed.max(first_runtime(gpu).unwrap_or_default())),
             is_foreign: self.is_foreign,
+            breadth: self.breadth(),
         }
+    }
+
+    fn breadth(&self) -> usize {
+        let processor = |target: &Target| match target.kind() {
+            Kind::Amd(id) => Kind::Amd(id.processor.into()).into(),
+            Kind::Cubin(arch) | Kind::Ptx(arch) => Kind::Cubin(arch.sm.into()).into(),
+            Kind::Spirv => *target,
+        };
+        self.images
+            .keys()
+            .map(processor)
+            .collect::<BTreeSet<Target>>()
+            .len()
+    }
+}
+
+fn first_runtime(gpu: Gpu) -> Option<Version> {
+    match gpu.chip() {
+        Chip::Amd(id) => id.processor.row()?.first_rocm,
+        Chip::Nvidia(sm) => sm.row()?.first_cuda,
     }
 }
 

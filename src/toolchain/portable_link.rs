@@ -80,12 +80,14 @@ fn runtime_symbols(archive: &[u8]) -> Result<String> {
                 lines += &format!("{name} {section}:{offset:#x}\n")
             }
             Some(_) => lines += &format!("{name}\n"),
-            None => {} } }
-// Of sections under one signature a linker keeps one copy, whatever their symbols are called.
-for signature in linkage::local_group_signatures(archive)? {
-lines += &format!("{signature}\n");
-}
-Ok(lines)
+            None => {}
+        }
+    }
+    // Of sections under one signature a linker keeps one copy, whatever their symbols are called.
+    for signature in linkage::local_group_signatures(archive)? {
+        lines += &format!("{signature}\n");
+    }
+    Ok(lines)
 }
 
 /// A shared library with the same name and functions, and no code.

@@ -5,6 +5,7 @@
 mod support;
 
 mod archives;
+mod audit;
 mod bindings;
 mod bound_types;
 mod cache;

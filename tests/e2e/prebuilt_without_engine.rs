@@ -131,7 +131,8 @@ fn a_wanted_gpu_is_served_with_a_warning_or_refused() {
         .says("the list has `@all`");
     p.with("GPU_ARCHS", "gfx90a;sm_80")
         .cargo("check")
-        .ok().lacks("is not prebuilt");
+        .ok()
+        .lacks("is not prebuilt");
 }
 
 #[test]

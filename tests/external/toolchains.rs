@@ -63,6 +63,12 @@ fn cuda_12_gets_a_host_compiler_where_the_machines_does_not_work() {
         .says("Installed gcc@11");
     p.gpu("--offline").ok();
     p.exec(p.binary(), &[]).prints("35\n");
+    let pinned = p
+        .read("Cargo.toml")
+        .replace("archs =", "toolchain.cuda = '12.9'\narchs =");
+    let p = p.file("Cargo.toml", &pinned);
+    p.gpu("toolchain install").ok().lacks("Installed");
+    assert!(p.read("gpu-build.lock").contains("name = \"gcc\""));
     p.gpu("toolchain remove gcc")
         .fails(2, "is the host compiler of cuda@12.9");
 }

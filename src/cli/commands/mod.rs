@@ -42,10 +42,13 @@ pub fn dispatch(
         Command::Init(options) => init::run(invocation, options, terminal)?,
         Command::Bindings { check, .. } => bindings::run(invocation, *check, terminal)?,
         Command::Targets { separator, .. } => targets::run(invocation, separator, terminal)?,
-        Command::Coverage { file, gpu, .. } => {
-            coverage::run(invocation, file.as_deref(), gpu, terminal)?
-        }
-        Command::Inspect { file, .. } => inspect::run(invocation, file.as_deref(), terminal)?,
+        Command::Coverage {
+            files,
+            gpu,
+            against,
+            ..
+        } => coverage::run(invocation, files, gpu, against.as_deref(), terminal)?,
+        Command::Inspect(options) => inspect::run(invocation, options, terminal)?,
         Command::Doctor(_) => doctor::run(invocation, terminal)?,
         Command::Prebuild { check, .. } => prebuild::run(invocation, *check, terminal)?,
         Command::Dist { out, split, .. } => dist::run(invocation, out, *split, terminal)?,

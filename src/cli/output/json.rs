@@ -52,6 +52,26 @@ pub enum Message<'a> {
         verdict: Verdict,
         image: Option<Target>,
         min_runtime: Option<Version>,
+        #[serde(skip_serializing_if = "Option::is_none")]
+        file: Option<&'a str>,
+    },
+    #[serde(rename = "gpu-binary")]
+    Binary {
+        input: LossyPath<'a>,
+        file: &'a str,
+        gpu: Gpu,
+        verdict: Verdict,
+        image: Option<Target>,
+        min_runtime: Option<Version>,
+        serving: usize,
+        containers: usize,
+    },
+    #[serde(rename = "gpu-regression")]
+    Regression {
+        gpu: Gpu,
+        part: Option<&'a str>,
+        before: Verdict,
+        now: Verdict,
     },
     #[serde(rename = "gpu-overlap")]
     Overlap {
@@ -70,9 +90,16 @@ pub enum Message<'a> {
         compiler: Option<&'a str>,
         min_runtime: Option<Version>,
         kernels: Vec<Kernel<'a>>,
+        #[serde(skip_serializing_if = "Option::is_none")]
+        file: Option<&'a str>,
     },
     #[serde(rename = "gpu-linked")]
-    Linked { library: &'a str, needless: bool },
+    Linked {
+        library: &'a str,
+        needless: bool,
+        #[serde(skip_serializing_if = "Option::is_none")]
+        file: Option<&'a str>,
+    },
     #[serde(rename = "gpu-compiler")]
     Compiler {
         backend: Backend,

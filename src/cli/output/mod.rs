@@ -10,6 +10,9 @@ pub mod timings;
 
 use std::path::Path;
 
+use gpu_bundle::internal::driver_branch;
+use gpu_bundle::{Backend, Version};
+
 pub use self::fit::{Columns, cut};
 pub use self::terminal::Terminal;
 
@@ -23,4 +26,16 @@ pub fn shortened(path: &Path) -> String {
         .unwrap_or(path)
         .display()
         .to_string()
+}
+
+/// The oldest runtime that loads something: for NVIDIA, always as a driver.
+pub fn needs(backend: Backend, version: Option<Version>) -> String {
+    let Some(version) = version else {
+        return "-".to_owned();
+    };
+    match (backend, driver_branch(version)) {
+        (Backend::Cuda, Some(branch)) => format!("driver {branch}"),
+        (Backend::Cuda, None) => format!("driver of CUDA {version}"),
+        _ => format!("{} {version}", backend.runtime_name()),
+    }
 }

@@ -2,46 +2,78 @@
 
 use gpu_bundle::internal::{Index, MAGIC};
 use object::read::archive::ArchiveFile;
-use object::{Object, ObjectSection};
+use object::{FileKind, Object, ObjectSection};
 
 use super::Reader;
-use crate::image::bytes::number;
+use crate::image::bytes::{after_padding, number};
 use crate::image::elf;
 use crate::support::error::{Error, Result};
 use crate::support::os::find_bytes;
 
-pub fn is_host_file(bytes: &[u8]) -> bool {
-    bytes.starts_with(elf::MAGIC) || bytes.starts_with(&object::archive::MAGIC)
+/// A name in a Windows program is cut to eight bytes.
+const HIP_SECTIONS: [&str; 2] = [".hip_fatbin", ".hip_fat"];
+const CUDA_SECTIONS: [&str; 2] = [".nv_fatbin", ".nv_fatb"];
+const RELOCATABLE_CUDA_SECTIONS: [&str; 2] = ["__nv_relfatbin", "__nv_rel"];
+
+pub fn is_host_file(start: &[u8]) -> bool {
+    start.starts_with(elf::MAGIC)
+        || start.starts_with(b"MZ")
+        || start.starts_with(&object::archive::MAGIC)
+        || is_windows_object(start)
 }
 
-pub fn read(reader: &mut Reader, bytes: &[u8], name: &str) -> Result<()> {
-    if bytes.starts_with(elf::MAGIC) {
-        return read_elf(reader, bytes, name);
+fn is_windows_object(start: &[u8]) -> bool {
+    matches!(
+        FileKind::parse(start),
+        Ok(FileKind::Coff | FileKind::CoffBig)
+    )
+}
+
+pub fn read(reader: &mut Reader<'_>, bytes: &[u8], name: &str) -> Result<()> {
+    if !bytes.starts_with(&object::archive::MAGIC) {
+        return read_object(reader, bytes, name);
     }
     for member in ArchiveFile::parse(bytes).map_err(damaged)?.members() {
         let member = member.map_err(damaged)?;
         let data = member.data(bytes).map_err(damaged)?;
-        if data.starts_with(elf::MAGIC) {
-            read_elf(reader, data, &String::from_utf8_lossy(member.name()))?;
+        if data.starts_with(elf::MAGIC) || is_windows_object(data) {
+            read_object(reader, data, &String::from_utf8_lossy(member.name()))?;
         }
     }
     Ok(())
 }
 
-fn read_elf(reader: &mut Reader, bytes: &[u8], name: &str) -> Result<()> {
+fn read_object(reader: &mut Reader<'_>, bytes: &[u8], name: &str) -> Result<()> {
     let file = object::File::parse(bytes).map_err(damaged)?;
-    let section = |name: &str| match file.section_by_name(name) {
+    let section = |names: [&str; 2]| match names.iter().find_map(|name| file.section_by_name(name))
+    {
         Some(section) => section.data().map_err(damaged),
         None => Ok(&[][..]),
     };
-    reader.add_offload_bundles(section(".hip_fatbin")?, name)?;
+    let offload_bundles = section(HIP_SECTIONS)?;
     // Relocatable code counts only until it is linked, which puts it into the first section.
-    match section(".nv_fatbin")? {
-        [] => reader.add_fatbins(section("__nv_relfatbin")?, name)?,
-        linked => reader.add_fatbins(linked, name)?,
-    }
-    read_embedded_bundles(reader, bytes)?;
+    let fatbins = match section(CUDA_SECTIONS)? {
+        [] => section(RELOCATABLE_CUDA_SECTIONS)?,
+        linked => linked,
+    };
+    reader.add_offload_bundles(after_padding(offload_bundles, 0), name)?;
+    reader.add_fatbins(after_padding(fatbins, 0), name)?;
+    reader.contents.is_split_off |=
+        offload_bundles.is_empty() && file.section_by_name(".rocm_kpack_ref").is_some();
 
+    // The vendors' sections are most of a large library, and hold no bundle of ours.
+    let largest = if fatbins.len() > offload_bundles.len() {
+        fatbins
+    } else {
+        offload_bundles
+    };
+    let start = if largest.is_empty() {
+        0
+    } else {
+        largest.as_ptr().addr() - bytes.as_ptr().addr()
+    };
+    read_embedded_bundles(reader, &bytes[..start])?;
+    read_embedded_bundles(reader, &bytes[start + largest.len()..])?;
     for library in file.import_libraries().map_err(damaged)? {
         let library = library.map_err(damaged)?;
         reader.spend(library.name().len())?;
@@ -55,7 +87,7 @@ fn read_elf(reader: &mut Reader, bytes: &[u8], name: &str) -> Result<()> {
 
 /// `include_bytes!` leaves no mark but the bundle's own magic. The code that reads bundles holds
 /// that magic too, so a match counts only if an index follows it.
-fn read_embedded_bundles(reader: &mut Reader, mut rest: &[u8]) -> Result<()> {
+fn read_embedded_bundles(reader: &mut Reader<'_>, mut rest: &[u8]) -> Result<()> {
     while let Some(at) = find_bytes(rest, MAGIC) {
         rest = &rest[at..];
         // Each attempt is charged for the index that it claims, so that many cannot take for ever.

@@ -1,17 +1,18 @@
 //! Describes the GPU code in any file that may hold some, whoever built it.
 
 mod host;
+pub mod walk;
 
-use std::path::Path;
+use std::collections::{BTreeMap, BTreeSet};
 
 use gpu_bundle::internal::{Encoding, Index, Kind, MAGIC};
-use gpu_bundle::{Target, Version};
+use gpu_bundle::{Backend, Target, Version};
 use object::elf::{EM_AMDGPU, EM_CUDA};
 
 use super::kernels::{self, Kernel};
 use super::{amd, elf, fatbin, gpub, min_runtime, nvidia, offload_bundle};
 use crate::support::error::{Error, Result};
-use crate::support::{files, limits, os, text};
+use crate::support::{limits, text};
 
 /// What a file holds.
 #[derive(Default)]
@@ -21,6 +22,8 @@ pub struct Contents {
     pub lists: Vec<Vec<Target>>,
     /// The shared libraries that it needs, if it is a host binary.
     pub needed: Vec<String>,
+    /// Whether AMD's packaging has moved its code out, into `.kpack` files.
+    pub is_split_off: bool,
 }
 
 /// The images of which a GPU needs one: those of a module, or of a source file of a host binary.
@@ -41,28 +44,96 @@ pub struct Image {
     pub kernels: Vec<Kernel>,
 }
 
-/// How much to find out.
-#[derive(Clone, Copy, PartialEq)]
-pub enum Depth {
+/// How much to find out. Describing an image's kernels takes decompressing it.
+#[derive(Clone, Copy)]
+pub enum Depth<'a> {
     Images,
-    /// Describing the kernels takes decompressing every image.
     Kernels,
+    /// The kernels of these targets' images, and no other image.
+    KernelsOf(&'a BTreeSet<Target>),
 }
 
-pub fn read_file(path: &Path, depth: Depth) -> Result<Contents> {
-    files::require_file(path)?;
-    let bytes = os::map_file(path)?;
-    let name = path.file_stem().unwrap_or_default().to_string_lossy();
-    read(&bytes, &name, depth).map_err(|error| {
-        Error::new(
-            error.kind(),
-            format!("cannot read {}: {}", path.display(), error.message()),
-        )
-    })
+impl Depth<'_> {
+    fn describes(self, target: Target) -> bool {
+        match self {
+            Self::Images => false,
+            Self::Kernels => true,
+            Self::KernelsOf(targets) => targets.contains(&target),
+        }
+    }
+}
+
+impl Contents {
+    pub fn images(&self) -> impl Iterator<Item = (&str, &Image)> {
+        self.containers.iter().flat_map(|container| {
+            container
+                .images
+                .iter()
+                .map(|image| (&*container.name, image))
+        })
+    }
+
+    /// A binary that links `libamdhip64.so.7` or `amdhip64_7.dll` starts with no older ROCm.
+    fn account_for_hip_runtime(&mut self) {
+        let major = |name: &String| {
+            name.strip_prefix("libamdhip64.so.")
+                .or(name.strip_prefix("amdhip64_"))?
+                .split('.')
+                .next()?
+                .parse()
+                .ok()
+        };
+        let linked = self
+            .needed
+            .iter()
+            .find_map(major)
+            .map(|major| Version::new(major, 0));
+        for image in self
+            .containers
+            .iter_mut()
+            .flat_map(|container| &mut container.images)
+        {
+            if image.target.backend() == Backend::Hip {
+                image.min_runtime = image.min_runtime.max(linked);
+            }
+        }
+    }
+
+    /// For each target, the oldest runtime that loads all of its images.
+    pub fn min_runtimes(&self) -> BTreeMap<Target, Version> {
+        let mut runtimes: BTreeMap<Target, Version> = BTreeMap::new();
+        for (_, image) in self.images() {
+            if let Some(needed) = image.min_runtime {
+                let highest = runtimes.entry(image.target).or_default();
+                *highest = needed.max(*highest);
+            }
+        }
+        runtimes
+    }
+}
+
+/// Whether a file that starts like this may hold GPU code. PTX has no such mark.
+fn is_binary(start: &[u8]) -> bool {
+    start.starts_with(MAGIC)
+        || start.starts_with(fatbin::MAGIC)
+        || offload_bundle::is_bundle(start)
+        || host::is_host_file(start)
+}
+
+/// Reads a package's bundle and archives as one.
+pub fn read_all<'b>(
+    files: impl IntoIterator<Item = (&'b str, &'b [u8])>,
+    depth: Depth<'_>,
+) -> Result<Contents> {
+    let mut all = Contents::default();
+    for (name, bytes) in files {
+        all.containers.extend(read(bytes, name, depth)?.containers);
+    }
+    Ok(all)
 }
 
 /// `name` is given to the containers that have none of their own.
-pub fn read(bytes: &[u8], name: &str, depth: Depth) -> Result<Contents> {
+pub fn read(bytes: &[u8], name: &str, depth: Depth<'_>) -> Result<Contents> {
     let mut reader = Reader {
         contents: Contents::default(),
         depth,
@@ -77,38 +148,45 @@ pub fn read(bytes: &[u8], name: &str, depth: Depth) -> Result<Contents> {
         reader.add_fatbins(bytes, name)?;
     } else if host::is_host_file(bytes) && !is_bare_elf_image {
         host::read(&mut reader, bytes, name)?;
+        reader.contents.account_for_hip_runtime();
     } else if is_bare_elf_image || nvidia::read(bytes).is_ok() {
         let image = reader.describe(bytes)?;
         reader.add_foreign(name, vec![image])?;
     } else {
         return Err(Error::input(
-            "it is not a bundle, code object, cubin, PTX, offload bundle, fatbin, ELF binary or \
-             archive",
+            "it is not a bundle, code object, cubin, PTX, offload bundle, fatbin, binary or archive",
         ));
+    }
+    if let Depth::KernelsOf(targets) = depth {
+        for container in &mut reader.contents.containers {
+            container
+                .images
+                .retain(|image| targets.contains(&image.target));
+        }
     }
     Ok(reader.contents)
 }
 
-struct Reader {
+struct Reader<'a> {
     contents: Contents,
-    depth: Depth,
+    depth: Depth<'a>,
     /// How much more memory the description may take.
     budget: usize,
 }
 
-impl Reader {
+impl Reader<'_> {
     /// Reads the bundle at the start of `file`, and returns its length.
     fn add_bundle(&mut self, file: &[u8]) -> Result<usize> {
         let (index, bounds) = Index::decode(file)?;
         let mut kernels = Vec::new();
-        if self.depth == Depth::Kernels {
+        if !matches!(self.depth, Depth::Images) {
             gpub::for_each_image(
                 file,
                 &index,
                 &bounds,
                 |_| true,
                 |_, bytes| {
-                    kernels.push(self.describe(&bytes)?.kernels);
+                    kernels.push(self.describe_to(Depth::Kernels, &bytes)?.kernels);
                     Ok(())
                 },
             )?;
@@ -167,13 +245,23 @@ impl Reader {
 
     fn add_fatbins(&mut self, bytes: &[u8], name: &str) -> Result<()> {
         fatbin::for_each(bytes, |entries| {
+            // One run of nvcc makes a fatbin, so its smallest cubin speaks for all.
+            let cubins = entries
+                .iter()
+                .filter(|entry| entry.encoding == Encoding::Cubin);
+            let toolkit = match cubins.min_by_key(|entry| entry.size) {
+                Some(smallest) => nvidia::toolkit_of(&smallest.image()?),
+                None => None,
+            };
             let mut images = Vec::new();
             for entry in entries {
                 self.spend(0)?;
                 let mut image = Image::new(entry.target, entry.encoding, entry.size);
                 image.wave_size = Some(nvidia::WARP_SIZE);
-                if self.depth == Depth::Kernels {
-                    image.kernels = self.describe(&entry.image()?)?.kernels;
+                image.set_toolkit(toolkit);
+                image.min_runtime = image.min_runtime.max(entry.min_driver(toolkit));
+                if self.depth.describes(entry.target) {
+                    image.kernels = self.describe_to(Depth::Kernels, &entry.image()?)?.kernels;
                 }
                 images.push(image);
             }
@@ -201,6 +289,10 @@ impl Reader {
 
     /// Describes a bare code object, a cubin or PTX.
     fn describe(&mut self, bytes: &[u8]) -> Result<Image> {
+        self.describe_to(self.depth, bytes)
+    }
+
+    fn describe_to(&mut self, depth: Depth<'_>, bytes: &[u8]) -> Result<Image> {
         let facts = match elf::machine(bytes) {
             Some(EM_AMDGPU) => amd::read(bytes),
             _ => nvidia::read(bytes),
@@ -209,7 +301,10 @@ impl Reader {
         let mut image = Image::new(facts.target, facts.encoding, bytes.len() as u64);
         image.min_runtime = facts.min_runtime(None);
         image.wave_size = Some(facts.wave_size).filter(|size| *size > 0);
-        if self.depth == Depth::Kernels {
+        if facts.encoding == Encoding::Cubin {
+            image.set_toolkit(nvidia::toolkit_of(bytes));
+        }
+        if depth.describes(facts.target) {
             image.kernels = kernels::describe(bytes, &facts)?;
         }
         self.spend(image.kernels.iter().map(Kernel::memory).sum())?;
@@ -240,5 +335,10 @@ impl Image {
             min_runtime: min_runtime(target, Some(encoding), None),
             kernels: Vec::new(),
         }
+    }
+
+    fn set_toolkit(&mut self, toolkit: Option<Version>) {
+        self.min_runtime = min_runtime(self.target, Some(self.encoding), toolkit);
+        self.compiler = toolkit.map(|version| format!("CUDA {version}"));
     }
 }

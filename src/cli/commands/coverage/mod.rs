@@ -1,21 +1,25 @@
 //! `coverage`: which GPUs get what, and whether that meets `require` and `max-size`.
 
+mod against;
+mod files;
 mod overlaps;
 mod table;
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
-use gpu_bundle::Gpu;
 use gpu_bundle::internal::Index;
+use gpu_bundle::{Backend, Gpu};
 
+use self::files::Binary;
 use super::{release, targets};
 use crate::cli::invocation::Invocation;
 use crate::cli::output::Terminal;
 use crate::cli::project::{Project, nothing_to_build};
 use crate::image::gpub::BundleFile;
-use crate::image::inspect::{self, Depth};
+use crate::image::inspect::{self, Contents, Depth};
 use crate::plan::coverage::Coverage;
 use crate::support::error::{Error, Result};
+use crate::support::files::newest_first;
 use crate::targets::parse_gpus;
 
 /// The GPUs that a report is about.
@@ -28,83 +32,102 @@ enum Question {
 
 pub fn run(
     invocation: &Invocation<'_>,
-    file: Option<&Path>,
+    inputs: &[PathBuf],
     gpu_lists: &[String],
+    against: Option<&Path>,
     terminal: &mut Terminal,
 ) -> Result<()> {
     let question = Question::parse(gpu_lists)?;
-    if let Some(file) = file {
-        return of_file(file, &question, terminal);
-    }
-    if invocation.kernel_packages()?.is_empty() {
-        let targets = targets::without_package(invocation, terminal)?;
-        return report(
-            &Coverage::of_list(targets.into_iter().collect()),
-            &question,
-            None,
-            terminal,
-        );
-    }
-    // Every package is shown before the first failure is returned.
+    let old = against
+        .map(|path| files::read(path, terminal))
+        .transpose()?;
+    // Everything is shown before the first failure is returned.
     let mut outcome = Ok(());
-    let mut has_targets = false;
-    for package in invocation.packages_to_plan()? {
-        let project = Project::load_to_show(invocation, package, terminal)?;
-        has_targets |= !project.plan().targets.is_empty();
-        outcome = outcome.and(of_project(&project, &question, terminal));
+    let mut shown: Vec<Binary> = Vec::new();
+    if !inputs.is_empty() {
+        for input in inputs {
+            let binaries = files::read(input, terminal)?;
+            outcome = outcome.and(files::report(
+                input,
+                &binaries,
+                inputs.len() > 1,
+                &question,
+                terminal,
+            ));
+            shown.extend(binaries);
+        }
+    } else if invocation.kernel_packages()?.is_empty() {
+        let targets = targets::without_package(invocation, terminal)?;
+        let coverage = Coverage::of_list(targets.into_iter().collect());
+        outcome = report(&coverage, &question, None, None, terminal);
+        shown.push(Binary::unnamed(coverage));
+    } else {
+        for package in invocation.packages_to_plan()? {
+            let project = Project::load_to_show(invocation, package, terminal)?;
+            let (coverage, result) = of_project(&project, &question, terminal);
+            outcome = outcome.and(result);
+            shown.push(Binary::unnamed(coverage));
+        }
+        if shown.iter().all(|each| each.coverage.listed().is_empty()) {
+            outcome = outcome.and(Err(nothing_to_build()));
+        }
     }
-    outcome?;
-    if !has_targets {
-        return Err(nothing_to_build());
+    match old {
+        Some(old) => against::check(&old, &shown, &question, terminal).and(outcome),
+        None => outcome,
     }
-    Ok(())
 }
 
-fn of_file(file: &Path, question: &Question, terminal: &mut Terminal) -> Result<()> {
-    let Some(coverage) = Coverage::of_file(inspect::read_file(file, Depth::Images)?) else {
-        return Err(Error::input(format!(
-            "{} holds no GPU code",
-            file.display()
-        )));
-    };
-    let mut index = None;
-    if file
-        .extension()
-        .is_some_and(|extension| extension == "gpub")
-    {
-        index = BundleFile::read(file).ok().map(|bundle| bundle.index);
-    }
-    report(&coverage, question, index.as_ref(), terminal)
-}
-
-fn of_project(project: &Project<'_>, question: &Question, terminal: &mut Terminal) -> Result<()> {
+fn of_project(
+    project: &Project<'_>,
+    question: &Question,
+    terminal: &mut Terminal,
+) -> (Coverage, Result<()>) {
     let release = built_bundle(project, "release");
     let debug = built_bundle(project, "debug");
-    let index = release
-        .as_ref()
-        .or(debug.as_ref())
-        .map(|bundle| &bundle.index);
-    let coverage = Coverage::of_plan(project.plan(), index);
+    let profile = if release.is_some() {
+        "release"
+    } else {
+        "debug"
+    };
+    let bundle = release.as_ref().or(debug.as_ref());
+    let index = bundle.map(|bundle| &bundle.index);
+    let built = bundle.and_then(|bundle| built_contents(project, profile, bundle));
+    if built.is_none() && project.plan().backends_in_use().contains(&Backend::Cuda) {
+        terminal
+            .note("until this list has been built, `needs` leaves the toolkit's own demands out");
+    }
+    let coverage = Coverage::of_plan(project.plan(), &built.unwrap_or_default());
     if let Question::Only(_) = question {
-        return report(&coverage, question, index, terminal);
+        let outcome = report(&coverage, question, index, None, terminal);
+        return (coverage, outcome);
     }
-
     project.warn_of_unchecked_gpus(terminal);
-    let outcome = report(
-        &coverage,
-        &Question::All {
-            required: project.required_gpus(),
-        },
-        index,
-        terminal,
-    );
+    let question = Question::All {
+        required: project.required_gpus(),
+    };
+    let mut outcome = report(&coverage, &question, index, None, terminal);
     if let Some(bundle) = &release {
-        return outcome.and(release::check_size(bundle, project.manifest()));
-    }
-    if project.manifest().max_size.is_some() {
+        outcome = outcome.and(release::check_size(bundle, project.manifest()));
+    } else if project.manifest().max_size.is_some() {
         terminal.note("`max-size` is checked once this list has been built with --release");
     }
-    outcome
+    (coverage, outcome)
+}
+
+/// The images of a bundle, and of the archives that lie beside it.
+fn built_contents(project: &Project<'_>, profile: &str, bundle: &BundleFile) -> Option<Contents> {
+    let folder = project
+        .results_folder(profile)
+        .ok()?
+        .bundle_path()
+        .with_file_name("");
+    let paths = ["*.a", "*.lib"]
+        .into_iter()
+        .flat_map(|pattern| newest_first(&folder, pattern));
+    let archives: Vec<Vec<u8>> = paths.filter_map(|path| fs_err::read(path).ok()).collect();
+    let all = archives.iter().chain([&bundle.bytes]);
+    inspect::read_all(all.map(|bytes| ("", bytes.as_slice())), Depth::Images).ok()
 }
 
 /// The bundle of the last build in a profile, if that was for the plan's list.
@@ -117,18 +140,30 @@ fn report(
     coverage: &Coverage,
     question: &Question,
     built: Option<&Index>,
+    file: Option<&str>,
     terminal: &mut Terminal,
 ) -> Result<()> {
-    let (shown, required) = match question {
-        Question::Only(gpus) => (coverage.variants(gpus), gpus),
-        Question::All { required } => (coverage.notable_gpus(required), required),
-    };
-    table::show(coverage, &shown, required, terminal);
+    let shown = question.gpus(coverage);
+    let required = question.required();
+    table::show(coverage, &shown, required, file, terminal);
     overlaps::show(&coverage.listed(), built, terminal);
     coverage.check(required)
 }
 
 impl Question {
+    fn gpus(&self, coverage: &Coverage) -> Vec<Gpu> {
+        match self {
+            Self::Only(gpus) => coverage.variants(gpus),
+            Self::All { required } => coverage.notable_gpus(required),
+        }
+    }
+
+    fn required(&self) -> &[Gpu] {
+        match self {
+            Self::Only(required) | Self::All { required } => required,
+        }
+    }
+
     fn parse(gpu_lists: &[String]) -> Result<Self> {
         if gpu_lists.is_empty() {
             return Ok(Self::All {

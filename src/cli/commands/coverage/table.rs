@@ -3,40 +3,31 @@
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
 
-use gpu_bundle::internal::{Chip, Kind, driver_branch};
-use gpu_bundle::{Gpu, Target, Verdict, Version};
+use gpu_bundle::internal::{Chip, Kind};
+use gpu_bundle::{Gpu, Target, Verdict};
 
 use crate::cli::output::json::Message;
-use crate::cli::output::{Columns, Terminal};
+use crate::cli::output::{Columns, Terminal, needs};
 use crate::plan::coverage::{Coverage, Served};
 use crate::support::text;
 
 const HEADER: [&str; 5] = ["GPU", "products", "verdict", "image", "needs"];
 
 /// A GPU that gets nothing has a row only if it is among `required`. The others share a line.
-pub fn show(coverage: &Coverage, gpus: &[Gpu], required: &[Gpu], terminal: &mut Terminal) {
+pub fn show(
+    coverage: &Coverage,
+    gpus: &[Gpu],
+    required: &[Gpu],
+    file: Option<&str>,
+    terminal: &mut Terminal,
+) {
     let required = coverage.variants(required);
     let mut rows = vec![text::strings(HEADER)];
     let mut unserved = Vec::new();
     let mut disputed = Vec::new();
     for &gpu in gpus {
         let served = coverage.served(gpu);
-        for &Served {
-            name,
-            verdict,
-            image,
-            min_runtime,
-            ..
-        } in &served
-        {
-            terminal.json(Message::Coverage {
-                gpu,
-                module: name,
-                verdict,
-                image,
-                min_runtime,
-            });
-        }
+        print_json(gpu, &served, file, terminal);
         if served.iter().all(|served| served.verdict == Verdict::No) && !required.contains(&gpu) {
             unserved.push(gpu);
             continue;
@@ -68,6 +59,26 @@ pub fn show(coverage: &Coverage, gpus: &[Gpu], required: &[Gpu], terminal: &mut 
     }
 }
 
+pub fn print_json(gpu: Gpu, served: &[Served<'_>], file: Option<&str>, terminal: &mut Terminal) {
+    for &Served {
+        name,
+        verdict,
+        image,
+        min_runtime,
+        ..
+    } in served
+    {
+        terminal.json(Message::Coverage {
+            gpu,
+            module: name,
+            verdict,
+            image,
+            min_runtime,
+            file,
+        });
+    }
+}
+
 /// One row says what most modules get, and one more names each group of exceptions.
 fn rows_of(gpu: Gpu, served: &[Served<'_>]) -> Vec<Vec<String>> {
     let mut by_image: BTreeMap<Option<Target>, Vec<&Served<'_>>> = BTreeMap::new();
@@ -85,7 +96,7 @@ fn rows_of(gpu: Gpu, served: &[Served<'_>]) -> Vec<Vec<String>> {
             group[0]
                 .image
                 .map_or("-".to_owned(), |target| target.to_string()),
-            runtime.map_or("-".to_owned(), |version| needs(gpu, version)),
+            needs(gpu.backend(), runtime),
         ];
         if rows.is_empty() {
             rows.push(
@@ -103,22 +114,13 @@ fn rows_of(gpu: Gpu, served: &[Served<'_>]) -> Vec<Vec<String>> {
     rows
 }
 
-fn products(gpu: Gpu) -> Option<String> {
+pub fn products(gpu: Gpu) -> Option<String> {
     match gpu.chip() {
         Chip::Amd(id) => Some(id.processor.row()?.products.to_owned()),
         Chip::Nvidia(sm) => match sm.row()? {
             row if row.family == row.products => Some(row.family.to_owned()),
             row => Some(format!("{}: {}", row.family, row.products)),
         },
-    }
-}
-
-/// The table of NVIDIA's drivers begins at CUDA 11.
-fn needs(gpu: Gpu, version: Version) -> String {
-    match (gpu.chip(), driver_branch(version)) {
-        (Chip::Nvidia(_), Some(branch)) => format!("driver {branch}"),
-        (Chip::Nvidia(_), None) => format!("CUDA {version}"),
-        (Chip::Amd(_), _) => format!("{} {version}", gpu.backend().runtime_name()),
     }
 }
 

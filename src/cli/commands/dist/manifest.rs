@@ -1,7 +1,6 @@
 //! `manifest.json`. Release scripts rely on it, so a field is never renamed or removed.
 
 use std::collections::BTreeMap;
-use std::io;
 use std::path::Path;
 
 use gpu_bundle::internal::{ImageRecord, Index};
@@ -12,7 +11,9 @@ use super::{Files, sha256};
 use crate::build::Outputs;
 use crate::cli::output::json;
 use crate::cli::project::Project;
+use crate::image::inspect::{self, Depth};
 use crate::plan::coverage::Coverage;
+use crate::support::error::Result;
 use crate::support::hash::Hash;
 
 const GENERATOR: &str = "cargo-gpu-build";
@@ -71,28 +72,32 @@ struct Listing {
     files: Vec<File>,
 }
 
-pub fn write(project: &Project<'_>, outputs: &Outputs, files: &Files) -> io::Result<Vec<u8>> {
+pub fn write(project: &Project<'_>, outputs: &Outputs, files: &Files) -> Result<Vec<u8>> {
     let index = &outputs.bundle.index;
     let compilers = outputs.compilers.iter().map(|compiler| Compiler {
         backend: compiler.backend,
         name: &compiler.name,
         version: compiler.version,
     });
-    let coverage = Coverage::of_plan(project.plan(), Some(index));
+    let built = inspect::read_all(outputs.files(), Depth::Images)?;
+    let coverage = Coverage::of_plan(project.plan(), &built);
+    let min_runtimes = built.min_runtimes().into_iter();
     let gpus = coverage.notable_gpus(&project.required_gpus());
     let files = files.iter().map(|(path, bytes)| File {
         path: path.clone(),
         bytes: bytes.len(),
         sha256: sha256(bytes),
     });
-    json::to_file_contents(&Manifest {
+    Ok(json::to_file_contents(&Manifest {
         generator: GENERATOR,
         format: 1,
         package: &project.package.name,
         version: &project.package.version,
         targets: &index.targets,
         compilers: compilers.collect(),
-        min_runtimes: min_runtimes(&index.images),
+        min_runtimes: min_runtimes
+            .map(|(target, version)| (target.to_string(), version))
+            .collect(),
         images: index
             .images
             .iter()
@@ -103,25 +108,13 @@ pub fn write(project: &Project<'_>, outputs: &Outputs, files: &Files) -> io::Res
             .map(|gpu| GpuCoverage::new(gpu, &coverage))
             .collect(),
         files: files.collect(),
-    })
+    })?)
 }
 
 /// Returns the files that a manifest lists, if it is one of ours.
 pub fn listed_files(path: &Path) -> Option<Vec<File>> {
     let listing: Listing = serde_json::from_slice(&fs_err::read(path).ok()?).ok()?;
     (listing.generator == GENERATOR).then_some(listing.files)
-}
-
-/// For each target, the oldest runtime that loads all of its images.
-fn min_runtimes(images: &[ImageRecord]) -> BTreeMap<String, Version> {
-    let mut runtimes = BTreeMap::new();
-    for image in images {
-        if let Some(needed) = image.min_runtime {
-            let highest = runtimes.entry(image.target.to_string()).or_insert(needed);
-            *highest = needed.max(*highest);
-        }
-    }
-    runtimes
 }
 
 impl<'a> Image<'a> {

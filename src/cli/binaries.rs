@@ -1,0 +1,60 @@
+//! The binaries with GPU code in the files that a command names.
+
+use std::path::Path;
+
+use super::output::Terminal;
+use crate::image::inspect::walk::{self, Binary};
+use crate::image::inspect::{self, Contents, Depth};
+use crate::support::error::{ErrorKind, Result};
+use crate::support::event::Reporter;
+
+pub struct Found<'a> {
+    /// Its path within its archive or folder, or else as it was given.
+    pub file: String,
+    pub is_member: bool,
+    /// Its images, with no kernels.
+    pub contents: Contents,
+    bytes: &'a [u8],
+}
+
+/// A member of an archive or a folder is passed over if it has no GPU code, and with a warning if it
+/// cannot be read.
+pub fn for_each(
+    input: &Path,
+    terminal: &mut Terminal,
+    mut visit: impl FnMut(Found<'_>, &mut Terminal) -> Result<()>,
+) -> Result<()> {
+    walk::for_each(input, &mut |Binary { member, bytes }| {
+        let file = member.map_or_else(|| input.display().to_string(), str::to_owned);
+        let mut found = Found {
+            file,
+            is_member: member.is_some(),
+            contents: Contents::default(),
+            bytes,
+        };
+        let name = found.file.escape_debug().to_string();
+        found.contents = match found.read(Depth::Images) {
+            Err(error) if found.is_member && error.kind() == ErrorKind::Input => {
+                terminal.warn(format!("{name} is left out: {}", error.message()));
+                return Ok(());
+            }
+            other => other?,
+        };
+        if found.contents.is_split_off {
+            terminal.warn(format!(
+                "{name} keeps its GPU code in .kpack files, which are not read"
+            ));
+        }
+        if found.is_member && found.contents.containers.is_empty() {
+            return Ok(());
+        }
+        visit(found, terminal)
+    })
+}
+
+impl Found<'_> {
+    pub fn read(&self, depth: Depth<'_>) -> Result<Contents> {
+        let name = Path::new(&self.file).file_stem().unwrap_or_default();
+        inspect::read(self.bytes, &name.to_string_lossy(), depth)
+    }
+}

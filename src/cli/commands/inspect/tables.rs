@@ -1,0 +1,99 @@
+//! The two tables of `inspect`: a row for each kernel, or a row for each target.
+
+use std::collections::BTreeMap;
+
+use gpu_bundle::Target;
+
+use crate::cli::output::{Columns, Terminal, cut, needs};
+use crate::image::inspect::{Contents, Image};
+use crate::image::kernels::Kernel;
+use crate::support::text;
+
+const IMAGE_COLUMNS: [&str; 4] = ["module", "target", "format", "bytes"];
+const KERNEL_COLUMNS: [&str; 6] = ["kernel", "arguments", "regs", "spills", "stack", "shared"];
+
+pub fn show_kernels(contents: &Contents, terminal: &mut Terminal) {
+    let images: Vec<(&str, &Image)> = contents.images().collect();
+    terminal.table(
+        rows(&images),
+        Columns {
+            keys: &[0, 1, 4],
+            elastic: Some(4),
+        },
+    );
+}
+
+pub fn show_summary(contents: &Contents, terminal: &mut Terminal) {
+    let mut by_target: BTreeMap<Target, (usize, u64)> = BTreeMap::new();
+    for (_, image) in contents.images() {
+        let (count, bytes) = by_target.entry(image.target).or_default();
+        *count += 1;
+        *bytes = bytes.saturating_add(image.bytes);
+    }
+    let runtimes = contents.min_runtimes();
+    let mut rows = vec![text::strings(["target", "images", "size", "needs"])];
+    for (target, (count, bytes)) in by_target {
+        rows.push(vec![
+            target.to_string(),
+            count.to_string(),
+            text::bytes(bytes),
+            needs(target.backend(), runtimes.get(&target).copied()),
+        ]);
+    }
+    terminal.table(
+        rows,
+        Columns {
+            keys: &[0],
+            elastic: None,
+        },
+    );
+}
+
+/// Each kernel has a row. Only an image's first row describes the image.
+fn rows(images: &[(&str, &Image)]) -> Vec<Vec<String>> {
+    let mut rows = vec![text::strings(IMAGE_COLUMNS.iter().chain(&KERNEL_COLUMNS))];
+    for (module, image) in images {
+        let mut first_row = vec![
+            module.to_string(),
+            image.target.to_string(),
+            image.encoding.to_string().replace("code object", "HSA"),
+            image.bytes.to_string(),
+        ];
+        let mut kernels = image.kernels.iter().map(kernel_cells);
+        first_row.extend(kernels.next().unwrap_or_default());
+        rows.push(first_row);
+        for cells in kernels {
+            rows.push([vec![String::new(); IMAGE_COLUMNS.len()], cells].concat());
+        }
+    }
+    rows
+}
+
+fn kernel_cells(kernel: &Kernel) -> Vec<String> {
+    const NAME_WIDTH: usize = 100;
+    let sizes = kernel.argument_sizes();
+    let arguments = match sizes.len() {
+        0 => "-".to_owned(),
+        1..=6 => text::strings(&sizes).join("+"),
+        count => {
+            let bytes = sizes.into_iter().fold(0, u64::saturating_add);
+            format!("{count} in {bytes} B")
+        }
+    };
+    let registers = match kernel.scalar_registers {
+        Some(scalar) => format!("{}v {scalar}s", figure(kernel.registers)),
+        None => figure(kernel.registers),
+    };
+    vec![
+        cut(&kernel.demangled(), NAME_WIDTH),
+        arguments,
+        registers,
+        figure(kernel.spills),
+        figure(kernel.stack_bytes),
+        figure(kernel.shared_bytes),
+    ]
+}
+
+fn figure(value: Option<u64>) -> String {
+    value.map_or("-".to_owned(), |value| value.to_string())
+}
