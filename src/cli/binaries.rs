@@ -5,7 +5,7 @@ use std::path::Path;
 use super::output::Terminal;
 use crate::image::inspect::walk::{self, Binary};
 use crate::image::inspect::{self, Contents, Depth};
-use crate::support::error::{ErrorKind, Result};
+use crate::support::error::{Error, ErrorKind, Result};
 use crate::support::event::Reporter;
 
 pub struct Found<'a> {
@@ -24,6 +24,8 @@ pub fn for_each(
     terminal: &mut Terminal,
     mut visit: impl FnMut(Found<'_>, &mut Terminal) -> Result<()>,
 ) -> Result<()> {
+    let mut has_visited = false;
+    let mut has_left_out = false;
     walk::for_each(input, &mut |Binary { member, bytes }| {
         let file = member.map_or_else(|| input.display().to_string(), str::to_owned);
         let mut found = Found {
@@ -36,6 +38,7 @@ pub fn for_each(
         found.contents = match found.read(Depth::Images) {
             Err(error) if found.is_member && error.kind() == ErrorKind::Input => {
                 terminal.warn(format!("{name} is left out: {}", error.message()));
+                has_left_out = true;
                 return Ok(());
             }
             other => other?,
@@ -48,8 +51,16 @@ pub fn for_each(
         if found.is_member && found.contents.containers.is_empty() {
             return Ok(());
         }
+        has_visited = true;
         visit(found, terminal)
-    })
+    })?;
+    if has_left_out && !has_visited {
+        return Err(Error::input(format!(
+            "no GPU code in {} can be read",
+            input.display()
+        )));
+    }
+    Ok(())
 }
 
 impl Found<'_> {

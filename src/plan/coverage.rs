@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use gpu_bundle::internal::{AMD, AmdId, Chip, Kind, NVIDIA};
+use gpu_bundle::internal::{AMD, AmdId, Chip, Kind, NVIDIA, Suffix};
 use gpu_bundle::{Backend, Gpu, Target, Verdict, Version};
 
 use super::{Plan, Row};
@@ -30,6 +30,8 @@ struct Component {
     images: BTreeMap<Target, Option<Version>>,
     /// A foreign container concerns only the GPUs of its own backend.
     is_foreign: bool,
+    /// Whether a GPU that it concerns and does not serve is not served at all.
+    is_needed: bool,
 }
 
 /// What one GPU gets of one component.
@@ -39,8 +41,7 @@ pub struct Served<'a> {
     pub image: Option<Target>,
     pub min_runtime: Option<Version>,
     pub is_foreign: bool,
-    /// How many processors the component has code for.
-    breadth: usize,
+    is_needed: bool,
 }
 
 /// What one GPU gets of a whole binary.
@@ -62,6 +63,7 @@ impl Coverage {
             name: None,
             images: images.collect(),
             is_foreign: false,
+            is_needed: false,
         };
         Self {
             lists: vec![targets],
@@ -94,6 +96,7 @@ impl Coverage {
                 name: Some(name),
                 images,
                 is_foreign: false,
+                is_needed: false,
             }
         };
         let mut components = Vec::new();
@@ -133,13 +136,18 @@ impl Coverage {
                 .map(|image| (image.target, image.min_runtime))
                 .collect(),
             is_foreign: container.list.is_none(),
+            is_needed: container.list.is_none(),
         });
+        let mut components: Vec<Component> = components.collect();
+        for &backend in Backend::ALL {
+            excuse_specialised(&mut components, backend);
+        }
         Some(Self {
             lists: used_lists
                 .into_iter()
                 .map(|list| contents.lists[list].clone())
                 .collect(),
-            components: components.collect(),
+            components,
             switched_off: BTreeMap::new(),
             has_own_list: false,
         })
@@ -180,15 +188,10 @@ impl Coverage {
             .iter()
             .map(|list| verdict_of(gpu.best(list.iter().copied())));
         let served = self.served(gpu);
-        // A library chooses among containers for single GPUs at run time. Those with code for the most
-        // processors are the ones that it means for every GPU.
-        let mut foreign: Vec<&Served<'_>> =
-            served.iter().filter(|served| served.is_foreign).collect();
-        let widest = foreign.iter().map(|served| served.breadth).max();
-        foreign.retain(|served| Some(served.breadth) == widest);
+        let foreign = served.iter().filter(|served| served.is_needed);
         // Rules may leave some modules out for a GPU, but not all.
         let best = served.iter().map(|served| served.verdict).max();
-        let verdicts = of_lists.chain(foreign.iter().map(|served| served.verdict));
+        let verdicts = of_lists.chain(foreign.map(|served| served.verdict));
         verdicts.fold(best.unwrap_or(Verdict::No), Verdict::min)
     }
 
@@ -321,21 +324,36 @@ impl Component {
                 .and_then(|target| self.images[&target])
                 .map(|needed| needed.max(first_runtime(gpu).unwrap_or_default())),
             is_foreign: self.is_foreign,
-            breadth: self.breadth(),
+            is_needed: self.is_needed,
         }
     }
 
-    fn breadth(&self) -> usize {
+    fn processors(&self) -> BTreeSet<Target> {
         let processor = |target: &Target| match target.kind() {
             Kind::Amd(id) => Kind::Amd(id.processor.into()).into(),
             Kind::Cubin(arch) | Kind::Ptx(arch) => Kind::Cubin(arch.sm.into()).into(),
             Kind::Spirv => *target,
         };
-        self.images
-            .keys()
-            .map(processor)
-            .collect::<BTreeSet<Target>>()
-            .len()
+        self.images.keys().map(processor).collect()
+    }
+}
+
+/// A library such as cuBLAS has containers for single GPUs beside those for all, and chooses at run
+/// time. That shows in narrow containers that differ from one another, or that need one very chip.
+/// Where all narrow ones are alike, a part of the program was built for too short a list.
+fn excuse_specialised(components: &mut [Component], backend: Backend) {
+    let mut own: Vec<&mut Component> = components
+        .iter_mut()
+        .filter(|each| {
+            each.is_foreign && each.images.keys().any(|target| target.backend() == backend)
+        })
+        .collect();
+    let widest = own.iter().map(|each| each.processors().len()).max();
+    own.retain(|each| Some(each.processors().len()) < widest);
+    let kinds: BTreeSet<BTreeSet<Target>> = own.iter().map(|each| each.processors()).collect();
+    let is_for_one_chip = |target: &Target| matches!(target.kind(), Kind::Cubin(arch) | Kind::Ptx(arch) if arch.suffix != Suffix::Plain);
+    for narrow in own {
+        narrow.is_needed = kinds.len() == 1 && !narrow.images.keys().all(is_for_one_chip);
     }
 }
 

@@ -115,12 +115,20 @@ fn json_lines_name_their_file() {
 }
 
 #[test]
-fn a_container_for_one_gpu_is_counted_and_fails_no_other() {
+fn containers_for_single_gpus_are_counted_and_fail_no_other() {
     let p = package();
-    shell(&p, "ld -r pkg/both.so pkg/lib/hopper.so -o lib.so");
+    object(&p, "ampere.o", "80");
+    object(&p, "chip.o", "90a");
+    shell(
+        &p,
+        "ld -r pkg/both.so pkg/lib/hopper.so ampere.o -o lib.so; ld -r pkg/both.so chip.o -o chip.so",
+    );
     p.gpu("coverage lib.so --gpu sm_80")
         .ok()
-        .says("1 of 2 containers serve sm_80; these do not: lib#2.");
+        .says("2 of 3 containers serve sm_80; these do not: lib#2.");
+    p.gpu("coverage chip.so --gpu sm_80")
+        .ok()
+        .says("1 of 2 containers");
 }
 
 #[test]

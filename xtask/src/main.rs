@@ -21,6 +21,7 @@ const USAGE: &str = "usage: cargo xtask TASK
   demo [OPTIONS]          build the example crate and run it
   test [--all] [FILTER]   run the tests; --all adds the slow, and those that need more than pip
   corpora [--quick]       build third-party kernels, and compare them with the compilers' output
+  wheels                  audit three published wheels, and compare with the vendors' tools
   matrix [NAME...]        build, link and run with many releases of each compiler
   systems                 check the code for Windows, macOS and aarch64, with the oldest Rust
   ports [NAME...]         switch published crates over, build and link them; or --quick
@@ -36,6 +37,7 @@ fn main() -> ExitCode {
         Some("demo") => demo(rest),
         Some("test") => test(rest),
         Some("corpora") => corpus::verify::run(rest.iter().any(|arg| arg == "--quick")),
+        Some("wheels") => run::build_tool("release").and_then(|tool| corpus::wheels::verify(&tool)),
         Some("matrix") => matrix::run(rest),
         Some("systems") => systems::check(),
         Some("ports") => ports::run(rest),

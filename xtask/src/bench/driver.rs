@@ -1,6 +1,7 @@
 //! What the driver itself costs: on a very large package, and to compile.
 
 use std::path::{Path, PathBuf};
+use std::time::Duration;
 
 use anyhow::Result;
 use duct::cmd;
@@ -83,30 +84,44 @@ pub fn build_script_cost(bench: &Bench) -> Result<()> {
         "cargo-gpu-build = {{ path = {:?}, default-features = false }}",
         repository()
     );
-    let users = [
-        user_of(
-            &bench.work.join("ours"),
-            &dependency,
-            "cargo_gpu_build::build_script()",
-        )?,
-        user_of(
-            &bench.work.join("theirs"),
-            "cudaforge = \"=0.1.6\"",
-            "drop(cudaforge::KernelBuilder::new().build_ptx())",
-        )?,
-    ];
+    let engine = user_of(
+        &bench.work.join("engine"),
+        &dependency,
+        "cargo_gpu_build::build_script()",
+    )?;
+    let forge = user_of(
+        &bench.work.join("forge"),
+        "cudaforge = \"=0.1.6\"",
+        "drop(cudaforge::KernelBuilder::new().build_ptx())",
+    )?;
+    let dependency = format!("gpu-prebuilt.path = {:?}", repository().join("prebuilt"));
+    let light = user_of(
+        &bench.work.join("light"),
+        &dependency,
+        "gpu_prebuilt::build_script()",
+    )?;
+    compare_median(
+        "CPU time to compile, against cudaforge",
+        on_one_core(&engine, &forge)?,
+    );
+    compare_median(
+        "gpu-prebuilt, against the engine",
+        on_one_core(&light, &engine)?,
+    );
+    Ok(())
+}
+
+fn on_one_core(ours: &Path, theirs: &Path) -> Result<Vec<(Duration, Duration)>> {
     let mut rounds = Vec::new();
     for _ in 0..3 {
-        let [ours, theirs] = users.each_ref().map(|root| start_on_one_core(root));
-        let ours = ours?;
-        let theirs = theirs?;
+        let ours = start_on_one_core(ours)?;
+        let theirs = start_on_one_core(theirs)?;
         rounds.push((
             cpu_time(|| Ok(ours.wait()?))?,
             cpu_time(|| Ok(theirs.wait()?))?,
         ));
     }
-    compare_median("CPU time to compile, against cudaforge", rounds);
-    Ok(())
+    Ok(rounds)
 }
 
 /// A package whose build script links in `call`, but does not run it.

@@ -1,5 +1,6 @@
 //! `cargo xtask bench`: each figure is a ratio of two measurements taken side by side in this run.
 
+mod audit;
 mod driver;
 mod libraries;
 mod modules;
@@ -44,6 +45,7 @@ const PARTS: &[Part] = &[
     }),
     ("scale", driver::scale),
     ("build-script", driver::build_script_cost),
+    ("audit", audit::run),
 ];
 
 pub struct Bench {

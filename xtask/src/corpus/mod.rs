@@ -3,6 +3,7 @@
 
 pub mod bindings;
 pub mod verify;
+pub mod wheels;
 
 use std::path::{Path, PathBuf};
 

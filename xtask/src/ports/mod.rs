@@ -3,6 +3,7 @@
 mod apply;
 mod compare;
 mod crates;
+mod published;
 
 use std::collections::HashSet;
 use std::path::{Path, PathBuf};
@@ -126,6 +127,9 @@ impl Bench {
                     .env("GPU_ARCHS", port.targets[0]),
             )?;
             say("unchanged candle-core compiles against it".to_owned());
+            if port.version == CANDLE_KERNELS.version {
+                say(self.publish_and_use(port)?);
+            }
         }
         Ok(())
     }

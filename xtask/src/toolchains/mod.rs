@@ -46,6 +46,8 @@ pub enum Toolchain {
     OldestRust,
     /// CUDA's runtime for aarch64.
     ArmRuntime,
+    /// Published wheels, as they are downloaded.
+    Wheels,
     /// A Wine prefix with nvcc.exe, a HIP compiler and cargo.
     Wine,
 }
@@ -82,6 +84,7 @@ impl Toolchain {
             Self::VendorLibraries => "vendor-libraries",
             Self::OldestRust => concat!("rust-", env!("CARGO_PKG_RUST_VERSION")),
             Self::Wine => "wine",
+            Self::Wheels => "wheels",
             Self::ArmRuntime => "cuda13-aarch64",
         };
         name.to_owned()
@@ -168,6 +171,13 @@ impl Toolchain {
                     "nvidia-cuda-runtime==13.0.*",
                 ],
             ),
+            Self::Wheels => {
+                let fixed = "-m pip download --no-deps --only-binary=:all: --python-version=3.11 xformers==0.0.29.post3 bitsandbytes==0.50.2 nvidia-cublas==13.0.2.14";
+                step(
+                    "downloading wheels with python3 -m pip",
+                    cmd("python3", fixed.split(' ')).dir(prefix),
+                )
+            }
             Self::Wine => wine::install(prefix),
             Self::VendorLibraries => {
                 pip(prefix, &["nvidia-curand==10.4.0.*"])?;
