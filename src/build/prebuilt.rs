@@ -1,7 +1,7 @@
 //! Decides how much of a build the package's prebuilt file can stand in for.
 
-use std::collections::BTreeSet;
-use std::path::PathBuf;
+use std::collections::{BTreeMap, BTreeSet};
+use std::path::{Path, PathBuf};
 
 use gpu_bundle::Target;
 use gpu_prebuilt::internal::{FETCH_KEY, FETCHED_FILE, Host, PrebuiltFile, serves};
@@ -150,8 +150,15 @@ fn adopt_its_targets(
 
 /// Whether `held` has code of each source for every GPU for which `wanted` has.
 fn serves_all(held: &Plan, wanted: &Plan) -> bool {
+    let mut targets_of: BTreeMap<&Path, Vec<Target>> = BTreeMap::new();
+    for unit in held.units() {
+        targets_of
+            .entry(&unit.source)
+            .or_default()
+            .push(unit.target);
+    }
     wanted.units().all(|unit| {
-        let of_source = held.units().filter(|other| other.source == unit.source);
-        serves(of_source.map(|other| other.target), unit.target)
+        let of_source = targets_of.get(&*unit.source).into_iter().flatten();
+        serves(of_source.copied(), unit.target)
     })
 }

@@ -236,6 +236,7 @@ fn damaged_and_foreign_files_get_a_clear_error() {
             .fails(2, expected)
             .says("cannot read file");
     }
-    p.gpu("inspect .").fails(2, "not a regular file");
+    p.gpu("inspect .").fails(2, "no GPU code in . can be read");
+    p.gpu("inspect /dev/zero").fails(2, "not a regular file");
     p.gpu("coverage /bin/sh").fails(2, "holds no GPU code");
 }
