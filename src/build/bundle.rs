@@ -185,7 +185,11 @@ fn cached(members: &Members, level: Level, store: &Store) -> Option<CompressedGr
 }
 
 fn compress(members: &Members, size: u64, level: Level, store: &Store) -> Result<CompressedGroup> {
-    let mut writer = GroupWriter::new(size, level)?;
+    let mut largest = 0;
+    for (_, hash) in members {
+        largest = largest.max(store.known_blob_size(*hash)?);
+    }
+    let mut writer = GroupWriter::new(size, largest, level)?;
     let mut facts = Vec::new();
     for &(target, hash) in members {
         let bytes = store.known_blob(hash)?;

@@ -10,13 +10,14 @@ use gpu_bundle::internal::Kind;
 use super::library::LibraryJobs;
 use crate::engine::{Cause, Results};
 use crate::job::{Job, Part};
+use crate::plan::Plan;
 use crate::support::error::{Error, ErrorKind, Result};
 use crate::support::event::{Diagnostic, Event, Reporter};
 use crate::support::text;
 use crate::toolchain::{self, Probe, Selected, messages};
 
 pub fn report(
-    package: &str,
+    plan: &Plan,
     results: &Results,
     toolchains: &[Rc<Selected>],
     libraries: &[LibraryJobs<'_>],
@@ -48,7 +49,8 @@ pub fn report(
     for (job, fault) in results.faults() {
         merged.add(job, &fault.log, true);
     }
-    for diagnostic in merged.diagnostics {
+    for mut diagnostic in merged.diagnostics {
+        diagnostic.package_folder = plan.root.display().to_string();
         reporter.report(Event::Diagnostic(diagnostic));
     }
 
@@ -56,8 +58,9 @@ pub fn report(
         None => Ok(()),
         Some((job, fault)) if fault.error.kind() == ErrorKind::Compiler => {
             let message = format!(
-                "could not compile {} in `{package}`",
-                failed_sources(results)
+                "could not compile {} in `{}`",
+                failed_sources(results),
+                plan.package
             );
             let error = fault.error.clone().context(message);
             Err(match fault.cause {
@@ -66,7 +69,7 @@ pub fn report(
                 }
                 Cause::Rejected => suggest_rule(error, job, results),
                 Cause::Other => error.notes(odd_flags(job, results)),
-                Cause::OutOfMemory | Cause::Abnormal => error,
+                Cause::OutOfMemory | Cause::Abnormal | Cause::GaveWay => error,
             })
         }
         Some((_, fault)) => Err(fault.error.clone()),
@@ -175,6 +178,7 @@ impl MergedDiagnostics {
                 .entry(message.gist())
                 .or_insert_with(|| {
                     self.diagnostics.push(Diagnostic {
+                        package_folder: String::new(),
                         source: job.source.clone(),
                         targets: Vec::new(),
                         is_error: has_failed && !message.is_warning(),

@@ -11,11 +11,11 @@ use super::{Container, PlannedPackage, Session};
 
 use crate::job::{Artifact, Jobs, Note};
 use crate::manifest::Manifest;
-use crate::plan::{Plan, Platform, Unit};
+use crate::plan::{LibraryPlan, Plan, Platform, Row, Unit};
 use crate::support::error::{Error, ErrorKind, Result};
 use crate::support::event::Reporter;
 use crate::support::text;
-use crate::toolchain::{HostTools, Selected};
+use crate::toolchain::{self, HostTools, Selected};
 
 pub struct PackageJobs<'a> {
     pub jobs: Jobs,
@@ -115,6 +115,49 @@ impl<'a> PackageJobs<'a> {
                 &context,
                 &mut self.jobs,
             )?);
+        }
+        Ok(())
+    }
+
+    /// Adds a check of each source with each of its settings, for the last target that has them.
+    pub fn add_checks(&mut self, reporter: &mut dyn Reporter) -> Result<()> {
+        let plan = self.plan;
+        let env = self.session.toolchains.probe.env;
+        let mut rows: Vec<(&Row, Option<&LibraryPlan>)> = plan
+            .modules
+            .iter()
+            .map(|module| (&module.row, None))
+            .collect();
+        let mut host = HostTools::for_modules(self.platform, env)?;
+        for library in &plan.libraries {
+            host = HostTools::for_libraries(self.platform, env)?;
+            rows.extend(
+                library
+                    .sources
+                    .iter()
+                    .map(|source| (&source.row, Some(library))),
+            );
+        }
+        for (row, library) in rows {
+            let mut context = self.session.job_context(plan, &host);
+            if let Some(library) = library {
+                context.is_relocatable = toolchain::is_relocatable(library, plan, env)?;
+            }
+            let mut checked: Vec<&Unit> = Vec::new();
+            for unit in row.units.iter().rev() {
+                let backend = unit.target.backend();
+                if checked.iter().any(|other| {
+                    other.target.backend() == backend && other.settings == unit.settings
+                }) {
+                    continue;
+                }
+                let selected =
+                    self.toolchain_for(backend, &[unit.target].into(), &host, reporter)?;
+                selected
+                    .toolchain
+                    .check(unit, library, &context, &mut self.jobs)?;
+                checked.push(unit);
+            }
         }
         Ok(())
     }

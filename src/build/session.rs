@@ -53,6 +53,7 @@ impl<'a> Session<'a> {
             host,
             is_plain: probe.env.is_on("GPU_BUILD_PLAIN"),
             has_wrapper: self.wrapper.is_some(),
+            is_quick: super::wants_quick(probe.env),
             is_relocatable: false,
         }
     }

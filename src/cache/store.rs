@@ -5,7 +5,7 @@ use std::cmp::Reverse;
 use std::fs::File;
 use std::io::Read;
 use std::path::{Path, PathBuf};
-use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Arc, OnceLock};
 use std::time::{Duration, SystemTime};
 
@@ -44,7 +44,8 @@ pub struct Store {
     scratch: Arc<Scratch>,
     /// A scratch folder that holds what the cache cannot take, until the build ends.
     overflow: OnceLock<PathBuf>,
-    has_grown: AtomicBool,
+    /// The bytes on disk that this build has added.
+    growth: AtomicU64,
     write_error: OnceLock<String>,
 }
 
@@ -71,7 +72,7 @@ impl Store {
             size_limit,
             scratch,
             overflow: OnceLock::new(),
-            has_grown: AtomicBool::new(false),
+            growth: AtomicU64::new(0),
             write_error: OnceLock::new(),
         })
     }
@@ -152,15 +153,24 @@ impl Store {
             .find(|path| open_and_mark_used(path).is_some() && hash_file(path) == Some(hash))
     }
 
+    /// Lets other builds trim the cache.
+    pub fn release(&self) {
+        if let Some(lock) = &self.lock {
+            lock.unlock().ok();
+        }
+    }
+
     /// Trims the cache if it has grown. Of builds that run at once, the last to end does it.
     pub(super) fn trim(&self) {
         let (Some(root), Some(lock)) = (&self.root, &self.lock) else {
             return;
         };
-        if self.has_grown.load(Ordering::Relaxed)
-            && lock.unlock().is_ok()
-            && lock.try_lock().is_ok()
-        {
+        let growth = self.growth.load(Ordering::Relaxed);
+        if growth > 0 {
+            trim::note_growth(root, growth);
+        }
+        self.release();
+        if growth > 0 && !trim::is_known_to_fit(root, self.size_limit) && lock.try_lock().is_ok() {
             trim::to_size(root, self.size_limit);
             lock.unlock().ok();
         }
@@ -191,7 +201,8 @@ impl Store {
 
     fn write(&self, name: &Path, bytes: &[u8]) -> Result<PathBuf> {
         if let Some(folder) = &self.folder {
-            let is_first_write = !self.has_grown.swap(true, Ordering::Relaxed);
+            let footprint = trim::footprint(name, bytes.len() as u64).max(1);
+            let is_first_write = self.growth.fetch_add(footprint, Ordering::Relaxed) == 0;
             if is_first_write {
                 files::write_if_changed(&folder.join(TAG_NAME), TAG.as_bytes()).ok();
             }

@@ -129,9 +129,9 @@ fn a_cache_that_cannot_be_written_still_serves_the_build_and_warns_once() {
     );
 }
 
-/// Stores three blobs of 1000 bytes in a cache of 2500. The first was used least recently.
+/// Stores three blobs, which take a block each, in a cache of two and a half blocks. The first was used least recently.
 fn overfill(fixture: &Fixture) -> (Cache, [PathBuf; 3]) {
-    let cache = fixture.open_with(fixture.path("cache").to_str().unwrap(), "2500");
+    let cache = fixture.open_with(fixture.path("cache").to_str().unwrap(), "10KiB");
     let paths = [3, 2, 1].map(|hours: u8| {
         let (_, path) = cache.store.put_blob(&[hours; 1000]).unwrap();
         set_time(
@@ -150,6 +150,23 @@ fn trimming_drops_what_has_gone_unused_the_longest() {
     cache.store.blob(Hash::of_bytes(&[3; 1000])).unwrap();
     close(cache);
     assert_eq!(paths.map(|path| path.exists()), [true, false, true]);
+}
+
+#[test]
+fn a_cache_that_is_known_to_fit_is_not_measured_again() {
+    let fixture = Fixture::new();
+    let store_one = |seed: u8, limit: &str| {
+        let cache = fixture.open_with(fixture.path("cache").to_str().unwrap(), limit);
+        let (_, path) = cache.store.put_blob(&[seed]).unwrap();
+        close(cache);
+        path
+    };
+    let leftover = store_one(1, "1MiB").with_extension("tmp");
+    std::fs::write(&leftover, "").unwrap();
+    store_one(2, "1MiB");
+    assert!(leftover.exists());
+    store_one(3, "10KiB");
+    assert!(!leftover.exists());
 }
 
 #[test]

@@ -27,6 +27,15 @@ pub enum Command {
     /// Build the crate with its kernels (the default)
     #[command(after_help = "Example:\n  cargo gpu-build build --detect")]
     Build(Build),
+    /// Run only the kernels' front end, and `cargo check`
+    #[command(after_help = "Example:\n  cargo gpu-build check --workspace")]
+    Check(Check),
+    /// Run only the kernels' front end, and `cargo clippy`
+    #[command(after_help = "Example:\n  cargo gpu-build clippy -- -D warnings")]
+    Clippy(Check),
+    /// Run only the kernels' front end, and `cargo doc`
+    #[command(after_help = "Example:\n  cargo gpu-build doc --no-deps --open")]
+    Doc(Check),
     /// Build the kernels, then `cargo test`
     #[command(after_help = "Example:\n  cargo gpu-build test --detect -- --nocapture")]
     Test(Launch),
@@ -196,6 +205,29 @@ pub struct Build {
 }
 
 #[derive(Args)]
+pub struct Check {
+    /// Check the kernels and no Rust
+    #[arg(long)]
+    pub kernels_only: bool,
+    /// For clippy and doc: leave the dependencies out
+    #[arg(long)]
+    pub no_deps: bool,
+    /// For doc: open the result in a browser
+    #[arg(long)]
+    pub open: bool,
+    /// For doc: include private items
+    #[arg(long)]
+    pub document_private_items: bool,
+    /// Passed on to clippy
+    #[arg(last = true)]
+    pub trailing: Vec<OsString>,
+    #[command(flatten)]
+    pub common: Common,
+    #[command(flatten)]
+    pub selection: Selection,
+}
+
+#[derive(Args)]
 pub struct Launch {
     /// Passed on to cargo: a filter for tests and benchmarks, or the program's arguments
     pub args: Vec<OsString>,
@@ -277,6 +309,9 @@ pub struct Lists {
     /// Keep only the targets of `hip` or of `cuda`
     #[arg(long)]
     pub backend: Option<Backend>,
+    /// Compile faster, to slower kernels. Releases refuse it
+    #[arg(long, conflicts_with = "release")]
+    pub quick: bool,
 }
 
 #[derive(Args, Default)]
@@ -408,6 +443,9 @@ impl Command {
     pub fn common(&self) -> Option<&Common> {
         match self {
             Self::Build(Build { common, .. })
+            | Self::Check(Check { common, .. })
+            | Self::Clippy(Check { common, .. })
+            | Self::Doc(Check { common, .. })
             | Self::Test(Launch { common, .. })
             | Self::Run(Launch { common, .. })
             | Self::Bench(Launch { common, .. })

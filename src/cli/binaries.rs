@@ -43,6 +43,11 @@ pub fn for_each(
             }
             other => other?,
         };
+        if found.contents.is_quick {
+            terminal.warn(format!(
+                "{name} was built with `--quick`, so its kernels are slow"
+            ));
+        }
         if found.contents.is_split_off {
             terminal.warn(format!(
                 "{name} keeps its GPU code in .kpack files, which are not read"

@@ -203,6 +203,9 @@ fn overrides_of(lists: &Lists) -> Variables {
     if let Some(list) = &lists.detect_fallback {
         variables.insert(overrides::DETECT_FALLBACK, list.clone());
     }
+    if lists.quick {
+        variables.insert(build::handover::QUICK_VARIABLE, "1".to_owned());
+    }
     if let Some(backend) = lists.backend {
         variables.insert(overrides::BACKEND, backend.to_string());
     }

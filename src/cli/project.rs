@@ -34,6 +34,7 @@ impl<'a> Project<'a> {
         package: &'a Package,
         terminal: &mut Terminal,
     ) -> Result<Self> {
+        terminal.learn_packages(invocation.workspace()?);
         let manifest = Manifest::load(&package.manifest_path)?;
         let mut config = Configuration::new(
             invocation.env(),
@@ -160,6 +161,10 @@ impl<'a> Project<'a> {
     /// Builds, and writes the results under `target/gpu`.
     pub fn build_into_target(&mut self, terminal: &mut Terminal) -> Result<()> {
         let outputs = self.build(&self.invocation.build_options()?, terminal)?;
+        self.write_results(outputs, terminal)
+    }
+
+    pub fn write_results(&self, outputs: Outputs, terminal: &mut Terminal) -> Result<()> {
         let libraries = outputs
             .libraries
             .into_iter()

@@ -2,6 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::PathBuf;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex, OnceLock};
 use std::time::{Duration, Instant};
 
@@ -13,7 +14,7 @@ use super::results::{Done, Ending};
 use super::run::{Cause, Fault, Run, Work};
 use super::scan::Scanned;
 use crate::exec::{Outcome, Task, TaskId, Tasks};
-use crate::job::{Job, JobId, Jobs, PchBuilder};
+use crate::job::{Job, JobId, Jobs, Part, PchBuilder};
 use crate::support::hash::Hash;
 use crate::support::{lock, text};
 
@@ -32,6 +33,7 @@ struct Slot {
     /// A job that ran out of memory runs again, so its fault is not final.
     fault: Mutex<Option<Fault>>,
     for_history: OnceLock<(JobKey, Option<Cost>)>,
+    has_given_way: AtomicBool,
 }
 
 /// The jobs that can share a prelude and precompiled headers.
@@ -58,12 +60,11 @@ impl<'a> Graph<'a> {
         self.look_up(id, &self.key(id, &given)).is_ok()
     }
 
-    pub fn tasks<'t>(&'t self, missed: &[JobId], history: &'t History) -> Tasks<'t> {
-        let mut tasks = Tasks::default();
+    pub fn add_tasks<'t>(&'t self, missed: &[JobId], history: &'t History, tasks: &mut Tasks<'t>) {
         let mut pch_task_of = BTreeMap::new();
         for group in self.pch_groups(missed) {
             let group = Arc::new(group);
-            let task = self.add_pch_tasks(&group, &mut tasks);
+            let task = self.add_pch_tasks(&group, tasks);
             pch_task_of.extend(group.members.iter().map(|member| (*member, task)));
         }
         let mut task_of: BTreeMap<JobId, TaskId> = BTreeMap::new();
@@ -87,7 +88,6 @@ impl<'a> Graph<'a> {
             });
             task_of.insert(id, task);
         }
-        tasks
     }
 
     pub fn add_costs_to(&self, history: &mut History) {
@@ -134,14 +134,26 @@ impl<'a> Graph<'a> {
         Ok(())
     }
 
-    /// With no history, a longer source is taken to be a longer job.
+    /// With no history, a source is judged by its length, and by its lines that only call a macro or
+    /// instantiate a template, since each of those tends to stamp out a kernel.
     fn guess_time(&self, job: &Job) -> Duration {
         if job.only_packs() {
             return Duration::from_millis(300);
         }
-        let source = self.lookup.engine.root.join(&job.source);
-        let size = source.metadata().map_or(0, |metadata| metadata.len());
-        Duration::from_secs(1) + Duration::from_micros(size * 100)
+        let source =
+            fs_err::read_to_string(self.lookup.engine.root.join(&job.source)).unwrap_or_default();
+        let is_macro = |name: &str| {
+            name.len() > 1
+                && name
+                    .bytes()
+                    .all(|c| c.is_ascii_uppercase() || c.is_ascii_digit() || c == b'_')
+        };
+        let stamps_out = |line: &&str| {
+            line.starts_with("template ") && line.ends_with(';')
+                || line.split_once('(').is_some_and(|(name, _)| is_macro(name))
+        };
+        let kernels = source.lines().filter(stamps_out).count() as u64;
+        Duration::from_secs(1) + Duration::from_micros(source.len() as u64 * 100 + kernels * 50_000)
     }
 
     fn pch_groups(&self, missed: &[JobId]) -> Vec<PchGroup<'a>> {
@@ -272,7 +284,7 @@ impl<'a> Graph<'a> {
         match result {
             Ok(record) => {
                 let mut cost = None;
-                if made.is_empty() {
+                if made.is_empty() && !matches!(job.parts[..], [Part::Check(_)]) {
                     outcome.reason = Some(format!(
                         "{miss}, but what the compiler would read is the same"
                     ));
@@ -291,6 +303,10 @@ impl<'a> Graph<'a> {
                     is_untracked,
                 });
             }
+            Err(fault) if fault.cause == Cause::GaveWay => {
+                slot.has_given_way.store(true, Ordering::Relaxed);
+                outcome.is_put_off = true;
+            }
             Err(_) if job.only_advises() => {}
             Err(fault) => {
                 outcome.reason = Some(format!("{miss}, and it failed"));
@@ -308,6 +324,7 @@ impl<'a> Graph<'a> {
             Ok(run) => run,
             Err(error) => return (Err(error.into()), Work::default()),
         };
+        run.may_give_way = !slot.has_given_way.load(Ordering::Relaxed);
         let scanned = lock(&slot.scanned).take();
         let result = run.finish(scanned, slot.pch.get().map(PathBuf::as_path));
         (result, run.work)

@@ -39,6 +39,8 @@ pub enum SourceKey {
 #[derive(Clone, Copy)]
 pub struct SourceKeys {
     pub whole: SourceKey,
+    /// A hash of the very files that were read.
+    pub files: Hash,
     /// It stands only for the types that they declare.
     pub types: Option<Hash>,
 }
@@ -87,8 +89,10 @@ impl JobKey {
         Self(parts)
     }
 
-    pub fn hash(&self) -> Hash {
-        Hash::of(self)
+    /// Where its records lie. The packages of a workspace often have sources of one name, and would
+    /// push each other's records out.
+    pub fn of_records(&self, engine: &Engine<'_>) -> Hash {
+        Hash::of(&(engine.package, self))
     }
 
     pub fn first_difference(&self, earlier: &Self) -> Option<&KeyPart> {
@@ -109,7 +113,11 @@ pub fn of_step(
         let named_files = named_files(recipe, engine);
         return Hash::of(&(recipe.compiler.identity, command, named_files, types));
     }
-    let scope = match sources.whole {
+    let whole = match step.sources {
+        SourceUse::Layout => SourceKey::Files(sources.files),
+        _ => sources.whole,
+    };
+    let scope = match whole {
         SourceKey::Digest(_) => KeyScope::AfterPreprocessing,
         SourceKey::Files(_) => KeyScope::Everything,
     };
@@ -120,11 +128,11 @@ pub fn of_step(
         &recipe.salt,
         named_files(recipe, engine),
         read,
-        (step.sources != SourceUse::None).then_some(sources.whole),
+        (step.sources != SourceUse::None).then_some(whole),
     ))
 }
 
-fn named_files(recipe: &Recipe, engine: &Engine<'_>) -> Vec<(KeyPart, Hash)> {
+pub fn named_files(recipe: &Recipe, engine: &Engine<'_>) -> Vec<(KeyPart, Hash)> {
     let mut parts = Vec::new();
     for path in &recipe.named_files {
         let hash = engine.cache.hashes.get(&engine.root.join(path));

@@ -69,7 +69,12 @@ impl<'a> Lookup<'a> {
     /// The error tells how the most recently used record fails.
     pub fn find(&self, key: &JobKey, roots: &Roots) -> Result<Record, Miss> {
         let mut first_miss = None;
-        for record in self.engine.cache.store.records::<Record>(key.hash()) {
+        for record in self
+            .engine
+            .cache
+            .store
+            .records::<Record>(key.of_records(self.engine))
+        {
             match self.check_record(&record, roots) {
                 Ok(()) => return Ok(record),
                 Err(miss) => first_miss = first_miss.or(Some(miss)),

@@ -13,6 +13,7 @@ mod results;
 mod run;
 mod scan;
 mod search;
+mod sharing;
 mod witness;
 
 use std::path::Path;
@@ -24,7 +25,7 @@ use self::lookup::Lookup;
 pub use self::results::Results;
 pub use self::run::Cause;
 use crate::cache::Cache;
-use crate::exec::{Scheduler, Scratch};
+use crate::exec::{Scheduler, Scratch, Tasks};
 use crate::job::{Environment, JobId, Jobs};
 use crate::support::error::Result;
 use crate::support::event::Reporter;
@@ -47,32 +48,58 @@ pub struct Engine<'a> {
     pub out_of_memory_signs: Vec<&'static str>,
 }
 
-impl Engine<'_> {
-    /// Runs the `wanted` jobs, which must be in order. A job's failure is in the results.
-    pub fn run(
-        &self,
-        jobs: Jobs,
-        wanted: &[JobId],
-        scheduler: &Scheduler,
-        reporter: &mut dyn Reporter,
-    ) -> Result<Results> {
-        let lookup = Lookup::new(self);
-        let graph = Graph::new(&jobs, &lookup);
-        let mut missed = wanted.to_vec();
+/// One package's jobs, of which the `wanted` ones are in order.
+pub struct Batch<'a> {
+    pub engine: Engine<'a>,
+    pub jobs: Jobs,
+    pub wanted: Vec<JobId>,
+}
+
+/// Runs the jobs of all packages in one pool. A job's failure is in its package's results.
+pub fn run(
+    batches: Vec<Batch<'_>>,
+    scheduler: &Scheduler,
+    reporter: &mut dyn Reporter,
+) -> Result<Vec<Results>> {
+    let (engines, work): (Vec<Engine<'_>>, Vec<(Jobs, Vec<JobId>)>) = batches
+        .into_iter()
+        .map(|batch| (batch.engine, (batch.jobs, batch.wanted)))
+        .unzip();
+    let lookups: Vec<Lookup<'_>> = engines.iter().map(Lookup::new).collect();
+    let graphs: Vec<Graph<'_>> = work
+        .iter()
+        .zip(&lookups)
+        .map(|((jobs, _), lookup)| Graph::new(jobs, lookup))
+        .collect();
+
+    let mut unfinished = Vec::new();
+    for ((graph, engine), (jobs, wanted)) in graphs.iter().zip(&engines).zip(&work) {
+        let mut missed = wanted.clone();
         missed.retain(|job| !graph.take_from_cache(*job));
         if !missed.is_empty() {
             let all = text::count(jobs.len(), "kernel job");
             reporter.status(
                 "Building",
-                format!("{} of {all} for {}", missed.len(), self.package),
+                format!("{} of {all} for {}", missed.len(), engine.package),
             );
-            let mut history = History::load(&self.cache.store, self.package);
-            let ran = scheduler.run(graph.tasks(&missed, &history), reporter);
-            graph.add_costs_to(&mut history);
-            history.save(&self.cache.store);
-            ran?;
+            let store = &engine.cache.store;
+            unfinished.push((graph, missed, History::load(store, engine.package), store));
         }
-        let endings = graph.into_endings();
-        Ok(Results::new(jobs, endings, &lookup))
     }
+    let mut tasks = Tasks::default();
+    for (graph, missed, history, _) in &unfinished {
+        graph.add_tasks(missed, history, &mut tasks);
+    }
+    let ran = scheduler.run(tasks, reporter);
+    for (graph, _, mut history, store) in unfinished {
+        graph.add_costs_to(&mut history);
+        history.save(store);
+    }
+    ran?;
+
+    let endings = Vec::from_iter(graphs.into_iter().map(Graph::into_endings));
+    let all = work.into_iter().zip(endings).zip(&lookups);
+    Ok(all
+        .map(|(((jobs, _), endings), lookup)| Results::new(jobs, endings, lookup))
+        .collect())
 }

@@ -9,6 +9,7 @@ use super::Engine;
 use super::key::{self, JobFiles, JobKey};
 use super::lookup::{Lookup, Record};
 use super::scan::Scanned;
+use super::sharing::SharedStep;
 use super::witness::Disturbance;
 use crate::cache::Section;
 use crate::exec::TempFolder;
@@ -31,6 +32,8 @@ pub struct Run<'a> {
     given: JobFiles,
     pub folder: TempFolder,
     pub work: Work,
+    /// Whether it ends, to be run again later, where it would wait for another job's step.
+    pub may_give_way: bool,
 }
 
 /// What a run has done so far, whether or not it succeeds.
@@ -59,14 +62,16 @@ pub enum Cause {
     OutOfMemory,
     /// A tool crashed, hung, or failed without a word.
     Abnormal,
+    /// Nothing failed: another job is running a step that this one needs.
+    GaveWay,
     /// No tool failed.
     Other,
 }
 
 /// One step's result, as the cache keeps it.
 #[derive(Serialize, Deserialize)]
-struct StepResult {
-    outputs: JobFiles,
+pub struct StepResult {
+    pub outputs: JobFiles,
     log: String,
 }
 
@@ -90,6 +95,7 @@ impl<'a> Run<'a> {
             given,
             folder,
             work: Work::default(),
+            may_give_way: false,
         })
     }
 
@@ -125,7 +131,10 @@ impl<'a> Run<'a> {
                 Attempt::Disturbed(Disturbance::Folder) => ignores_folders = true,
                 Attempt::Done(record) => {
                     if is_complete && !self.work.is_untracked {
-                        self.engine.cache.store.add_record(key.hash(), &record)?;
+                        self.engine
+                            .cache
+                            .store
+                            .add_record(key.of_records(self.engine), &record)?;
                     }
                     return Ok(record);
                 }
@@ -154,11 +163,22 @@ impl<'a> Run<'a> {
         for step in &self.recipe.steps {
             let key = key::of_step(step, self.recipe, &files, scanned.sources, self.engine);
             let reads_sources = step.sources != SourceUse::None;
-            let gate = matches!(step.sources, SourceUse::Types(_)).then(|| self.lookup.gate(key));
-            let _turn = gate.as_deref().map(lock);
-            let result = match self.cached(key) {
-                Some(result) if scanned.is_tracked => result,
-                _ => {
+            let shared = SharedStep::of(step, scanned.sources, self).filter(|_| scanned.is_tracked);
+            let gate = match (&shared, step.sources) {
+                (Some(shared), _) => Some(self.lookup.gate(shared.wide_key)),
+                (None, SourceUse::Types(_)) => Some(self.lookup.gate(key)),
+                (None, _) => None,
+            };
+            let mut turn = gate.as_deref().and_then(|gate| gate.try_lock().ok());
+            if let (Some(gate), None) = (&gate, &turn) {
+                if shared.is_some() && self.may_give_way {
+                    return Err(Fault::gave_way());
+                }
+                turn = Some(lock(gate));
+            }
+            let result = match self.reusable(key, shared.as_ref(), scanned.is_tracked) {
+                Some(result) => result,
+                None => {
                     let result = self.step_with_pch(step, &files, pch.filter(|_| reads_sources));
                     if reads_sources {
                         match scanned.witness.disturbance() {
@@ -173,11 +193,15 @@ impl<'a> Run<'a> {
                     self.check_compiler_is_unchanged()?;
                     if !self.work.is_untracked {
                         self.engine.cache.store.put(Section::Steps, key, &result)?;
+                        if let Some(shared) = &shared {
+                            shared.offer(&result, self)?;
+                        }
                     }
                     self.work.made.extend(result.outputs.keys().cloned());
                     result
                 }
             };
+            drop(turn);
             record.log += &result.log;
             files.extend(result.outputs.clone());
             record.outputs.extend(result.outputs);
@@ -185,7 +209,29 @@ impl<'a> Run<'a> {
         Ok(Attempt::Done(record))
     }
 
-    fn cached(&self, key: Hash) -> Option<StepResult> {
+    /// The step's own earlier result, or one that is made from another target's.
+    fn reusable(
+        &mut self,
+        key: Hash,
+        shared: Option<&SharedStep<'_>>,
+        is_tracked: bool,
+    ) -> Option<StepResult> {
+        if !is_tracked {
+            return None;
+        }
+        self.cached(key).or_else(|| {
+            let result = shared?.take(self)?;
+            self.engine
+                .cache
+                .store
+                .put(Section::Steps, key, &result)
+                .ok()?;
+            self.work.made.extend(result.outputs.keys().cloned());
+            Some(result)
+        })
+    }
+
+    pub fn cached(&self, key: Hash) -> Option<StepResult> {
         let result: StepResult = self.engine.cache.store.get(Section::Steps, key)?;
         self.lookup.has_all(&result.outputs).then_some(result)
     }
@@ -343,6 +389,15 @@ pub fn keeps_changing(file: &Path) -> Fault {
         file.display()
     ))
     .into()
+}
+
+impl Fault {
+    fn gave_way() -> Self {
+        Self {
+            cause: Cause::GaveWay,
+            ..Error::interrupted().into()
+        }
+    }
 }
 
 impl From<Error> for Fault {

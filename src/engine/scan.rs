@@ -157,12 +157,11 @@ impl Run<'_> {
             record.shared = Some(self.engine.cache.store.put_shared(&observed.shared)?);
         }
         let digests: Option<Vec<Hash>> = summaries.iter().map(|summary| summary.digest).collect();
+        let key = JobKey::new(self.recipe, &JobFiles::new(), self.engine);
+        let files = Hash::of(&(&record.own, record.shared, texts, &digests, key));
         let whole = match digests {
             Some(digests) if !observed.has_assembly_files => SourceKey::Digest(Hash::of(&digests)),
-            _ => {
-                let key = JobKey::new(self.recipe, &JobFiles::new(), self.engine);
-                SourceKey::Files(Hash::of(&(&record.own, record.shared, texts, key)))
-            }
+            _ => SourceKey::Files(files),
         };
         let headers = summaries
             .into_iter()
@@ -174,7 +173,11 @@ impl Run<'_> {
             is_complete: !observed.has_blind_spot,
             is_tracked: !observed.is_untracked && !self.recipe.is_untracked,
             witness,
-            sources: SourceKeys { whole, types },
+            sources: SourceKeys {
+                whole,
+                files,
+                types,
+            },
             headers,
         })
     }

@@ -25,7 +25,8 @@ pub use self::command::{Arg, ArgKey, Command, KeyScope};
 pub use self::environment::Environment;
 pub use self::pch::{Header, PchBuilder, Prelude};
 pub use self::recipe::{
-    Action, DEPFILE, Expected, Note, Output, Recipe, Scan, SourceUse, Step, Summarise, Summary,
+    Action, DEPFILE, Expected, Note, Output, Recipe, Scan, Sharing, SourceUse, Step, Summarise,
+    Summary,
 };
 pub use self::roots::{PortablePath, Roots};
 use crate::support::hash::Hash;
@@ -50,6 +51,8 @@ pub struct Job {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Part {
     Device(Target),
+    /// Nothing: it only runs the front end for this target.
+    Check(Target),
     Host,
     /// The object that holds a source's device code for all targets.
     Embed,
@@ -183,6 +186,7 @@ impl Job {
     pub fn verb(&self) -> Option<&'static str> {
         match self.parts[..] {
             [Part::Advice] => None,
+            [Part::Check(_)] => Some("Checked"),
             [Part::Link(_) | Part::LinkAndCompile(_)] => Some("Linked"),
             _ if self.only_packs() => Some("Packed"),
             _ => Some("Compiled"),
@@ -194,6 +198,7 @@ impl fmt::Display for Part {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
             Self::Device(target) => target.fmt(f),
+            Self::Check(target) => write!(f, "check {target}"),
             Self::Host => f.write_str("host"),
             Self::Embed => f.write_str("embed"),
             Self::Link(target) | Self::LinkAndCompile(target) => target.fmt(f),

@@ -76,6 +76,19 @@ pub struct Step {
     /// The files that it reads of those that other jobs and earlier steps made.
     pub reads: Vec<String>,
     pub writes: Vec<Output>,
+    pub sharing: Option<Sharing>,
+}
+
+/// Lets one run of a step serve other targets' jobs, where their preprocessed texts are the same.
+pub struct Sharing {
+    /// Steps with the same class are interchangeable, as long as the run `suits_wide_class`.
+    pub wide_class: Hash,
+    /// Steps with the same class always are.
+    pub narrow_class: Hash,
+    /// It looks at the job's folder after a run.
+    pub suits_wide_class: fn(&Path) -> bool,
+    /// Turns an image that the step wrote for another target into that for this one.
+    pub retarget: fn(&[u8], Target) -> Option<Vec<u8>>,
 }
 
 /// What a step reads of the sources, or of a scan's output.
@@ -84,6 +97,8 @@ pub enum SourceUse {
     #[default]
     None,
     All,
+    /// All of them, down to the lines and columns that its messages name.
+    Layout,
     /// Only the types that they declare. Jobs that agree on those, and on this hash of the step's
     /// command without its target, run it once between them.
     Types(Hash),
@@ -146,6 +161,15 @@ impl Step {
         }
     }
 
+    /// One command that reads the sources, and is run only for what it prints.
+    pub fn check(command: Command) -> Self {
+        Self {
+            actions: vec![Action::Run(command)],
+            sources: SourceUse::Layout,
+            ..Self::default()
+        }
+    }
+
     /// One command that makes one file from others in the job's folder.
     pub fn convert(command: Command, reads: Vec<String>, output: Output) -> Self {
         Self {
@@ -153,6 +177,7 @@ impl Step {
             sources: SourceUse::None,
             reads,
             writes: vec![output],
+            sharing: None,
         }
     }
 }

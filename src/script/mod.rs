@@ -14,9 +14,11 @@ use gpu_bundle::{Backend, Target, Version};
 
 use self::reporter::ScriptReporter;
 use self::request::Request;
-use crate::build::{self, PlannedPackage, ThisMachine};
+use crate::build::handover::{CHECK_VARIABLE, OutDir};
+use crate::build::{self, Outputs, PlannedPackage, ThisMachine};
 use crate::support::env::Env;
 use crate::support::error::{Error, Result};
+use crate::support::event::{Event, Reporter};
 use crate::support::os;
 use crate::support::stamp::Stamps;
 
@@ -164,7 +166,11 @@ impl Build {
         };
         plan_files.merge(Stamps::take(package.sources.watched.clone()));
 
-        let outputs = build::run(&mut package, &options, reporter)?;
+        let outputs = if options.only_check {
+            check(&mut package, &options, &out_dir, reporter)?
+        } else {
+            build::run(&mut package, &options, reporter)?
+        };
         let compilers = outputs.compilers.iter().map(|compiler| CompilerVersion {
             backend: compiler.backend,
             version: compiler.version,
@@ -178,4 +184,22 @@ impl Build {
         deliver::deliver(&package, outputs, plan_files, &out_dir, reporter)?;
         Ok(output)
     }
+}
+
+/// A kernel's error fails the subcommand and not the script, so that the Rust is checked as well.
+fn check(
+    package: &mut PlannedPackage<'_>,
+    options: &build::Options,
+    out_dir: &OutDir,
+    reporter: &mut ScriptReporter,
+) -> Result<Outputs> {
+    let names = package.config.env.get(CHECK_VARIABLE).unwrap_or_default();
+    if names.split(',').any(|name| name == package.plan.package) {
+        match build::run(package, options, reporter) {
+            Ok(outputs) => return Ok(outputs),
+            Err(error) => reporter.report(Event::Failed(error.details().clone())),
+        }
+        out_dir.request_rerun()?;
+    }
+    build::without_checking(package, options)
 }

@@ -68,6 +68,7 @@ impl Reporter for ScriptReporter {
                 targets,
                 text,
                 is_error,
+                ..
             }) => {
                 let kind = if is_error { "error" } else { "warning" };
                 tell_cargo(kind, &format!("{source} [{}]\n{text}", text::list(targets)));

@@ -7,7 +7,7 @@ use std::rc::Rc;
 use cargo_platform::Cfg;
 
 use super::Build;
-use crate::build::handover::{KEEP_GOING_VARIABLE, OutDir};
+use crate::build::handover::{CHECK_VARIABLE, KEEP_GOING_VARIABLE, OutDir};
 use crate::build::{self, Options};
 use crate::image::gpub::Level;
 use crate::manifest::Manifest;
@@ -39,16 +39,18 @@ impl<'a> Request<'a> {
         let jobs = env
             .get_unwatched("NUM_JOBS")
             .and_then(|jobs| jobs.parse().ok());
+        let only_check = env.get(CHECK_VARIABLE).is_some();
         let options = Options {
             jobs: jobs.unwrap_or(1),
             jobserver,
-            keep_going: env.get_unwatched(KEEP_GOING_VARIABLE).is_some(),
+            keep_going: only_check || env.get_unwatched(KEEP_GOING_VARIABLE).is_some(),
             compression: match env.get_unwatched("PROFILE") {
                 Some("release") => Level::Best,
                 _ => Level::Fast,
             },
             containers: script.containers,
-            use_prebuilt: !script.containers,
+            use_prebuilt: !script.containers && !only_check,
+            only_check,
             fallback_cache: Some(out_dir.folder().join("cache")),
             ..Options::default()
         };

@@ -50,6 +50,8 @@ pub enum Event {
 /// One message of a compiler, for all the targets that share it.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Diagnostic {
+    /// The paths in the text are relative to this.
+    pub package_folder: String,
     pub source: String,
     pub targets: Vec<String>,
     pub text: String,

@@ -77,6 +77,7 @@ impl Merger {
             sources: SourceUse::None,
             reads: objects,
             writes: vec![Output::file(OBJECT)],
+            sharing: None,
         }
     }
 }

@@ -160,6 +160,15 @@ pub trait Toolchain {
         jobs: &mut Jobs,
     ) -> Result<Vec<(Target, Artifact)>>;
 
+    /// Adds the job that runs only the front end on a unit, of a module or of `library`.
+    fn check(
+        &self,
+        unit: &Unit,
+        library: Option<&LibraryPlan>,
+        context: &JobContext<'_>,
+        jobs: &mut Jobs,
+    ) -> Result<()>;
+
     /// Adds the jobs for one source of a library, and returns the objects for the archive.
     fn objects(
         &self,
@@ -215,6 +224,8 @@ pub struct JobContext<'a> {
     /// Whether `GPU_BUILD_PLAIN` asks for the vendor's ordinary commands, with no shortcut.
     pub is_plain: bool,
     pub has_wrapper: bool,
+    /// Whether `--quick` trades the kernels' speed for the compiler's.
+    pub is_quick: bool,
     /// Whether the jobs are for a library of relocatable device code.
     pub is_relocatable: bool,
 }

@@ -80,3 +80,15 @@ fn a_workspace_gives_defaults_and_packages_are_selected_as_cargo_does() {
     p.write("a/Cargo.toml.orig", "");
     p.gpu("targets -p a").fails(2, "no GPU targets are listed");
 }
+
+#[test]
+fn all_members_jobs_run_in_one_pool() {
+    // Each compiler waits for the other to have started.
+    let p = workspace(&["a", "b"]).faulty_clang("touch $home/started-$$; until [ $(ls $home | grep -c started-) = 2 ]; do sleep 0.1; done; real \"$@\"").env("GPU_BUILD_TIMEOUT", "60");
+    for name in ["a", "b"] {
+        p.member(name, "archs = 'gfx90a'");
+        p.write(&format!("{name}/kernels/{name}.cu"), kernel("1"));
+    }
+    p.build("--workspace -j2")
+        .compiles(&["kernels/a.cu [gfx90a]", "kernels/b.cu [gfx90a]"]);
+}

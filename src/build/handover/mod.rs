@@ -25,6 +25,9 @@ const FORMAT: &str = "5";
 /// What a script tells cargo once the subcommand has the real error.
 pub const FAILED: &str = "the GPU kernels were not built";
 pub const KEEP_GOING_VARIABLE: &str = "__GPU_BUILD_KEEP_GOING";
+pub const QUICK_VARIABLE: &str = "__GPU_BUILD_QUICK";
+/// With it, scripts compile nothing. It lists the packages whose kernels are checked.
+pub const CHECK_VARIABLE: &str = "__GPU_BUILD_CHECK";
 /// It tells `include_bundle!` where the bundle is. Only a script that has built one in its latest
 /// run sets it.
 pub const BUNDLE_FOLDER_VARIABLE: &str = "GPU_BUNDLE_DIR";

@@ -58,6 +58,14 @@ impl CargoArgs {
         self
     }
 
+    /// Takes an option and its value out.
+    pub fn without(mut self, name: &str) -> Self {
+        if let Some(position) = self.0.iter().position(|word| word == name) {
+            self.0.drain(position..position + 2);
+        }
+        self
+    }
+
     pub fn flag(self, name: &str, is_set: bool) -> Self {
         if is_set { self.words([name]) } else { self }
     }

@@ -44,6 +44,7 @@ enum Line {
 impl<'a> Cargo<'a> {
     pub fn new(invocation: &'a Invocation<'a>, terminal: &mut Terminal) -> Result<Self> {
         let mut variables = variables::for_scripts(invocation, terminal)?;
+        terminal.learn_packages(invocation.workspace()?);
         let listener = Listener::new(&invocation.machine.scratch)?;
         variables.extend([listener.variable()]);
         Ok(Self {
@@ -53,6 +54,10 @@ impl<'a> Cargo<'a> {
             failure: None,
             asked: None,
         })
+    }
+
+    pub fn set(&mut self, variable: &'static str, value: String) {
+        self.variables.insert(variable, value);
     }
 
     /// The folder that scripts send their events to.
@@ -85,8 +90,11 @@ impl<'a> Cargo<'a> {
         } else {
             "--message-format=json-render-diagnostics"
         };
-        let (cargo, lines) =
-            start_piped(self.expression(command, args.clone().words([format]), terminal))?;
+        let (cargo, lines) = start_piped(self.expression(
+            command,
+            CargoArgs::default().words([format]).words(&args.0),
+            terminal,
+        ))?;
         let mut is_stopping = false;
         loop {
             let line = lines.recv_timeout(Duration::from_millis(40));

@@ -168,7 +168,7 @@ fn build_without_script(
 
 /// Cargo trusts modification times. This finds the scripts whose inputs changed although those did
 /// not, and returns whether there are any.
-fn request_missed_reruns(
+pub fn request_missed_reruns(
     scripts: &BTreeSet<ScriptOutput>,
     env: &Env,
     terminal: &mut Terminal,

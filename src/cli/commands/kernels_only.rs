@@ -1,6 +1,6 @@
 //! `--kernels-only` and `--shard`: the kernels, built without cargo.
 
-use crate::build::{self, Shard};
+use crate::build::{self, PlannedPackage, Shard};
 use crate::cache::CacheLocation;
 use crate::cli::invocation::Invocation;
 use crate::cli::output::Terminal;
@@ -10,38 +10,55 @@ use crate::support::error::{Error, Result};
 use crate::support::event::Reporter;
 use crate::support::os;
 
-pub fn run(
-    invocation: &Invocation<'_>,
-    shard: Option<Shard>,
-    terminal: &mut Terminal,
-) -> Result<(), Stop> {
+#[derive(Clone, Copy)]
+pub enum Goal {
+    Build,
+    Check,
+    Shard(Shard),
+}
+
+pub fn run(invocation: &Invocation<'_>, goal: Goal, terminal: &mut Terminal) -> Result<(), Stop> {
     let mut projects = plan_all(invocation, terminal)?;
-    if shard.is_some() && matches!(CacheLocation::of(invocation.env()), CacheLocation::Off) {
-        return Err(Error::input(
-            "a shard's only result is in the cache, and GPU_BUILD_CACHE is off",
-        )
-        .into());
+    let mut options = invocation.build_options()?;
+    match goal {
+        Goal::Build => {}
+        Goal::Check => {
+            options.only_check = true;
+            options.keep_going = true;
+        }
+        Goal::Shard(_) if matches!(CacheLocation::of(invocation.env()), CacheLocation::Off) => {
+            return Err(Error::input(
+                "a shard's only result is in the cache, and GPU_BUILD_CACHE is off",
+            )
+            .into());
+        }
+        Goal::Shard(shard) => {
+            options.shard = Some(shard);
+            options.is_release = true;
+        }
     }
-    let shard_options = build::Options {
-        shard,
-        is_release: true,
-        ..invocation.build_options()?
-    };
+    let mut packages: Vec<&mut PlannedPackage<'_>> = projects
+        .iter_mut()
+        .map(|project| &mut project.planned)
+        .collect();
+    let all_outputs = build::run_all(&mut packages, &options, terminal);
+    terminal.clear_progress();
+
     let mut first_failure = None;
-    for project in &mut projects {
-        let result = match shard {
-            Some(_) => project.build(&shard_options, terminal).map(drop),
-            None => project.build_into_target(terminal),
+    for (project, outputs) in projects.iter().zip(all_outputs?) {
+        let result = match goal {
+            Goal::Build => outputs.and_then(|outputs| project.write_results(outputs, terminal)),
+            Goal::Check | Goal::Shard(_) => outputs.map(drop),
         };
         if let Err(error) = result {
-            if !invocation.options.cargo.keep_going || os::interrupted() {
+            if !options.keep_going || os::interrupted() {
                 return Err(error.into());
             }
             terminal.error(&error);
             first_failure.get_or_insert(error.kind());
         }
     }
-    if let Some(Shard { index, count }) = shard {
+    if let Goal::Shard(Shard { index, count }) = goal {
         terminal.status("Finished", format!("shard {index} of {count}"));
     }
     match first_failure {

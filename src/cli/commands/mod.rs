@@ -3,6 +3,7 @@
 mod bindings;
 mod build;
 mod cache;
+mod check;
 mod compile_commands;
 mod coverage;
 mod dist;
@@ -20,6 +21,8 @@ mod toolchain;
 use clap::CommandFactory;
 
 use self::build::Launcher;
+use self::check::Checker;
+use self::kernels_only::Goal;
 use super::Stop;
 use super::args::{Cli, Command};
 use super::invocation::Invocation;
@@ -33,9 +36,16 @@ pub fn dispatch(
     match command {
         Command::Build(options) if options.dry_run => dry_run::run(invocation, terminal)?,
         Command::Build(options) if options.kernels_only || options.shard.is_some() => {
-            kernels_only::run(invocation, options.shard, terminal)?
+            kernels_only::run(
+                invocation,
+                options.shard.map_or(Goal::Build, Goal::Shard),
+                terminal,
+            )?
         }
         Command::Build(options) => build::run(invocation, &options.selection, terminal)?,
+        Command::Check(options) => check::run(invocation, Checker::Check, options, terminal)?,
+        Command::Clippy(options) => check::run(invocation, Checker::Clippy, options, terminal)?,
+        Command::Doc(options) => check::run(invocation, Checker::Doc, options, terminal)?,
         Command::Test(options) => build::launch(invocation, Launcher::Test, options, terminal)?,
         Command::Run(options) => build::launch(invocation, Launcher::Run, options, terminal)?,
         Command::Bench(options) => build::launch(invocation, Launcher::Bench, options, terminal)?,

@@ -1,6 +1,7 @@
 //! All that the command line shows and leaves behind. People read stderr, in cargo's style; results
 //! and JSON go to stdout.
 
+mod diagnostic;
 mod fit;
 pub mod json;
 mod progress;

@@ -1,6 +1,8 @@
 //! The one door to stdout and stderr. A reader that has gone, such as `head`, is no error.
 
+use std::collections::BTreeMap;
 use std::io::{self, IsTerminal, Write};
+use std::path::{Path, PathBuf};
 
 use annotate_snippets::{AnnotationKind, Group, Level, Renderer, Snippet};
 use anstream::{AutoStream, ColorChoice};
@@ -9,8 +11,9 @@ use clap_cargo::style;
 
 use super::json::Message;
 use super::progress::Progress;
-use super::{Columns, fit, shortened};
+use super::{Columns, diagnostic, fit, shortened};
 use crate::cli::args::{Format, Output};
+use crate::cli::cargo::Workspace;
 use crate::support::env::Env;
 use crate::support::error::Error;
 use crate::support::event::{Diagnostic, Event, FinishedTask, Reporter};
@@ -25,6 +28,7 @@ pub struct Terminal {
     explains: bool,
     color: ColorChoice,
     progress: Progress,
+    package_ids: BTreeMap<PathBuf, String>,
     /// Why some of stdout was lost, unless it was because the reader had gone.
     lost_output: Option<io::Error>,
 }
@@ -50,6 +54,7 @@ impl Terminal {
             color,
             progress: Progress::new(can_redraw && !options.quiet),
             lost_output: None,
+            package_ids: BTreeMap::new(),
         }
     }
 
@@ -188,21 +193,40 @@ impl Terminal {
         self.finished.push(task);
     }
 
-    fn diagnostic(
-        &mut self,
-        Diagnostic {
+    /// Cargo's messages name a package by its ID.
+    pub fn learn_packages(&mut self, workspace: &Workspace) {
+        if self.package_ids.is_empty() {
+            self.package_ids.extend(
+                workspace
+                    .members
+                    .iter()
+                    .map(|member| (member.root().to_owned(), member.id.repr.clone())),
+            );
+        }
+    }
+
+    fn diagnostic(&mut self, diagnostic: &Diagnostic) {
+        let Diagnostic {
+            package_folder,
             source,
             targets,
-            text,
             is_error,
-        }: Diagnostic,
-    ) {
-        let style = if is_error { style::ERROR } else { style::WARN };
+            ..
+        } = diagnostic;
+        let style = if *is_error { style::ERROR } else { style::WARN };
         let targets = text::list(targets);
         self.line(&format!(
             "{style}{source} [{targets}]{style:#}\n{}",
-            text.trim_end()
+            diagnostic::readable(diagnostic).trim_end()
         ));
+        if self.is_json {
+            let id = self.package_ids.get(Path::new(package_folder)).cloned();
+            let id = id.unwrap_or_else(|| format!("path+file://{package_folder}"));
+            self.write_line(
+                io::stdout(),
+                &diagnostic::to_json(diagnostic, &id).to_string(),
+            );
+        }
     }
 }
 
@@ -220,7 +244,7 @@ impl Reporter for Terminal {
             Event::Queued(count) => self.progress.queue(count),
             Event::Started(label) => self.progress.start(label),
             Event::Finished(task) => self.task_finished(task),
-            Event::Diagnostic(diagnostic) => self.diagnostic(diagnostic),
+            Event::Diagnostic(diagnostic) => self.diagnostic(&diagnostic),
         }
     }
 }

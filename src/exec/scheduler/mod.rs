@@ -50,6 +50,8 @@ pub struct Task<'a> {
 pub struct Outcome {
     pub failed: bool,
     pub out_of_memory: bool,
+    /// It has done nothing, since it would have waited. It runs again once all else has started.
+    pub is_put_off: bool,
     pub verb: Option<&'static str>,
     pub reason: Option<String>,
     pub commands: Vec<String>,
@@ -150,7 +152,7 @@ fn report(
     }
     reporter.report(Event::Finished(FinishedTask {
         label: task.label.clone(),
-        is_counted: task.is_counted,
+        is_counted: task.is_counted && !outcome.is_put_off,
         verb: outcome.verb.map(str::to_owned),
         reason: outcome.reason,
         commands: outcome.commands,

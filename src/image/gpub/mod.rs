@@ -13,6 +13,8 @@ use super::bytes::{decompress, slice};
 use crate::support::error::{Error, Result};
 use crate::support::hash::Hash;
 
+pub const QUICK_PROPERTY: &str = "quick";
+
 /// The bytes of a `.gpub` file, with its index decoded.
 pub struct BundleFile {
     pub bytes: Vec<u8>,
@@ -42,6 +44,13 @@ impl BundleFile {
         visit: impl FnMut(&ImageRecord, Vec<u8>) -> Result<()>,
     ) -> Result<()> {
         for_each_image(&self.bytes, &self.index, &self.bounds, wanted, visit)
+    }
+
+    /// The same bundle, recording that its kernels were compiled for speed of the build.
+    pub fn marked_as_quick(self) -> Result<Self> {
+        let mut properties = self.index.properties.clone();
+        properties.push((QUICK_PROPERTY.to_owned(), "1".to_owned()));
+        self.with_properties(properties)
     }
 
     /// The same bundle with other properties in its index.

@@ -44,8 +44,8 @@ struct Placement {
 }
 
 impl GroupWriter {
-    /// Starts a group for about `size` bytes of images.
-    pub fn new(size: u64, level: Level) -> Result<Self> {
+    /// Starts a group for about `size` bytes of images, of which the `largest` has so many.
+    pub fn new(size: u64, largest: u64, level: Level) -> Result<Self> {
         if size > MAX_GROUP_BYTES {
             return Err(Error::input(format!(
                 "one module's images come to {}, and the limit is {}",
@@ -53,9 +53,12 @@ impl GroupWriter {
                 text::bytes(MAX_GROUP_BYTES)
             )));
         }
-        // An image repeats the one before it, so the window must span one. In a group of several,
-        // that is at most half of the group.
-        let window_log = (size / 2).next_power_of_two().ilog2().clamp(20, 24);
+        // An image repeats the one before it, so the window must span one. Only a large image is worth
+        // a window past 16 MiB, and readers take none past 64.
+        let log = |bytes: u64| bytes.next_power_of_two().ilog2();
+        let window_log = log(size / 2)
+            .clamp(20, 24)
+            .max(log(largest.min(size / 2)).min(26));
         let zstd_level = match level {
             Level::Fast => 3,
             Level::Best => 19,

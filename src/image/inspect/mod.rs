@@ -24,6 +24,8 @@ pub struct Contents {
     pub needed: Vec<String>,
     /// Whether AMD's packaging has moved its code out, into `.kpack` files.
     pub is_split_off: bool,
+    /// Whether a bundle in it was built with `--quick`.
+    pub is_quick: bool,
 }
 
 /// The images of which a GPU needs one: those of a module, or of a source file of a host binary.
@@ -178,6 +180,10 @@ impl Reader<'_> {
     /// Reads the bundle at the start of `file`, and returns its length.
     fn add_bundle(&mut self, file: &[u8]) -> Result<usize> {
         let (index, bounds) = Index::decode(file)?;
+        self.contents.is_quick |= index
+            .properties
+            .iter()
+            .any(|(key, _)| key == gpub::QUICK_PROPERTY);
         let mut kernels = Vec::new();
         if !matches!(self.depth, Depth::Images) {
             gpub::for_each_image(

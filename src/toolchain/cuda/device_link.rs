@@ -89,6 +89,7 @@ pub fn add_jobs(
             sources: SourceUse::None,
             reads: embed.input_names().split_off(link.objects.len()),
             writes: vec![Output::file(LINK_OBJECT)],
+            sharing: None,
         },
         merger.step(all_objects, link.runtime.as_deref()),
     ];
@@ -151,6 +152,7 @@ impl DeviceLink {
             sources: SourceUse::None,
             reads: self.object_names(),
             writes,
+            sharing: None,
         };
         printed.runs("nvlink").then_some((target, step))
     }

@@ -12,6 +12,7 @@ mod pipeline;
 mod private_copies;
 mod probe;
 mod replay;
+mod sharing;
 mod signatures;
 
 use std::path::{Path, PathBuf};
@@ -149,6 +150,22 @@ impl Toolchain for Cuda {
             images.extend(module::add_images(self, &group, context, jobs)?);
         }
         Ok(images)
+    }
+
+    fn check(
+        &self,
+        unit: &Unit,
+        library: Option<&LibraryPlan>,
+        context: &JobContext<'_>,
+        jobs: &mut Jobs,
+    ) -> Result<()> {
+        let nvcc = match library {
+            Some(library) => {
+                Nvcc::for_library(self, &unit.source, &unit.settings, library, context)?
+            }
+            None => Nvcc::for_module(self, &unit.source, &unit.settings, context)?,
+        };
+        module::add_check(&nvcc, unit, jobs)
     }
 
     fn objects(

@@ -2,13 +2,16 @@
 
 use std::path::Path;
 
-use gpu_bundle::Target;
+use gpu_bundle::internal::Kind;
+use gpu_bundle::{Target, Version};
 
 use super::nvcc::{self, Nvcc, PREPROCESSED};
-use super::signatures::describing_step;
-use super::{ArchGroup, Cuda};
-use crate::job::{Arg, Artifact, Command, Jobs, Output, Part, Recipe, Roots, Step};
+use super::signatures::{describing_step, lowering_flag};
+use super::{ArchGroup, Cuda, sharing};
+use crate::job::{Arg, Artifact, Command, Jobs, KeyScope, Output, Part, Recipe, Roots, Step};
+use crate::plan::Unit;
 use crate::support::error::{Error, Result};
+use crate::support::hash::Hash;
 use crate::toolchain::JobContext;
 use crate::toolchain::options::{Opt, Shortcut};
 use crate::toolchain::signatures::verifying_step;
@@ -52,6 +55,28 @@ pub fn add_images(
         .iter()
         .map(|&target| (target, job.file(&output_for(target).name)))
         .collect())
+}
+
+/// Adds the job that only parses a unit.
+pub fn add_check(nvcc: &Nvcc<'_>, unit: &Unit, jobs: &mut Jobs) -> Result<()> {
+    let (Kind::Cubin(arch) | Kind::Ptx(arch)) = unit.target.kind() else {
+        return Ok(());
+    };
+    let mut command = command_for(nvcc, Kind::Ptx(arch).into());
+    if nvcc.compiler().version >= Version::new(12, 8) {
+        command = command.arg("-fdevice-syntax-only");
+    }
+    let mut recipe = nvcc.recipe();
+    recipe.scans = vec![nvcc.scan(Some(arch))?];
+    recipe.steps = vec![Step::check(
+        if nvcc.flags.allows(Shortcut::SplitSteps) && !nvcc.is_msvc {
+            command.arg(Arg::job_file(PREPROCESSED)).output(PTX)
+        } else {
+            nvcc.with_source(command)?.output(PTX)
+        },
+    )];
+    jobs.add(&unit.source, vec![Part::Check(unit.target)], recipe);
+    Ok(())
 }
 
 /// nvcc puts tile kernels into a second image, which it drops from a cubin or PTX without a word.
@@ -99,16 +124,29 @@ fn separate_describing_step(nvcc: &Nvcc<'_>, group: &ArchGroup<'_>) -> Result<St
 
 /// Compiles the scan's text to PTX, and that to a cubin.
 fn split_steps(nvcc: &Nvcc<'_>, group: &ArchGroup<'_>, has_bindings: bool) -> Vec<Step> {
-    let front_end = command_for(nvcc, group.ptx())
-        .args(nvcc.stable_naming())
-        .arg(Arg::job_file(PREPROCESSED))
-        .output(PTX);
+    let front_end_for = |target: Target| {
+        command_for(nvcc, target)
+            .args(nvcc.stable_naming())
+            .arg(Arg::job_file(PREPROCESSED))
+            .output(PTX)
+    };
+    let mut sharing = None;
+    if nvcc.may_share_front_end() {
+        sharing = sharing::of(group.arch, nvcc.compiler(), |target| {
+            Hash::of(&(
+                front_end_for(target).key(&nvcc.flags.roots, KeyScope::AfterPreprocessing),
+                has_bindings,
+            ))
+        });
+    }
+    let front_end = front_end_for(group.ptx());
     let ptx = output_for(group.ptx());
-    let mut steps = vec![if has_bindings {
-        describing_step(front_end, ptx, group.ptx(), &nvcc.flags.roots)
-    } else {
-        Step::compile(front_end, ptx)
-    }];
+    let first = match (has_bindings, &sharing) {
+        (true, _) => describing_step(front_end, ptx, group.ptx(), &nvcc.flags.roots),
+        (false, Some(_)) => Step::compile(front_end.arg(lowering_flag()), ptx),
+        (false, None) => Step::compile(front_end, ptx),
+    };
+    let mut steps = vec![Step { sharing, ..first }];
     if group.has_cubin() {
         let ptxas = command_for(nvcc, group.cubin())
             .arg(Arg::job_file(PTX))

@@ -126,6 +126,11 @@ impl<'a> Nvcc<'a> {
             .args(|option| option.tool == Tool::Driver && option.effect == effect)
     }
 
+    /// Sharing has been shown only for optimised code with no debug information.
+    pub fn may_share_front_end(&self) -> bool {
+        !self.context.is_quick && !self.flags.records_positions()
+    }
+
     pub fn compiler(&self) -> &Compiler {
         &self.cuda.compiler
     }
@@ -170,6 +175,16 @@ impl<'a> Nvcc<'a> {
         }
         if self.context.is_relocatable {
             command = command.arg("-rdc=true");
+        }
+        if self.context.is_quick
+            && !self
+                .flags
+                .options
+                .iter()
+                .any(|option| option.starts_with("-Ofc") || option.starts_with("--Ofast"))
+        {
+            let has_flag = self.cuda.compiler.version >= Version::new(12, 9);
+            command = command.arg(if has_flag { "-Ofc=max" } else { "-Xptxas=-O1" });
         }
         command.args(self.flags.args(is_for_nvcc_itself))
     }

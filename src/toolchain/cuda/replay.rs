@@ -241,6 +241,7 @@ impl Pass<'_> {
             sources: SourceUse::All,
             reads: recipe.input_names(),
             writes: vec![Output::file(OBJECT)],
+            sharing: None,
         }];
         recipe
     }

@@ -11,21 +11,25 @@ use crate::signature::lowered_c;
 use crate::support::error::Result;
 use crate::toolchain::signatures::{DESCRIBED, kernels_of, read_text, save};
 
-const LOWERED: &str = "lowered.gpu";
+pub const LOWERED: &str = "lowered.gpu";
 const STUBS: &str = "lowered.stub.c";
 
-/// The step that runs `front_end`, which writes `ptx`, and reads the kernels' signatures too.
-pub fn describing_step(front_end: Command, ptx: Output, target: Target, roots: &Roots) -> Step {
+/// The flag that makes the front end write [`LOWERED`].
+pub fn lowering_flag() -> Arg {
     // It writes none of the three unless it is asked for all.
-    let files = Arg::around_job_folder(vec![
+    Arg::around_job_folder(vec![
         "-Xcicc=--gen_device_file_name,".to_owned(),
         format!("/{LOWERED},--stub_file_name,"),
         format!("/{STUBS},--gen_c_file_name,"),
         "/lowered.c".to_owned(),
-    ]);
+    ])
+}
+
+/// The step that runs `front_end`, which writes `ptx`, and reads the kernels' signatures too.
+pub fn describing_step(front_end: Command, ptx: Output, target: Target, roots: &Roots) -> Step {
     let ptx_name = ptx.name.clone();
     let roots = roots.clone();
-    let mut step = Step::compile(front_end.arg(files), ptx);
+    let mut step = Step::compile(front_end.arg(lowering_flag()), ptx);
     step.actions
         .push(Action::call("read lowered C", move |folder| {
             let signatures = lowered_c::read(&lowered_c::Files {

@@ -135,6 +135,14 @@ impl<'a> Clang<'a> {
             .list
             .retain(|option| option.effect != Effect::Installation);
         options.append(appended);
+        if self.context.is_quick {
+            options.add(
+                &["-O1".to_owned()],
+                &options::SYNTAX,
+                Tool::Driver,
+                Origin::Compiler,
+            )?;
+        }
         options.append(self.hip.implied.clone());
 
         Ok(Flags::new(source, options, &self.compiler, self.context))
@@ -158,6 +166,19 @@ impl<'a> Clang<'a> {
         Ok(jobs
             .add(source, vec![Part::Device(*target)], recipe)
             .file(IMAGE))
+    }
+
+    /// Adds the job that only parses a unit. It shares its precompiled headers with a build.
+    pub fn add_check(&self, unit: &Unit, jobs: &mut Jobs) -> Result<()> {
+        let flags = self.flags(&unit.source, &unit.settings, None)?;
+        let pass = self.device_pass(&flags, unit.target);
+        let command = self
+            .with_source(pass.clone(), &flags)
+            .args(["-fsyntax-only", "-Qunused-arguments"]);
+        let mut recipe = self.recipe(pass, &flags, Output::file(IMAGE));
+        recipe.steps = vec![Step::check(command)];
+        jobs.add(&unit.source, vec![Part::Check(unit.target)], recipe);
+        Ok(())
     }
 
     pub fn add_device_job(&self, unit: &Unit, output: Output, jobs: &mut Jobs) -> Result<Artifact> {

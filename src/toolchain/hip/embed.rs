@@ -46,6 +46,7 @@ pub fn step(clang: &Clang<'_>, host_objects: Vec<String>, context: &JobContext<'
         sources: SourceUse::None,
         reads,
         writes: vec![Output::file(DEVICE_OBJECT)],
+        sharing: None,
     }
 }
 

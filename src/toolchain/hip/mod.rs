@@ -133,6 +133,19 @@ impl Toolchain for Hip {
             .collect()
     }
 
+    fn check(
+        &self,
+        unit: &Unit,
+        library: Option<&LibraryPlan>,
+        context: &JobContext<'_>,
+        jobs: &mut Jobs,
+    ) -> Result<()> {
+        match library {
+            Some(_) => Clang::for_libraries(self, context)?.add_check(unit, jobs),
+            None => Clang::for_modules(self, context).add_check(unit, jobs),
+        }
+    }
+
     fn objects(
         &self,
         library: &LibraryPlan,

@@ -1,6 +1,7 @@
 //! `cargo xtask bench`: each figure is a ratio of two measurements taken side by side in this run.
 
 mod audit;
+mod cold;
 mod driver;
 mod libraries;
 mod modules;
@@ -24,7 +25,21 @@ type Part = (&'static str, fn(&Bench) -> Result<()>);
 const HIP_TARGETS: &[&str] = &["gfx90a", "gfx942", "gfx1100", "gfx1201"];
 const CUDA_TARGETS: &[&str] = &["sm_80", "sm_86", "sm_90a", "sm_120"];
 
+const MANY_CUDA_TARGETS: &[&str] = &["sm_80", "sm_86", "sm_89", "sm_90", "sm_100", "sm_120"];
+
 const PARTS: &[Part] = &[
+    ("hip-cold", |bench| {
+        cold::against_the_compiler(bench, &HIP_MODULES, HIP_TARGETS)
+    }),
+    ("cuda-cold", |bench| {
+        cold::against_the_compiler(bench, &CUDA_MODULES, MANY_CUDA_TARGETS)
+    }),
+    ("hip-edit", |bench| {
+        cold::edit_loop(bench, &HIP_MODULES, HIP_TARGETS)
+    }),
+    ("cuda-edit", |bench| {
+        cold::edit_loop(bench, &CUDA_MODULES, CUDA_TARGETS)
+    }),
     ("hip", |bench| {
         modules::run(bench, &HIP_MODULES, HIP_TARGETS)
     }),

@@ -50,16 +50,6 @@ pub fn run(bench: &Bench, corpus: &'static Corpus, targets: &'static [&'static s
         time(|| run_all(commands))
     };
 
-    // A shared machine's speed drifts over minutes. Two builds that run at once meet the same
-    // drift.
-    let running = ours(&first)?.stderr_null().start()?;
-    let alone = cpu_time(|| plain(&first, None))?;
-    compare(
-        "cold CPU time, at once with the compiler alone",
-        cpu_time(|| Ok(running.wait()?))?,
-        alone,
-    );
-
     // The HIP corpus is quick, and so both noisy and cheap to repeat.
     let mut rounds = Vec::new();
     let mut memory = 0.0_f64;

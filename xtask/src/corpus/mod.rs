@@ -212,6 +212,26 @@ impl Checkout {
         )
     }
 
+    pub fn plain_expressions(&self, more: &[&str]) -> Result<Vec<Expression>> {
+        let commands = self.plain_commands(more)?.into_iter();
+        Ok(commands
+            .map(|words| cmd(&words[0], &words[1..]).dir(&self.root))
+            .collect())
+    }
+
+    /// Holds the images of a debug build against those below `plain/`.
+    pub fn compare_with_plain(&self) -> Result<()> {
+        for (source, target) in self.pairs() {
+            let image = Self::image(source, target);
+            let ours = fs_err::read(self.root.join("target/gpu/debug/corpus").join(&image))?;
+            ensure!(
+                ours == fs_err::read(self.root.join("plain").join(&image))?,
+                "{image} differs from the plain command's"
+            );
+        }
+        Ok(())
+    }
+
     /// The vendor's own command for each source and target, writing below `plain/`.
     pub fn plain_commands(&self, more: &[&str]) -> Result<Vec<Vec<String>>> {
         let compiler = self.corpus.compiler()?.display().to_string();

@@ -30,7 +30,7 @@ pub fn bundle_for(target: Target, whole: &BundleFile) -> Result<BundleFile> {
         ..Index::default()
     });
     whole.for_each_image(is_wanted, |image, bytes| {
-        let mut group = GroupWriter::new(image.size, Level::Best)?;
+        let mut group = GroupWriter::new(image.size, image.size, Level::Best)?;
         group.add(Hash(image.hash), bytes)?;
         let (frame, layout) = group.finish()?;
         writer.add_group(&frame, layout, vec![copy_of(image, index)]);

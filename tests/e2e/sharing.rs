@@ -1,0 +1,59 @@
+//! One run of cicc for several targets.
+
+use crate::support::{Project, kernel, project, tools};
+
+const ALL: &str = "archs = 'sm_80 sm_86 sm_89 sm_90 sm_100 sm_120 compute_120'";
+
+/// Builds, holds the result to the plain commands, and checks how often the front end has run.
+fn runs_front_end(p: Project, when_sharing: usize, otherwise: usize) {
+    let is_proven = tools::nvcc_release() == "13.0.88";
+    let runs = p.build("-v").ok().count(" -ptx ");
+    assert_eq!(runs, if is_proven { when_sharing } else { otherwise });
+    p.assert_equals_clean_build();
+}
+
+#[test]
+fn targets_of_a_group_with_the_same_text_share_the_front_end() {
+    runs_front_end(
+        project(ALL).file("kernels/k.cu", &kernel("threadIdx.x")),
+        3,
+        6,
+    );
+}
+
+#[test]
+fn a_source_that_tests_the_target_is_not_shared() {
+    runs_front_end(
+        project(ALL).file("kernels/k.cu", &kernel("__CUDA_ARCH__")),
+        6,
+        6,
+    );
+}
+
+#[test]
+fn a_function_that_asks_for_the_target_keeps_sm_80_apart() {
+    for call in ["sinpif(*x)", "cospi(*x)", "tgamma(*x)"] {
+        let source = format!("#include <cmath>\n__global__ void k(float *x) {{ *x = {call}; }}");
+        runs_front_end(
+            project("archs = 'sm_80 sm_86 sm_89'").file("kernels/k.cu", &source),
+            2,
+            3,
+        );
+    }
+}
+
+#[test]
+fn an_a_target_and_other_flags_are_not_shared() {
+    let p = project(
+        "archs = 'sm_100a sm_120a sm_80 sm_86'\nrule = [{ targets = 'sm_86', flags = '--use_fast_math' }]",
+    );
+    runs_front_end(p.file("kernels/k.cu", &kernel("1")), 4, 4);
+}
+
+#[test]
+fn an_image_is_the_same_whichever_target_was_built_first() {
+    let p = project("archs = 'sm_86'").file("kernels/k.cu", &kernel("sqrtf(*out)"));
+    p.build("--arch sm_80").ok();
+    p.build("").compiles(&["kernels/k.cu [sm_86]"]);
+    p.assert_equals_clean_build();
+}

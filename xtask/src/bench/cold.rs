@@ -1,0 +1,79 @@
+//! Cold builds and the edit loop, in CPU time. What is compared runs at once, and so meets the same
+//! drift in the machine's speed.
+
+use std::time::Duration;
+
+use anyhow::Result;
+
+use super::{Bench, compare_median, cpu_time};
+use crate::corpus::{Checkout, Corpus};
+use crate::fresh_folder;
+use crate::run::run_all;
+
+/// The median of three, unless `BENCH_ROUNDS` says otherwise.
+fn rounds() -> Result<usize> {
+    Ok(std::env::var("BENCH_ROUNDS").map_or(Ok(3), |text| text.parse())?)
+}
+
+fn check_out(
+    bench: &Bench,
+    corpus: &'static Corpus,
+    targets: &'static [&'static str],
+    name: &str,
+) -> Result<Checkout> {
+    let checkout = corpus.check_out(&bench.work.join(name), targets, false)?;
+    checkout.write_manifest(false, "")?;
+    Ok(checkout)
+}
+
+fn start(bench: &Bench, checkout: &Checkout, args: &[&str]) -> Result<duct::Handle> {
+    let cache = fresh_folder(&checkout.root.join("cache"))?;
+    Ok(checkout
+        .gpu_build(&bench.tool, &cache, args)?
+        .stderr_null()
+        .start()?)
+}
+
+fn cpu_time_of(running: duct::Handle) -> Result<Duration> {
+    cpu_time(|| Ok(running.wait()?))
+}
+
+pub fn against_the_compiler(
+    bench: &Bench,
+    corpus: &'static Corpus,
+    targets: &'static [&'static str],
+) -> Result<()> {
+    let checkout = check_out(bench, corpus, targets, "cold")?;
+    let mut times = Vec::new();
+    for _ in 0..rounds()? {
+        let running = start(bench, &checkout, &["--kernels-only"])?;
+        let alone = cpu_time(|| run_all(checkout.plain_expressions(&[])?))?;
+        times.push((cpu_time_of(running)?, alone));
+        checkout.compare_with_plain()?;
+    }
+    compare_median("cold, against the compiler alone", times);
+    Ok(())
+}
+
+pub fn edit_loop(
+    bench: &Bench,
+    corpus: &'static Corpus,
+    targets: &'static [&'static str],
+) -> Result<()> {
+    let [cold, check, quick] =
+        ["cold", "check", "quick"].map(|name| check_out(bench, corpus, targets, name));
+    let (cold, check, quick) = (cold?, check?, quick?);
+    let mut checks = Vec::new();
+    let mut quick_builds = Vec::new();
+    for _ in 0..rounds()? {
+        let building = start(bench, &cold, &["--kernels-only"])?;
+        let check_time = cpu_time_of(start(bench, &check, &["check", "--kernels-only"])?)?;
+        let quick_time = cpu_time_of(start(bench, &quick, &["--kernels-only", "--quick"])?)?;
+        let cold_time = cpu_time_of(building)?;
+        checks.push((check_time, cold_time));
+        quick_builds.push((quick_time, cold_time));
+    }
+    compare_median("check, against a cold build", checks);
+    compare_median("--quick, against a cold build", quick_builds);
+    Ok(())
+}
