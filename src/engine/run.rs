@@ -165,7 +165,7 @@ impl<'a> Run<'a> {
             let reads_sources = step.sources != SourceUse::None;
             let shared = SharedStep::of(step, scanned.sources, self).filter(|_| scanned.is_tracked);
             let gate = match (&shared, step.sources) {
-                (Some(shared), _) => Some(self.lookup.gate(shared.wide_key)),
+                (Some(shared), _) => Some(self.lookup.gate(shared.key)),
                 (None, SourceUse::Types(_)) => Some(self.lookup.gate(key)),
                 (None, _) => None,
             };

@@ -9,13 +9,11 @@ use crate::job::{Expected, Sharing, Step};
 use crate::support::error::Result;
 use crate::support::hash::Hash;
 
-/// Where the results that could serve one step lie in the cache.
+/// Where a result that could serve one step lies in the cache.
 pub struct SharedStep<'a> {
     step: &'a Step,
     sharing: &'a Sharing,
-    /// The jobs that may share take turns by this one.
-    pub wide_key: Hash,
-    narrow_key: Hash,
+    pub key: Hash,
 }
 
 impl<'a> SharedStep<'a> {
@@ -26,29 +24,20 @@ impl<'a> SharedStep<'a> {
         };
         let recipe = run.recipe;
         let named_files = super::key::named_files(recipe, run.engine);
-        let key = |class: Hash| {
-            Hash::of(&(
-                "shared",
-                recipe.compiler.identity,
-                &recipe.salt,
-                &named_files,
-                class,
-                text,
-            ))
-        };
-        Some(Self {
-            step,
-            sharing,
-            wide_key: key(sharing.wide_class),
-            narrow_key: key(sharing.narrow_class),
-        })
+        let key = Hash::of(&(
+            "shared",
+            recipe.compiler.identity,
+            &recipe.salt,
+            named_files,
+            sharing.class,
+            text,
+        ));
+        Some(Self { step, sharing, key })
     }
 
     pub fn take(&self, run: &Run<'_>) -> Option<StepResult> {
         let store = &run.engine.cache.store;
-        let mut result = run
-            .cached(self.narrow_key)
-            .or_else(|| run.cached(self.wide_key))?;
+        let mut result = run.cached(self.key)?;
         for output in &self.step.writes {
             if let Expected::Image(target) = output.expected {
                 let hash = result.outputs.get_mut(&output.name)?;
@@ -62,10 +51,12 @@ impl<'a> SharedStep<'a> {
 
     /// Call this while the job's folder still holds what the step wrote.
     pub fn offer(&self, result: &StepResult, run: &Run<'_>) -> Result<()> {
-        let store = &run.engine.cache.store;
-        if (self.sharing.suits_wide_class)(&run.folder) {
-            store.put(Section::Steps, self.wide_key, result)?;
+        if (self.sharing.may_serve)(&run.folder) {
+            run.engine
+                .cache
+                .store
+                .put(Section::Steps, self.key, result)?;
         }
-        store.put(Section::Steps, self.narrow_key, result)
+        Ok(())
     }
 }

@@ -81,12 +81,10 @@ pub struct Step {
 
 /// Lets one run of a step serve other targets' jobs, where their preprocessed texts are the same.
 pub struct Sharing {
-    /// Steps with the same class are interchangeable, as long as the run `suits_wide_class`.
-    pub wide_class: Hash,
-    /// Steps with the same class always are.
-    pub narrow_class: Hash,
-    /// It looks at the job's folder after a run.
-    pub suits_wide_class: fn(&Path) -> bool,
+    /// Steps of one class can stand in for each other.
+    pub class: Hash,
+    /// Whether the run that has left this folder may serve the rest of its class.
+    pub may_serve: fn(&Path) -> bool,
     /// Turns an image that the step wrote for another target into that for this one.
     pub retarget: fn(&[u8], Target) -> Option<Vec<u8>>,
 }

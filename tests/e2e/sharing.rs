@@ -31,12 +31,12 @@ fn a_source_that_tests_the_target_is_not_shared() {
 }
 
 #[test]
-fn a_function_that_asks_for_the_target_keeps_sm_80_apart() {
-    for call in ["sinpif(*x)", "cospi(*x)", "tgamma(*x)"] {
+fn a_function_that_asks_for_the_target_ends_the_sharing() {
+    for call in ["sinpif(*x)", "tgamma(*x)", "__vabsdiffu2(*x, x[1])"] {
         let source = format!("#include <cmath>\n__global__ void k(float *x) {{ *x = {call}; }}");
         runs_front_end(
             project("archs = 'sm_80 sm_86 sm_89'").file("kernels/k.cu", &source),
-            2,
+            3,
             3,
         );
     }

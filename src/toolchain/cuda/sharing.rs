@@ -1,9 +1,11 @@
 //! Which targets can share one run of cicc, which is most of nvcc's time.
 //!
-//! Within a group, the same preprocessed text gives the same PTX but for its `.target` line. cicc is
-//! closed and is told the target, so that is evidence and no proof. It is relied on only for the
-//! releases and targets for which `cargo xtask matrix` has shown it.
+//! Within a group, the same preprocessed text gives the same PTX but for its `.target` line, unless
+//! it calls a built-in function that asks for the target, such as `sinpif` or `__vneg2`. cicc is closed,
+//! so only the releases, targets and functions for which `cargo xtask matrix sharing` has shown this
+//! are trusted.
 
+use std::collections::BTreeSet;
 use std::path::Path;
 
 use gpu_bundle::Target;
@@ -13,48 +15,60 @@ use super::signatures::LOWERED;
 use crate::job::{Compiler, Sharing};
 use crate::support::hash::Hash;
 use crate::support::os::find_bytes;
+use crate::support::text::{is_word_character, starts_with_any};
 
 const PROVEN_RELEASES: &[&str] = &["nvcc 13.0.88"];
-/// Each group's parts. libdevice tells the parts apart, but only in [`ASK_FOR_THE_TARGET`].
-const GROUPS: &[&[&[&str]]] = &[&[&["80"], &["86", "89"]], &[&["100", "120"]]];
-/// These stand for `sinpif`, `cospif` and `tgammaf`, and for whatever else is built on them.
-const ASK_FOR_THE_TARGET: &[&str] = &["sinpi", "cospi", "gamma"];
+const GROUPS: &[&[&str]] = &[&["80", "86", "89"], &["100", "120"]];
+const PROVEN_FUNCTIONS: &str = include_str!("proven_functions.txt");
 
 /// `step_for` gives the hash of the front end's step as it would be for a target.
 pub fn of(arch: Arch, compiler: &Compiler, step_for: impl Fn(Target) -> Hash) -> Option<Sharing> {
     if !PROVEN_RELEASES.contains(&compiler.name.as_str()) {
         return None;
     }
-    let name = arch.to_string();
-    let has_it = |part: &&&[&str]| part.contains(&name.as_str());
     let group = GROUPS
         .iter()
-        .find(|group| group.iter().any(|part| has_it(&part)))?;
-    let class = |kind: &str, first: &str| {
-        Some(Hash::of(&(
-            kind,
-            step_for(Kind::Ptx(Arch::parse(first)?).into()),
-        )))
-    };
+        .find(|group| group.contains(&arch.to_string().as_str()))?;
     Some(Sharing {
-        wide_class: class("group", group[0][0])?,
-        narrow_class: class("part", group.iter().find(has_it)?[0])?,
-        suits_wide_class,
+        class: step_for(Kind::Ptx(Arch::parse(group[0])?).into()),
+        may_serve,
         retarget,
     })
 }
 
-/// The preprocessed text always declares those functions. The lowered C has only what is used.
-fn suits_wide_class(folder: &Path) -> bool {
-    fs_err::read(folder.join(LOWERED))
-        .is_ok_and(|code| ASK_FOR_THE_TARGET.iter().all(|name| !calls(&code, name)))
+/// The preprocessed text declares every function. The lowered C has only those that are used.
+fn may_serve(folder: &Path) -> bool {
+    let proven: BTreeSet<&str> = PROVEN_FUNCTIONS.split_whitespace().collect();
+    fs_err::read_to_string(folder.join(LOWERED))
+        .is_ok_and(|code| built_in_functions(&code).is_subset(&proven))
 }
 
-/// Whether `name` is followed by `(` or `f(` anywhere. A parameter called `gamma` is common.
-fn calls(code: &[u8], name: &str) -> bool {
-    ["(", "f("]
-        .iter()
-        .any(|end| find_bytes(code, format!("{name}{end}").as_bytes()).is_some())
+/// The functions that lowered C leaves to cicc. A few of them need no declaration.
+fn built_in_functions(code: &str) -> BTreeSet<&str> {
+    let mut names = BTreeSet::new();
+    // The text of `__func__` and its like can look like a call.
+    let is_text = |line: &&str| line.starts_with("static") && line.contains(" const char __T");
+    for line in code.lines().filter(|line| !is_text(line)) {
+        let is_external = line.contains("___device__(extern");
+        let before_brackets = line.match_indices('(').map(|(at, _)| &line[..at]);
+        for name in before_brackets.filter_map(|text| text.rsplit(|c| !is_word_character(c)).next())
+        {
+            let is_syntax = matches!(
+                name,
+                "" | "___device__"
+                    | "__attribute__"
+                    | "__nonnull__"
+                    | "__format__"
+                    | "__alloc_size__"
+            );
+            if (is_external && !is_syntax)
+                || starts_with_any(name, &["__builtin_", "__nv", "__atomic_", "__sync_"])
+            {
+                names.insert(name);
+            }
+        }
+    }
+    names
 }
 
 fn retarget(ptx: &[u8], target: Target) -> Option<Vec<u8>> {

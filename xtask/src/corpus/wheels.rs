@@ -148,7 +148,14 @@ fn by_bundler(library: &Path) -> Result<Census> {
         .map(|start| &section[start..])
     {
         if rest.starts_with(b"__CLANG_OFFLOAD_BUNDLE__") || rest.starts_with(b"CCOB") {
-            fs_err::write(&piece, rest)?;
+            // It refuses a compressed one with anything behind it. From version 2, that states its length.
+            let length = match rest {
+                [b'C', b'C', b'O', b'B', 2 | 3, _, _, _, a, b, c, d, ..] => {
+                    u32::from_le_bytes([*a, *b, *c, *d]) as usize
+                }
+                _ => rest.len(),
+            };
+            fs_err::write(&piece, &rest[..length])?;
             let listing = cmd!(&bundler, "--list", "--type=o", "--input", &piece).read()?;
             for (_, target) in listing.lines().filter_map(|id| id.split_once("amdhsa--")) {
                 *census.entry(target.to_owned()).or_default() += 1;

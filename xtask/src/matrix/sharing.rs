@@ -5,6 +5,7 @@ use std::collections::BTreeSet;
 use std::path::Path;
 
 use anyhow::{Result, ensure};
+use duct::cmd;
 
 use crate::corpus::{CUDA_LIBRARY, CUDA_MODULES, Checkout, work_folder};
 use crate::run::{quietly, run_all};
@@ -17,11 +18,17 @@ const HEADERS: &[&str] = &[
     "crt/device_functions.h",
     "crt/device_double_functions.h",
 ];
-/// A function with one of these in its name gets a file of its own, since it may end the sharing.
-const SUSPECTS: &[&str] = &["sinpi", "cospi", "gamma"];
+/// The sweep's first file calls all of these. Any other function gets a file of its own.
+const PROVEN_FUNCTIONS: &str = include_str!("../../../src/toolchain/cuda/proven_functions.txt");
 /// Language features whose code could depend on the target.
 const OTHER_KERNELS: &str = r#"
+#include <cassert>
 #include <cstdio>
+#include <cstring>
+__global__ void bytes(char *b, int n) { memcpy(b, b + 64, n); memcpy(b + 16, b + 96, 16); memset(b, 1, n); assert(n); }
+__global__ void limits(float *f, double *d) { *f = __fmaf_ieee_rn(f[1], f[2], __builtin_huge_valf()); *d = __builtin_huge_val(); }
+__global__ void counters(unsigned *u, unsigned short *s, unsigned long long *l) { atomicAdd(u, 1); atomicCAS(s, s[1], s[2]); atomicAdd(l, 1); atomicCAS(u, 0, atomicOr(u, 1)); }
+__global__ void shuffles(int *i) { __syncwarp(); *i = __shfl_sync(~0u, *i, 0) + __shfl_down_sync(~0u, *i, 1) + __shfl_up_sync(~0u, *i, 1) + __ballot_sync(~0u, *i); __threadfence(); }
 __global__ void __launch_bounds__(1024, 2) bounded(float *x) { x[threadIdx.x] *= 2; }
 __global__ void atomics(double *d, float *f, int *i) { atomicAdd(d, 1); atomicAdd(f, 1); atomicCAS(i, 0, atomicMax(i, 2)); }
 __global__ void warps(int *i) { *i = __reduce_add_sync(~0u, __shfl_xor_sync(~0u, *i, 1)) + __match_any_sync(~0u, *i); }
@@ -36,6 +43,7 @@ pub fn run(tool: &Path) -> Result<String> {
     let root = work_folder().join("matrix/sharing");
     let mut sweep = CUDA_MODULES.check_out(&root.join("sweep"), TARGETS, true)?;
     let functions = write_sweep(&mut sweep)?;
+    check_that_all_are_called(&sweep)?;
     let mut images = 0;
     for flags in [&[][..], &["--use_fast_math"]] {
         images += compare(&sweep, flags, tool)?;
@@ -50,6 +58,19 @@ pub fn run(tool: &Path) -> Result<String> {
     Ok(format!(
         "{images} cubins, with {functions} functions of the math library, equal nvcc's own"
     ))
+}
+
+fn check_that_all_are_called(sweep: &Checkout) -> Result<()> {
+    let keep = "-fatbin -arch=sm_80 --keep kernels/all.cu".split(' ');
+    quietly(&cmd(Toolchain::Cuda13.compiler()?, keep).dir(&sweep.root))?;
+    let lowered = fs_err::read_to_string(sweep.root.join("all.cudafe1.gpu"))?;
+    for name in PROVEN_FUNCTIONS.split_whitespace() {
+        ensure!(
+            lowered.contains(&format!("{name}(")),
+            "the sweep does not call {name}"
+        );
+    }
+    Ok(())
 }
 
 /// Returns how many images were compared.
@@ -85,7 +106,7 @@ fn write_sweep(checkout: &mut Checkout) -> Result<usize> {
             if !seen.insert(name.clone()) {
                 continue;
             }
-            if SUSPECTS.iter().any(|part| name.contains(part)) {
+            if !PROVEN_FUNCTIONS.split_whitespace().any(|each| each == name) {
                 files.push((name, kernel));
             } else {
                 files[0].1 += &kernel;
@@ -112,7 +133,12 @@ fn kernel_calling(line: &str) -> Option<(String, String)> {
             .iter()
             .any(|kind| parameter.contains(kind))
     };
-    if !line.contains("__DEVICE_FUNCTIONS_DECL__")
+    // The headers also declare the insides of other systems' C libraries.
+    let is_foreign = name.starts_with('_') && !name.starts_with("__")
+        || name.starts_with("__is")
+        || name.starts_with("__signbit");
+    if is_foreign
+        || !line.contains("__DEVICE_FUNCTIONS_DECL__")
         || !parameters.split(',').all(is_numeric)
         || name.contains("sync")
     {
