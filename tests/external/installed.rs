@@ -99,11 +99,3 @@ fn in_a_users_xtask_as_the_manual_shows_it() {
         .compiles(&["kernels/k.cu [gfx90a]"]);
     p.cargo("xtask gpu-build coverage --gpu sm_80").exits(1);
 }
-
-#[test]
-fn our_crates_pass_a_dry_run_of_publishing() {
-    let p = copy_of_repository().without("CARGO_NET_OFFLINE");
-    p.cargo("publish --dry-run --workspace")
-        .ok()
-        .says("Verifying gpu-prebuilt");
-}

@@ -36,8 +36,13 @@ struct Bench {
     library_path: Vec<PathBuf>,
 }
 
-/// With `--quick`, only the samples of the quickest ports are built.
+/// With `--quick`, only the samples of the quickest ports are built. With `--published`, only one
+/// is, as a prebuilt crate.
 pub fn run(args: &[String]) -> Result<()> {
+    if args == ["--published"] {
+        println!("{}", Bench::new(true)?.publish_and_use(&CANDLE_KERNELS)?);
+        return Ok(());
+    }
     let is_quick = args == ["--quick"];
     let mut ports = if is_quick {
         crates::QUICKEST

@@ -1,4 +1,5 @@
-//! A port that is prebuilt and packaged, as a user with no toolkit gets it from a registry.
+//! A port that is prebuilt and packaged, as a user with no toolkit gets it from a registry. Our
+//! own crates must pass a dry run of publishing for that.
 
 use std::path::Path;
 
@@ -37,6 +38,10 @@ impl Bench {
         quietly(&self.gpu_build(&root, &["prebuild"])?)?;
 
         let packages = work.join("target");
+        quietly(
+            &cargo(["publish", "--dry-run", "--workspace", "--allow-dirty"])
+                .env("CARGO_TARGET_DIR", work.join("publish")),
+        )?;
         let package = [
             "package",
             "--no-verify",
