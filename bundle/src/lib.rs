@@ -97,13 +97,17 @@ macro_rules! include_bundle {
     () => {
         /// This crate's compiled GPU kernels.
         #[allow(dead_code)]
-        pub static BUNDLE: $crate::Bundle = $crate::Bundle::from_static(include_bytes!(concat!(
-            env!(
-                "GPU_BUNDLE_DIR",
-                "call `cargo_gpu_build::build_script()` in build.rs, or run `cargo gpu-build init`"
-            ),
-            "/bundle.gpub"
-        )));
+        pub static BUNDLE: $crate::Bundle = $crate::Bundle::from_static({
+            #[allow(unused_imports)]
+            use $crate::linked_bytes;
+            include!(concat!(
+                env!(
+                    "GPU_BUNDLE_DIR",
+                    "call `cargo_gpu_build::build_script()` in build.rs, or run `cargo gpu-build init`"
+                ),
+                "/bytes.rs"
+            ))
+        });
 
         /// The names of the kernel modules.
         #[allow(dead_code)]
@@ -111,4 +115,19 @@ macro_rules! include_bundle {
             include!(concat!(env!("GPU_BUNDLE_DIR"), "/modules.rs"));
         }
     };
+}
+
+/// The bytes of a bundle that the build script has put into an archive. Being a macro of this
+/// crate, it also serves one that forbids unsafe code.
+#[doc(hidden)]
+#[macro_export]
+macro_rules! linked_bytes {
+    ($name:literal, $length:literal) => {{
+        #[link(name = $name, kind = "static")]
+        unsafe extern "C" {
+            #[link_name = $name]
+            safe static BYTES: [u8; $length];
+        }
+        &BYTES
+    }};
 }

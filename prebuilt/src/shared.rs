@@ -11,6 +11,9 @@ pub const FETCH_KEY: &str = "PREBUILT";
 pub const FETCHED_FILE: &str = "prebuilt.gpub";
 /// This script leaves it beside the bundle, in place of the engine's report.
 pub const MARKER_FILE: &str = "is-prebuilt";
+/// The file beside the bundle from which `include_bundle!` takes the expression for its bytes.
+pub const BYTES_FILE: &str = "bytes.rs";
+pub const INCLUDED_BYTES: &str = r#"include_bytes!("bundle.gpub")"#;
 pub const HOME_VARIABLE: &str = "GPU_BUILD_HOME";
 pub const ARCH_VARIABLE: &str = "__GPU_BUILD_ARCH";
 pub const ARCH_FROM_VARIABLE: &str = "__GPU_BUILD_ARCH_FROM";

@@ -1,12 +1,13 @@
 //! What one package's build works with: the cache and the compilers.
 
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::sync::Arc;
 use std::time::Duration;
 
 use super::ThisMachine;
 use crate::cache::Cache;
 use crate::engine::Engine;
+use crate::job::Wrapper;
 use crate::manifest::ToolchainPins;
 use crate::plan::Plan;
 use crate::support::env::Env;
@@ -19,7 +20,7 @@ const DEFAULT_TIME_LIMIT: Duration = Duration::from_secs(4 * 3600);
 pub struct Session<'a> {
     pub cache: Arc<Cache>,
     pub toolchains: Toolchains<'a>,
-    wrapper: Option<PathBuf>,
+    wrapper: Option<Wrapper>,
     time_limit: Duration,
 }
 
@@ -52,7 +53,7 @@ impl<'a> Session<'a> {
             probe,
             host,
             is_plain: probe.env.is_on("GPU_BUILD_PLAIN"),
-            has_wrapper: self.wrapper.is_some(),
+            wrapper: self.wrapper.as_ref(),
             is_quick: super::wants_quick(probe.env),
             is_relocatable: false,
         }
@@ -67,7 +68,7 @@ impl<'a> Session<'a> {
             cache: &self.cache,
             scratch: probe.scratch,
             environment: &probe.environment,
-            wrapper: self.wrapper.as_deref(),
+            wrapper: self.wrapper.as_ref(),
             time_limit: self.time_limit,
             compiler_files: probe.compiler_files(),
             out_of_memory_signs: toolchain::out_of_memory_signs(),
@@ -75,12 +76,12 @@ impl<'a> Session<'a> {
     }
 }
 
-fn wrapper(env: &Env) -> Result<Option<PathBuf>> {
+fn wrapper(env: &Env) -> Result<Option<Wrapper>> {
     let Some(name) = env.get_unwatched("GPU_BUILD_WRAPPER") else {
         return Ok(None);
     };
     match env.find_program(name) {
-        Some(program) => Ok(Some(program)),
+        Some(program) => Ok(Some(Wrapper { program })),
         None => Err(Error::input(format!(
             "GPU_BUILD_WRAPPER is `{name}`, which is not a program"
         ))),

@@ -14,9 +14,12 @@ use super::results::{Done, Ending};
 use super::run::{Cause, Fault, Run, Work};
 use super::scan::Scanned;
 use crate::exec::{Outcome, Task, TaskId, Tasks};
-use crate::job::{Job, JobId, Jobs, Part, PchBuilder};
+use crate::job::{Action, Job, JobId, Jobs, Part, PchBuilder, Wrapper};
 use crate::support::hash::Hash;
 use crate::support::{lock, text};
+
+/// What a job takes of this machine's memory while a server compiles it.
+const SCAN_AND_CLIENT_MEMORY: u64 = 32 << 20;
 
 pub struct Graph<'a> {
     jobs: &'a Jobs,
@@ -77,13 +80,18 @@ impl<'a> Graph<'a> {
                 .filter_map(|(_, input)| task_of.get(&input.job));
             let needs: BTreeSet<TaskId> = inputs.chain(pch_task_of.get(&id)).copied().collect();
             let cost = history.cost(job);
+            let expected_memory = if self.is_compiled_elsewhere(job) {
+                Some(SCAN_AND_CLIENT_MEMORY)
+            } else {
+                cost.map(|cost| cost.peak_memory)
+            };
             let task = tasks.add(Task {
                 label: job.label(),
                 is_counted: true,
                 needs: needs.into_iter().collect(),
                 family: Some(&job.source),
                 expected_time: cost.map_or_else(|| self.guess_time(job), |cost| cost.time),
-                expected_memory: cost.map(|cost| cost.peak_memory),
+                expected_memory,
                 run: Box::new(move || self.compile(id, history)),
             });
             task_of.insert(id, task);
@@ -132,6 +140,12 @@ impl<'a> Graph<'a> {
             is_untracked: false,
         });
         Ok(())
+    }
+
+    fn is_compiled_elsewhere(&self, job: &Job) -> bool {
+        let mut actions = job.recipe.steps.iter().flat_map(|step| &step.actions);
+        self.lookup.engine.wrapper.is_some_and(Wrapper::is_sccache)
+            && actions.any(|action| matches!(action, Action::Run(command) if command.is_wrappable))
     }
 
     /// With no history, a source is judged by its length, and by its lines that only call a macro or
@@ -291,7 +305,7 @@ impl<'a> Graph<'a> {
                 } else {
                     outcome.reason = Some(explain(&miss, job, is_untracked));
                     outcome.verb = job.verb();
-                    cost = Some(Cost {
+                    cost = (!self.is_compiled_elsewhere(job)).then(|| Cost {
                         time: start.elapsed(),
                         peak_memory,
                     });

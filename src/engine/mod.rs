@@ -26,7 +26,7 @@ pub use self::results::Results;
 pub use self::run::Cause;
 use crate::cache::Cache;
 use crate::exec::{Scheduler, Scratch, Tasks};
-use crate::job::{Environment, JobId, Jobs};
+use crate::job::{Environment, JobId, Jobs, Wrapper};
 use crate::support::error::Result;
 use crate::support::event::Reporter;
 use crate::support::stamp::Stamps;
@@ -40,7 +40,7 @@ pub struct Engine<'a> {
     pub cache: &'a Cache,
     pub scratch: &'a Scratch,
     pub environment: &'a Environment,
-    pub wrapper: Option<&'a Path>,
+    pub wrapper: Option<&'a Wrapper>,
     pub time_limit: Duration,
     /// The files that the compilers were made of when they were probed.
     pub compiler_files: Stamps,

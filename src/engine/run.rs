@@ -72,7 +72,7 @@ pub enum Cause {
 #[derive(Serialize, Deserialize)]
 pub struct StepResult {
     pub outputs: JobFiles,
-    log: String,
+    pub log: String,
 }
 
 enum Attempt {
@@ -163,7 +163,8 @@ impl<'a> Run<'a> {
         for step in &self.recipe.steps {
             let key = key::of_step(step, self.recipe, &files, scanned.sources, self.engine);
             let reads_sources = step.sources != SourceUse::None;
-            let shared = SharedStep::of(step, scanned.sources, self).filter(|_| scanned.is_tracked);
+            let shared =
+                SharedStep::of(step, &files, scanned.sources, self).filter(|_| scanned.is_tracked);
             let gate = match (&shared, step.sources) {
                 (Some(shared), _) => Some(self.lookup.gate(shared.key)),
                 (None, SourceUse::Types(_)) => Some(self.lookup.gate(key)),
@@ -231,7 +232,7 @@ impl<'a> Run<'a> {
         })
     }
 
-    pub fn cached(&self, key: Hash) -> Option<StepResult> {
+    fn cached(&self, key: Hash) -> Option<StepResult> {
         let result: StepResult = self.engine.cache.store.get(Section::Steps, key)?;
         self.lookup.has_all(&result.outputs).then_some(result)
     }
@@ -295,7 +296,7 @@ impl<'a> Run<'a> {
         Ok(StepResult { outputs, log })
     }
 
-    /// Runs a command in the package's folder, and returns what it printed.
+    /// Runs a command, and returns what it printed.
     pub fn command(&mut self, command: &Command, extra_args: &[&str]) -> Result<String, Fault> {
         let Engine {
             environment,
@@ -307,7 +308,7 @@ impl<'a> Run<'a> {
         let mut process = match wrapper {
             // A wrapper may start a server, which must not be given a folder that is about to go.
             Some(wrapper) if command.is_wrappable => {
-                environment.wrapped_process(wrapper, &command.program)
+                environment.wrapped_process(&wrapper.program, &command.program)
             }
             _ => {
                 let mut process = environment.process(&command.program);
@@ -315,17 +316,23 @@ impl<'a> Run<'a> {
                 process
             }
         };
-        let folder = self.folder.to_string_lossy();
+        let mut folder = self.folder.to_string_lossy();
+        process.current_dir(root);
+        if command.is_in_job_folder {
+            folder = ".".into();
+            process.current_dir(&*self.folder);
+        }
         process
             .args(command.words(&folder))
             .args(extra_args)
-            .envs(command.env.iter().cloned())
-            .current_dir(root);
+            .envs(command.env.iter().cloned());
         self.work.commands.push(process::display(&process));
 
         let exit = process::run(&mut process, &self.folder.join("log"), time_limit)?;
         self.work.peak_memory = self.work.peak_memory.max(exit.peak_memory);
-        let log = exit.output.replace(&format!("{folder}/"), "");
+        let log = exit
+            .output
+            .replace(&format!("{}/", self.folder.display()), "");
         if exit.succeeded() {
             return Ok(log);
         }

@@ -1,7 +1,9 @@
 //! Takes a step's result from the job of another target, where the toolchain says that this gives
 //! the same bytes.
 
-use super::key::{SourceKey, SourceKeys};
+use serde::{Deserialize, Serialize};
+
+use super::key::{JobFiles, SourceKey, SourceKeys};
 use super::run::{Run, StepResult};
 use crate::cache::Section;
 use crate::image;
@@ -16,20 +18,34 @@ pub struct SharedStep<'a> {
     pub key: Hash,
 }
 
+/// Outputs may be named for their target, so these are in the order of the step's own.
+#[derive(Serialize, Deserialize)]
+struct SharedResult {
+    outputs: Vec<Hash>,
+    log: String,
+}
+
 impl<'a> SharedStep<'a> {
     /// Only a digest of the preprocessed text shows that two targets compile the same code.
-    pub fn of(step: &'a Step, sources: SourceKeys, run: &Run<'_>) -> Option<Self> {
+    pub fn of(
+        step: &'a Step,
+        files: &JobFiles,
+        sources: SourceKeys,
+        run: &Run<'_>,
+    ) -> Option<Self> {
         let (Some(sharing), SourceKey::Digest(text)) = (&step.sharing, sources.whole) else {
             return None;
         };
         let recipe = run.recipe;
         let named_files = super::key::named_files(recipe, run.engine);
+        let read: Vec<Option<&Hash>> = step.reads.iter().map(|name| files.get(name)).collect();
         let key = Hash::of(&(
             "shared",
             recipe.compiler.identity,
             &recipe.salt,
             named_files,
             sharing.class,
+            read,
             text,
         ));
         Some(Self { step, sharing, key })
@@ -37,25 +53,33 @@ impl<'a> SharedStep<'a> {
 
     pub fn take(&self, run: &Run<'_>) -> Option<StepResult> {
         let store = &run.engine.cache.store;
-        let mut result = run.cached(self.key)?;
-        for output in &self.step.writes {
+        let shared: SharedResult = store.get(Section::Steps, self.key)?;
+        let mut outputs = JobFiles::new();
+        for (position, output) in self.step.writes.iter().enumerate() {
+            let mut contents = store.blob(*shared.outputs.get(position)?)?;
             if let Expected::Image(target) = output.expected {
-                let hash = result.outputs.get_mut(&output.name)?;
-                let image = (self.sharing.retarget)(&store.blob(*hash)?, target)?;
-                image::read_for(target, &image).ok()?;
-                *hash = store.put_blob(&image).ok()?.0;
+                contents = (self.sharing.retarget)(&contents, target)?;
+                image::read_for(target, &contents).ok()?;
             }
+            outputs.insert(output.name.clone(), store.put_blob(&contents).ok()?.0);
         }
-        Some(result)
+        Some(StepResult {
+            outputs,
+            log: shared.log,
+        })
     }
 
     /// Call this while the job's folder still holds what the step wrote.
     pub fn offer(&self, result: &StepResult, run: &Run<'_>) -> Result<()> {
-        if (self.sharing.may_serve)(&run.folder) {
-            run.engine
-                .cache
-                .store
-                .put(Section::Steps, self.key, result)?;
+        let evidence = fs_err::read_to_string(run.folder.join(&self.sharing.evidence));
+        if evidence.is_ok_and(|text| (self.sharing.may_serve)(&text)) {
+            let written = self.step.writes.iter();
+            let shared = SharedResult {
+                outputs: written.map(|output| result.outputs[&output.name]).collect(),
+                log: result.log.clone(),
+            };
+            let store = &run.engine.cache.store;
+            store.put(Section::Steps, self.key, &shared)?;
         }
         Ok(())
     }

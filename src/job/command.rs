@@ -14,6 +14,8 @@ pub struct Command {
     pub env: Vec<(String, String)>,
     /// Whether `GPU_BUILD_WRAPPER` goes in front of it.
     pub is_wrappable: bool,
+    /// Whether it runs in the job's folder, and not in the package's.
+    pub is_in_job_folder: bool,
 }
 
 #[derive(Clone)]
@@ -86,6 +88,11 @@ impl Command {
 
     pub fn wrappable(mut self) -> Self {
         self.is_wrappable = true;
+        self
+    }
+
+    pub fn in_job_folder(mut self) -> Self {
+        self.is_in_job_folder = true;
         self
     }
 

@@ -12,6 +12,7 @@ mod pch;
 pub mod preprocessed;
 mod recipe;
 mod roots;
+mod wrapper;
 
 use std::collections::BTreeMap;
 use std::fmt;
@@ -29,6 +30,7 @@ pub use self::recipe::{
     Summary,
 };
 pub use self::roots::{PortablePath, Roots};
+pub use self::wrapper::Wrapper;
 use crate::support::hash::Hash;
 use crate::support::text;
 

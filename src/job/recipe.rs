@@ -83,8 +83,10 @@ pub struct Step {
 pub struct Sharing {
     /// Steps of one class can stand in for each other.
     pub class: Hash,
-    /// Whether the run that has left this folder may serve the rest of its class.
-    pub may_serve: fn(&Path) -> bool,
+    /// A file that the step leaves in the job's folder.
+    pub evidence: String,
+    /// Whether the run that has left this evidence may serve the rest of its class.
+    pub may_serve: fn(&str) -> bool,
     /// Turns an image that the step wrote for another target into that for this one.
     pub retarget: fn(&[u8], Target) -> Option<Vec<u8>>,
 }

@@ -7,7 +7,7 @@ use gpu_bundle::Backend;
 
 use super::directives::Directives;
 use super::reporter::ScriptReporter;
-use super::watch;
+use super::{embed, watch};
 use crate::build::handover::{BUNDLE_FOLDER_VARIABLE, OutDir, Report, ReportedLibrary};
 use crate::build::{Outputs, PlannedPackage, Watched, cfgs, codegen, prebuilt};
 use crate::plan::is_only_for_scripts;
@@ -34,7 +34,13 @@ pub fn deliver(
         &outputs.bundle.index,
         reporter,
     )?;
-    files::write_if_changed(&out_dir.bundle(), &outputs.bundle.bytes)?;
+    let mut directives = Directives::default();
+    embed::write(
+        &outputs.bundle.bytes,
+        &package.config.platform,
+        out_dir,
+        &mut directives,
+    )?;
     let names: Vec<&str> = plan
         .modules
         .iter()
@@ -43,7 +49,6 @@ pub fn deliver(
     let constants = codegen::module_constants(&names, reporter);
     files::write_if_changed(&out_dir.folder().join("modules.rs"), constants.as_bytes())?;
 
-    let mut directives = Directives::default();
     directives.add(
         "rustc-env",
         format!("{BUNDLE_FOLDER_VARIABLE}={}", out_dir.folder().display()),

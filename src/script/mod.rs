@@ -3,6 +3,7 @@
 
 mod deliver;
 mod directives;
+mod embed;
 mod reporter;
 mod request;
 mod watch;

@@ -35,7 +35,7 @@ use self::options::{Effect, Options, Origin, Tool, gnu};
 use self::plain_source::HostCompiler;
 pub use self::probe::Probe;
 pub use self::select::{Selected, Toolchains};
-use crate::job::{Artifact, Compiler, Jobs, Recipe, Scan};
+use crate::job::{Artifact, Compiler, Jobs, Recipe, Scan, Wrapper};
 use crate::manifest::Runtime;
 use crate::plan::{LibraryPlan, LibrarySource, Plan, Settings, Unit};
 use crate::support::env::Env;
@@ -223,7 +223,7 @@ pub struct JobContext<'a> {
     pub host: &'a HostTools,
     /// Whether `GPU_BUILD_PLAIN` asks for the vendor's ordinary commands, with no shortcut.
     pub is_plain: bool,
-    pub has_wrapper: bool,
+    pub wrapper: Option<&'a Wrapper>,
     /// Whether `--quick` trades the kernels' speed for the compiler's.
     pub is_quick: bool,
     /// Whether the jobs are for a library of relocatable device code.

@@ -159,6 +159,11 @@ fn compile_commands_let_clang_understand_a_kernel_and_keep_other_entries() {
         .iter()
         .map(|word| word.as_str().unwrap())
         .collect();
+    // A newer clangd does not define it.
+    let defines_wave_size = words
+        .iter()
+        .any(|word| word.starts_with("-D__AMDGCN_WAVEFRONT_SIZE="));
+    assert!(defines_wave_size, "{words:?}");
     // As clangd is, this clang is run without its configuration file.
     p.exec(words[0], &[&["--no-default-config"], &words[1..]].concat())
         .ok();

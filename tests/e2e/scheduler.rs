@@ -95,6 +95,19 @@ fn jobs_are_admitted_by_the_cgroups_memory() {
 }
 
 #[test]
+fn jobs_behind_sccache_are_not_held_back_by_this_machines_memory() {
+    for (wrapper, at_once) in [("sccache", 4), ("other", 1)] {
+        let p = simple("archs = 'gfx90a gfx942 gfx1100 gfx1201'")
+            .file("../system/proc/meminfo", "MemAvailable: 200000 kB\n");
+        let wrapper = p.script(&format!("bin/{wrapper}"), "exec \"$@\"");
+        p.with("GPU_BUILD_WRAPPER", wrapper)
+            .build("-j64 --timings")
+            .ok();
+        assert_eq!(most_at_once(&trace(&p)), at_once);
+    }
+}
+
+#[test]
 fn a_killed_job_runs_once_more_alone() {
     let dies_once = "case \"$*\" in *gfx90a*) [ -e $home/died ] || { touch $home/died; kill -9 $$; };; esac; real \"$@\"";
     let p = simple("archs = 'gfx90a gfx942 gfx1100 gfx1201'").faulty_clang(dies_once);

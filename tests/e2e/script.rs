@@ -248,3 +248,23 @@ fn a_build_script_compiles_none_of_the_command_lines_crates() {
         assert!(!compiled.contains(&name), "{name}");
     }
 }
+
+#[test]
+fn a_large_bundle_reaches_the_program_through_the_linker() {
+    let p = simple("archs = 'gfx90a'")
+        .faulty_clang("real \"$@\" && head -c \"$(cat $home/padding)\" /dev/urandom >>$out")
+        .with_program("let image = gpu::BUNDLE.images().unwrap().next().unwrap();\nprintln!(\"{}\", image.bytes().unwrap().len() >> 20);");
+    let p = p.file(
+        "src/lib.rs",
+        "#![forbid(unsafe_code)]\ngpu_bundle::include_bundle!();",
+    );
+    let library = p.target_dir().join(format!("debug/lib{}.rlib", p.name));
+    for mib in [9, 10, 1] {
+        p.write("../padding", (mib << 20).to_string());
+        p.write("kernels/k.cu", kernel(&mib.to_string()));
+        p.cargo("build").ok();
+        p.exec(p.binary(), &[]).prints(&format!("{mib}\n"));
+        let members = p.exec("ar", &["t", library.to_str().unwrap()]).ok().stdout;
+        assert_eq!(members.matches("bundle.o").count(), usize::from(mib > 8));
+    }
+}

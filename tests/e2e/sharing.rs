@@ -57,3 +57,15 @@ fn an_image_is_the_same_whichever_target_was_built_first() {
     p.build("").compiles(&["kernels/k.cu [sm_86]"]);
     p.assert_equals_clean_build();
 }
+
+#[test]
+fn a_library_shares_too_and_its_archive_is_the_plain_commands() {
+    let is_proven = tools::nvcc_release() == "13.0.88";
+    for (value, when_sharing) in [("threadIdx.x", 2), ("sinpif(*out)", 5)] {
+        let p = project("archs = 'sm_80 sm_86 sm_89 sm_100 sm_120'\nlibrary.host.sources = 'host'")
+            .file("host/k.cu", &kernel(value));
+        let runs = p.build("-v").ok().count("--gen_device_file_name");
+        assert_eq!(runs, if is_proven { when_sharing } else { 5 });
+        p.assert_equals_clean_build();
+    }
+}

@@ -6,7 +6,7 @@ use std::process::{Child, Stdio};
 
 use serde_json::Value;
 
-use crate::support::{Project, project, tools, wait_for};
+use crate::support::{Project, kernel, project, tools, wait_for};
 
 struct Server(Child);
 
@@ -41,7 +41,8 @@ fn serve(p: &Project, program: &str, args: &[&str], port: &str) -> Server {
 fn a_second_checkout_with_our_cache_off_hits_for_both_vendors() {
     let redis_port = free_port();
     let sccache = tools::installed("test-tools/bin/sccache");
-    let p = project("archs = 'gfx90a sm_80 compute_80'\ninclude = 'include'\ndefines.N = 3")
+    let p = project("archs = 'gfx90a sm_80 compute_80'\ninclude = 'include'\ndefines.N = 3\nlibrary.host = { sources = 'host', backend = 'cuda' }")
+        .file("host/l.cu", &kernel("2"))
         .file("include/v.h", "#define VALUE N")
         .file(
             "kernels/k.cu",
@@ -57,14 +58,10 @@ fn a_second_checkout_with_our_cache_off_hits_for_both_vendors() {
     p.build("").ok();
     let unwrapped = p.bytes(&p.bundle_path());
 
-    // Each checkout has an sccache server of its own, as two machines would. Its key for nvcc's
-    // front end holds the source's absolute path, so that step hits only in a checkout at the same
-    // path.
-    for (checkout, missed) in [
-        ("first", &["CUBIN", "HIP", "PTX"][..]),
-        ("second", &["PTX"]),
-        ("first", &[]),
-    ] {
+    let archive = p.bytes(&p.result("libhost.a"));
+
+    // Each checkout has an sccache server of its own, as two machines would.
+    for (checkout, missed) in [("first", &["CUBIN", "HIP", "PTX"][..]), ("second", &[])] {
         let port = free_port();
         let p = p
             .copy_to(checkout)
@@ -83,6 +80,7 @@ fn a_second_checkout_with_our_cache_off_hits_for_both_vendors() {
         );
         p.build("").ok();
         assert!(p.bytes(&p.bundle_path()) == unwrapped);
+        assert!(p.bytes(&p.result("libhost.a")) == archive);
         let stats: Value = serde_json::from_str(
             &p.exec(&sccache, &["--show-stats", "--stats-format=json"])
                 .ok()
@@ -99,7 +97,7 @@ fn a_second_checkout_with_our_cache_off_hits_for_both_vendors() {
         };
         assert_eq!(Vec::from_iter(languages("cache_misses")), missed, "{stats}");
         assert!(
-            ["CUBIN", "HIP"]
+            ["CUBIN", "HIP", "PTX"]
                 .iter()
                 .all(|step| missed.contains(step) || languages("cache_hits").contains(*step)),
             "{stats}"

@@ -19,7 +19,7 @@ use self::cargo::{given, tell, watched};
 use self::record::{Record, Variant, entries, find, record_path, string, strings};
 use crate::file::{Frame, PrebuiltFile};
 use crate::link::Host;
-use crate::shared::{FETCH_KEY, MARKER_FILE, stub_warning};
+use crate::shared::{BYTES_FILE, FETCH_KEY, INCLUDED_BYTES, MARKER_FILE, stub_warning};
 
 struct Script<'a> {
     package: String,
@@ -93,6 +93,7 @@ impl Script<'_> {
         };
         for (name, contents) in [
             ("bundle.gpub", &bundle[..]),
+            (BYTES_FILE, INCLUDED_BYTES.as_bytes()),
             ("modules.rs", variant.constants.as_bytes()),
             (MARKER_FILE, &[]),
         ] {

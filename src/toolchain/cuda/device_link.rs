@@ -10,7 +10,7 @@ use super::dry_run::{DryRun, PrintedCommand};
 use super::library::gencode_flags;
 use super::nvcc::Nvcc;
 use super::pipeline::placeholder;
-use super::{ArchGroup, Cuda, replay};
+use super::{ArchGroup, Cuda, printed};
 use crate::job::{Action, Arg, Artifact, Command, Jobs, Output, Part, Recipe, SourceUse, Step};
 use crate::plan::LibraryPlan;
 use crate::support::error::{Error, Result};
@@ -117,7 +117,7 @@ fn dry_run(
         )))
         .args(["-Xcompiler", "-fPIC", ANY_OBJECT])
         .output(LINK_OBJECT);
-    replay::ask_for_steps(command, nvcc.compiler(), name, context)
+    printed::ask_for_steps(command, nvcc.compiler(), name, context)
 }
 
 struct DeviceLink {

@@ -32,7 +32,7 @@ pub fn add_object(
     let mut notes = Vec::new();
     // Targets whose settings differ have no plain command, so the replay is the only way for them.
     let prefers_one_command =
-        source.is_uniform() && (!host.flags.allows(Shortcut::FanOut) || context.has_wrapper);
+        source.is_uniform() && (!host.flags.allows(Shortcut::FanOut) || host.wraps_nvcc());
     if !host.is_msvc && !prefers_one_command {
         let devices: Vec<Nvcc<'_>> = groups
             .iter()

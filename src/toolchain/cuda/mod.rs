@@ -9,6 +9,7 @@ mod module;
 mod nvcc;
 pub(super) mod options;
 mod pipeline;
+mod printed;
 mod private_copies;
 mod probe;
 mod replay;

@@ -6,8 +6,8 @@ use gpu_bundle::internal::Kind;
 use gpu_bundle::{Target, Version};
 
 use super::nvcc::{self, Nvcc, PREPROCESSED};
-use super::signatures::{describing_step, lowering_flag};
-use super::{ArchGroup, Cuda, sharing};
+use super::signatures::{LOWERED, describing_step, lowering_flag};
+use super::{ArchGroup, Cuda, printed, sharing};
 use crate::job::{Arg, Artifact, Command, Jobs, KeyScope, Output, Part, Recipe, Roots, Step};
 use crate::plan::Unit;
 use crate::support::error::{Error, Result};
@@ -32,14 +32,18 @@ pub fn add_images(
     let mut scan = nvcc.scan(Some(group.arch))?;
     recipe.obstacle = nvcc.flags.explain(&[Shortcut::SplitSteps]);
     let has_bindings = context.plan.bindings.is_some();
-    if !nvcc.flags.allows(Shortcut::SplitSteps) || context.has_wrapper || nvcc.is_msvc {
+    let mut split = None;
+    if nvcc.flags.allows(Shortcut::SplitSteps) && !nvcc.wraps_nvcc() && !nvcc.is_msvc {
+        split = split_steps(&nvcc, group, context)?;
+    }
+    if let Some(steps) = split {
+        scan.summarise = Some(nvcc::summarise_device);
+        recipe.steps = steps;
+    } else {
         recipe.steps = plain_steps(&nvcc, group)?;
         if has_bindings {
             recipe.steps.push(separate_describing_step(&nvcc, group)?);
         }
-    } else {
-        scan.summarise = Some(nvcc::summarise_device);
-        recipe.steps = split_steps(&nvcc, group, has_bindings);
     }
     if has_bindings {
         for &target in &group.targets {
@@ -112,7 +116,8 @@ fn separate_describing_step(nvcc: &Nvcc<'_>, group: &ArchGroup<'_>) -> Result<St
     const OUTPUT: &str = "described.ptx";
     let front_end = command_for(nvcc, group.ptx())
         .args(nvcc.stable_naming())
-        .arg("-w");
+        .arg("-w")
+        .arg(lowering_flag());
     let front_end = nvcc.with_source(front_end)?.output(OUTPUT);
     Ok(describing_step(
         front_end,
@@ -122,42 +127,71 @@ fn separate_describing_step(nvcc: &Nvcc<'_>, group: &ArchGroup<'_>) -> Result<St
     ))
 }
 
-/// Compiles the scan's text to PTX, and that to a cubin.
-fn split_steps(nvcc: &Nvcc<'_>, group: &ArchGroup<'_>, has_bindings: bool) -> Vec<Step> {
+/// Compiles the scan's text to PTX, and that to a cubin. It is `None` if the wrapper is to be given
+/// nvcc's tools, and those are not as expected.
+fn split_steps(
+    nvcc: &Nvcc<'_>,
+    group: &ArchGroup<'_>,
+    context: &JobContext<'_>,
+) -> Result<Option<Vec<Step>>> {
+    let has_bindings = context.plan.bindings.is_some();
     let front_end_for = |target: Target| {
         command_for(nvcc, target)
             .args(nvcc.stable_naming())
             .arg(Arg::job_file(PREPROCESSED))
             .output(PTX)
     };
-    let mut sharing = None;
-    if nvcc.may_share_front_end() {
-        sharing = sharing::of(group.arch, nvcc.compiler(), |target| {
-            Hash::of(&(
-                front_end_for(target).key(&nvcc.flags.roots, KeyScope::AfterPreprocessing),
-                has_bindings,
-            ))
-        });
+    let sharing = sharing::of(group.arch, nvcc, LOWERED, |target| {
+        let command = front_end_for(target);
+        let key = command.key(&nvcc.flags.roots, KeyScope::AfterPreprocessing);
+        Hash::of(&(key, has_bindings))
+    });
+    let mut front_end = front_end_for(group.ptx());
+    // sccache leaves the names of these files out of its key, so all of its entries must have them.
+    if has_bindings || sharing.is_some() || nvcc.wraps_device_tools() {
+        front_end = front_end.arg(lowering_flag());
     }
-    let front_end = front_end_for(group.ptx());
+    let Some(front_end) = for_wrapper(front_end, nvcc, group, context)? else {
+        return Ok(None);
+    };
     let ptx = output_for(group.ptx());
-    let first = match (has_bindings, &sharing) {
-        (true, _) => describing_step(front_end, ptx, group.ptx(), &nvcc.flags.roots),
-        (false, Some(_)) => Step::compile(front_end.arg(lowering_flag()), ptx),
-        (false, None) => Step::compile(front_end, ptx),
+    let first = if has_bindings {
+        describing_step(front_end, ptx, group.ptx(), &nvcc.flags.roots)
+    } else {
+        Step::compile(front_end, ptx)
     };
     let mut steps = vec![Step { sharing, ..first }];
     if group.has_cubin() {
         let ptxas = command_for(nvcc, group.cubin())
             .arg(Arg::job_file(PTX))
             .output(CUBIN);
+        let Some(ptxas) = for_wrapper(ptxas, nvcc, group, context)? else {
+            return Ok(None);
+        };
         steps.push(Step::convert(
             ptxas,
             vec![PTX.to_owned()],
             output_for(group.cubin()),
         ));
     }
-    steps
+    Ok(Some(steps))
+}
+
+/// The command itself, or for a wrapper the one tool that it would run.
+fn for_wrapper(
+    command: Command,
+    nvcc: &Nvcc<'_>,
+    group: &ArchGroup<'_>,
+    context: &JobContext<'_>,
+) -> Result<Option<Command>> {
+    if !nvcc.wraps_device_tools() {
+        return Ok(Some(command));
+    }
+    let run = printed::ask_for_steps(command, nvcc.compiler(), group.source, context)?;
+    Ok(match &run.commands[..] {
+        [tool] => Some(printed::device_tool(tool, &run, nvcc)),
+        _ => None,
+    })
 }
 
 fn command_for(nvcc: &Nvcc<'_>, target: Target) -> Command {

@@ -10,7 +10,7 @@ use gpu_bundle::Version;
 use gpu_bundle::internal::Arch;
 
 use super::{Cuda, options, private_copies};
-use crate::job::{Arg, Command, Compiler, DEPFILE, Recipe, Roots, Scan, Summary, digest};
+use crate::job::{Arg, Command, Compiler, DEPFILE, Recipe, Roots, Scan, Summary, Wrapper, digest};
 use crate::plan::{LibraryPlan, Settings};
 use crate::support::error::{Error, Result};
 use crate::toolchain::options::{Effect, Opt, Options, Origin, Tool, gnu};
@@ -126,9 +126,22 @@ impl<'a> Nvcc<'a> {
             .args(|option| option.tool == Tool::Driver && option.effect == effect)
     }
 
-    /// Sharing has been shown only for optimised code with no debug information.
+    /// Sharing has been shown only for whole, optimised code with no debug information.
     pub fn may_share_front_end(&self) -> bool {
-        !self.context.is_quick && !self.flags.records_positions()
+        !self.context.is_quick && !self.context.is_relocatable && !self.flags.records_positions()
+    }
+
+    /// Whether the wrapper is given cicc and ptxas in place of nvcc. nvcc tells cicc the source's
+    /// absolute path, with which sccache would miss in any other checkout.
+    pub fn wraps_device_tools(&self) -> bool {
+        self.context.wrapper.is_some_and(Wrapper::is_sccache)
+            && !self.flags.records_positions()
+            && !self.is_msvc
+    }
+
+    /// Whether there is a wrapper that must be given nvcc's plain commands.
+    pub fn wraps_nvcc(&self) -> bool {
+        self.context.wrapper.is_some() && !self.wraps_device_tools()
     }
 
     pub fn compiler(&self) -> &Compiler {

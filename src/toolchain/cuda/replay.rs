@@ -1,22 +1,22 @@
 //! Runs the steps of `nvcc -c` ourselves, with no shell: one job for the host, one for each
 //! architecture, and one that embeds the device code.
 
-use std::collections::BTreeSet;
 use std::path::Path;
 
-use super::ArchGroup;
 use super::dry_run::{DryRun, PrintedCommand};
 use super::library::{OBJECT, gencode_flags};
 use super::nvcc::{self, Nvcc};
 use super::pipeline::{DeviceSteps, HostSteps, Stage, Unexpected, placeholder};
+use super::printed::{self, ask_for_steps};
+use super::{ArchGroup, sharing};
 use crate::job::{
-    Action, Arg, Artifact, Command, Compiler, DEPFILE, Jobs, Output, Part, Recipe, Scan, SourceUse,
-    Step, Summarise,
+    Action, Arg, Artifact, Command, DEPFILE, Jobs, KeyScope, Output, Part, Recipe, Scan, Sharing,
+    SourceUse, Step, Summarise,
 };
-use crate::support::error::{Error, Result};
+use crate::support::error::Result;
+use crate::support::hash::Hash;
 use crate::toolchain::JobContext;
-use crate::toolchain::options::{Effect, Shortcut, gnu};
-use crate::toolchain::probe::Answer;
+use crate::toolchain::options::{Shortcut, gnu};
 
 pub struct Replay<'a> {
     source: &'a Path,
@@ -141,39 +141,6 @@ fn dry_run(
     ask_for_steps(command, nvcc.compiler(), source, context)
 }
 
-/// What nvcc would run for a command, with all of its files in the placeholder's folder.
-pub fn ask_for_steps(
-    command: Command,
-    compiler: &Compiler,
-    source: &Path,
-    context: &JobContext<'_>,
-) -> Result<DryRun> {
-    let words = command
-        .args(["--dryrun", "--keep", "--keep-dir", placeholder::FOLDER])
-        .words(placeholder::FOLDER);
-    let probe = context.probe;
-    let output: String = probe.remember(&(&compiler.program, compiler.identity, &words), || {
-        let exit = probe.run(
-            probe.command(&compiler.program).args(&words),
-            &[(placeholder::SOURCE, "")],
-        )?;
-        if !exit.succeeded() {
-            let message = format!(
-                "{} refuses the settings for {}",
-                compiler.name,
-                source.display()
-            );
-            return Err(Error::compiler(message)
-                .notes(exit.output.lines().filter(|line| !line.starts_with("#$"))));
-        }
-        Ok(Answer {
-            value: exit.output,
-            rests_on: BTreeSet::new(),
-        })
-    })?;
-    Ok(DryRun::parse(&output).unwrap_or_default())
-}
-
 impl Pass<'_> {
     fn recipe(&self) -> Recipe {
         Recipe {
@@ -206,23 +173,38 @@ impl Pass<'_> {
 
         let ptx = device.cicc.output;
         let mut front_end = Step::compile(
-            self.command(device.cicc.command),
+            self.device_tool(device.cicc.command),
             Output::image(ptx, group.ptx()),
         );
-
-        if device.stubs == host.stubs {
-            front_end.writes.push(Output::file(host.stubs));
+        front_end.sharing = self.sharing(device, group);
+        // The job whose stubs the host needs may take them from any other.
+        if device.stubs == host.stubs || front_end.sharing.is_some() {
+            front_end.writes.push(Output::file(device.stubs));
         }
         recipe.steps.push(front_end);
         if let Some(ptxas) = &device.ptxas {
             let cubin = Output::image(ptxas.output, group.cubin());
             recipe.steps.push(Step::convert(
-                self.command(ptxas.command),
+                self.device_tool(ptxas.command),
                 vec![ptx.to_owned()],
                 cubin,
             ));
         }
         recipe
+    }
+
+    fn sharing(&self, device: &DeviceSteps<'_>, group: &ArchGroup<'_>) -> Option<Sharing> {
+        let cicc = device.cicc.command;
+        let own = group.ptx().to_string();
+        sharing::of(group.arch, self.nvcc, device.lowered?, |target| {
+            let other = target.to_string();
+            let args = cicc.args.iter().map(|word| word.replace(&own, &other));
+            let command = self.command(&PrintedCommand {
+                program: cicc.program.clone(),
+                args: args.collect(),
+            });
+            Hash::of(&command.key(&self.nvcc.flags.roots, KeyScope::AfterPreprocessing))
+        })
     }
 
     fn embed_recipe(&self, host: &HostSteps<'_>, files: Vec<Artifact>) -> Recipe {
@@ -246,6 +228,14 @@ impl Pass<'_> {
         recipe
     }
 
+    fn command(&self, printed: &PrintedCommand) -> Command {
+        printed::command(printed, &self.run, self.nvcc)
+    }
+
+    fn device_tool(&self, printed: &PrintedCommand) -> Command {
+        printed::device_tool(printed, &self.run, self.nvcc)
+    }
+
     fn scan(&self, preprocess: &Stage<'_>, summarise: Summarise) -> Scan {
         let flags = &self.nvcc.flags;
 
@@ -258,36 +248,5 @@ impl Pass<'_> {
             forced_includes: flags.forced_includes(),
             summarise: flags.allows(Shortcut::EarlyCutoff).then_some(summarise),
         }
-    }
-
-    /// A printed command, with the real things in place of the placeholders.
-    fn command(&self, printed: &PrintedCommand) -> Command {
-        let nvcc = self.nvcc;
-        let mut command = Command::new(Path::new(&printed.program)).envs(&self.run.environment());
-        let mut words = printed.args.iter().map(String::as_str).peekable();
-        while let Some(word) = words.next() {
-            command = match word {
-                "-include" if words.next_if_eq(&placeholder::HEADER).is_some() => command
-                    .args(nvcc.preprocessor_args(Effect::Macro))
-                    .args(nvcc.preprocessor_args(Effect::ForcedInclude)),
-                placeholder::HOST_FLAGS if printed.has("-E") => command
-                    .args(nvcc.host_args())
-                    .args(nvcc.preprocessor_args(Effect::Search)),
-                placeholder::HOST_FLAGS => command.args(nvcc.host_args()),
-                placeholder::SOURCE => command.arg(nvcc.flags.source_arg()),
-                "--orig_src_file_name" => {
-                    words.next();
-                    command.arg(word).arg(&nvcc.plain_name)
-                }
-                "--orig_src_path_name" => {
-                    words.next();
-                    command.arg(word).arg(self.nvcc.recorded_path())
-                }
-                _ => command.arg(placeholder::in_job_folder(
-                    &word.replace(placeholder::SEED, &nvcc.source_id),
-                )),
-            };
-        }
-        command
     }
 }

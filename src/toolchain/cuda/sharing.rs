@@ -6,13 +6,12 @@
 //! are trusted.
 
 use std::collections::BTreeSet;
-use std::path::Path;
 
 use gpu_bundle::Target;
 use gpu_bundle::internal::{Arch, Kind};
 
-use super::signatures::LOWERED;
-use crate::job::{Compiler, Sharing};
+use super::nvcc::Nvcc;
+use crate::job::Sharing;
 use crate::support::hash::Hash;
 use crate::support::os::find_bytes;
 use crate::support::text::{is_word_character, starts_with_any};
@@ -21,9 +20,15 @@ const PROVEN_RELEASES: &[&str] = &["nvcc 13.0.88"];
 const GROUPS: &[&[&str]] = &[&["80", "86", "89"], &["100", "120"]];
 const PROVEN_FUNCTIONS: &str = include_str!("proven_functions.txt");
 
-/// `step_for` gives the hash of the front end's step as it would be for a target.
-pub fn of(arch: Arch, compiler: &Compiler, step_for: impl Fn(Target) -> Hash) -> Option<Sharing> {
-    if !PROVEN_RELEASES.contains(&compiler.name.as_str()) {
+/// `lowered` names the C that the front end's step writes, and `step_for` gives the hash of that
+/// step as it would be for a target.
+pub fn of(
+    arch: Arch,
+    nvcc: &Nvcc<'_>,
+    lowered: &str,
+    step_for: impl Fn(Target) -> Hash,
+) -> Option<Sharing> {
+    if !PROVEN_RELEASES.contains(&nvcc.compiler().name.as_str()) || !nvcc.may_share_front_end() {
         return None;
     }
     let group = GROUPS
@@ -31,16 +36,16 @@ pub fn of(arch: Arch, compiler: &Compiler, step_for: impl Fn(Target) -> Hash) ->
         .find(|group| group.contains(&arch.to_string().as_str()))?;
     Some(Sharing {
         class: step_for(Kind::Ptx(Arch::parse(group[0])?).into()),
+        evidence: lowered.to_owned(),
         may_serve,
         retarget,
     })
 }
 
 /// The preprocessed text declares every function. The lowered C has only those that are used.
-fn may_serve(folder: &Path) -> bool {
+fn may_serve(lowered: &str) -> bool {
     let proven: BTreeSet<&str> = PROVEN_FUNCTIONS.split_whitespace().collect();
-    fs_err::read_to_string(folder.join(LOWERED))
-        .is_ok_and(|code| built_in_functions(&code).is_subset(&proven))
+    built_in_functions(lowered).is_subset(&proven)
 }
 
 /// The functions that lowered C leaves to cicc. A few of them need no declaration.

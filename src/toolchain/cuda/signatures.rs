@@ -25,11 +25,12 @@ pub fn lowering_flag() -> Arg {
     ])
 }
 
-/// The step that runs `front_end`, which writes `ptx`, and reads the kernels' signatures too.
+/// The step that runs `front_end`, which has the [`lowering_flag`] and writes `ptx`, and then reads
+/// the kernels' signatures.
 pub fn describing_step(front_end: Command, ptx: Output, target: Target, roots: &Roots) -> Step {
     let ptx_name = ptx.name.clone();
     let roots = roots.clone();
-    let mut step = Step::compile(front_end.arg(lowering_flag()), ptx);
+    let mut step = Step::compile(front_end, ptx);
     step.actions
         .push(Action::call("read lowered C", move |folder| {
             let signatures = lowered_c::read(&lowered_c::Files {

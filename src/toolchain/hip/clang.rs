@@ -232,7 +232,7 @@ impl<'a> Clang<'a> {
         let mut scan = scan(whole.clone(), flags.forced_includes());
         let mut recipe = flags.recipe(&self.compiler);
         recipe.obstacle = flags.explain(&[Shortcut::EarlyCutoff, Shortcut::Pch]);
-        if flags.allows(Shortcut::Pch) && !self.context.has_wrapper {
+        if flags.allows(Shortcut::Pch) && self.context.wrapper.is_none() {
             scan.summarise = Some(pch::summarise);
             let command = pass.args(flags.prefix_map_args());
             recipe.pch = Some(Box::new(ClangPch::new(

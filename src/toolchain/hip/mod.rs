@@ -6,6 +6,7 @@ mod container;
 mod device_link;
 mod diagnose;
 mod dry_run;
+mod editor;
 mod embed;
 mod library;
 pub(super) mod options;
@@ -204,24 +205,7 @@ impl Toolchain for Hip {
     }
 
     fn editor_command(&self, unit: &Unit, context: &JobContext<'_>) -> Result<Vec<String>> {
-        let flags = Clang::for_modules(self, context).flags(&unit.source, &unit.settings, None)?;
-        // An editor's clang reads neither this one's configuration file nor its surroundings.
-        let mut command = self.base_command();
-        if self.installation.has_own_sysroot {
-            command = command.args(
-                self.compiler
-                    .roots
-                    .iter()
-                    .map(|root| format!("--sysroot={}", root.display())),
-            );
-        }
-        if let Some(prefix) = self.installation.headers.parent() {
-            command = command.arg(format!("--rocm-path={}", prefix.display()));
-        }
-        command = command
-            .arg("--cuda-device-only")
-            .arg(format!("--offload-arch={}", unit.target));
-        Ok(flags.editor_command(command, |_| true))
+        editor::command(self, unit, context)
     }
 
     fn self_test(&self, probe: &Probe<'_>) -> Result<()> {

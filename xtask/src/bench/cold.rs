@@ -5,7 +5,8 @@ use std::time::Duration;
 
 use anyhow::Result;
 
-use super::{Bench, compare_median, cpu_time};
+use super::trace::Trace;
+use super::{Bench, compare, compare_median, cpu_time, medians, time, time_and_memory};
 use crate::corpus::{Checkout, Corpus};
 use crate::fresh_folder;
 use crate::run::run_all;
@@ -52,6 +53,34 @@ pub fn against_the_compiler(
         checkout.compare_with_plain()?;
     }
     compare_median("cold, against the compiler alone", times);
+
+    let alone = time(|| run_all(checkout.plain_expressions(&[])?))?;
+    let cache = fresh_folder(&checkout.root.join("cache"))?;
+    let build = checkout.gpu_build(&bench.tool, &cache, &["--kernels-only", "--timings"])?;
+    let (ours, memory) = time_and_memory(&build)?;
+    compare("wall time on all cores, one after the other", ours, alone);
+    println!("  the driver's peak memory: {memory:.0} MB");
+    let trace = Trace::read(&checkout.root.join("target/gpu/timings.json"))?;
+    trace.print_profile();
+    let (simulated, least) = trace.simulate(64);
+    compare(
+        "64 simulated cores, against the least possible",
+        simulated,
+        least,
+    );
+
+    let manifest = checkout.root.join("Cargo.toml");
+    let metadata = crate::cargo([
+        "metadata",
+        "--no-deps",
+        "--format-version=1",
+        "--offline",
+        "--manifest-path",
+        &manifest.to_string_lossy(),
+    ]);
+    let idle = checkout.gpu_build(&bench.tool, &cache, &["--kernels-only"])?;
+    let [idle, asking] = medians([&idle, &metadata], 21)?;
+    compare("nothing changed, against cargo metadata", idle, asking);
     Ok(())
 }
 

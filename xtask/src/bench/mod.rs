@@ -5,6 +5,7 @@ mod cold;
 mod driver;
 mod libraries;
 mod modules;
+mod trace;
 
 use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};

@@ -1,9 +1,10 @@
 //! `cargo xtask matrix`: many releases of each compiler build modules, a library of two sources
 //! and one of relocatable code, which are then linked into a program and run. Each writes
-//! bindings too. More trials stand for other systems, and for sharing cicc.
+//! bindings too. More trials stand for other systems, for editors, and for sharing cicc.
 
 mod aarch64;
 mod bindings;
+mod editors;
 mod sharing;
 mod windows;
 
@@ -84,7 +85,7 @@ const LAUNCH_RESULTS: &[&str] = &["0", "35", "100", "101"];
 
 pub fn run(wanted: &[String]) -> Result<()> {
     let mut names: Vec<&str> = COMPILERS.iter().map(|(name, _)| *name).collect();
-    names.extend(["aarch64", "windows", "sharing"]);
+    names.extend(["aarch64", "windows", "editors", "sharing"]);
     let are_known = wanted.iter().all(|name| names.contains(&name.as_str()));
     ensure!(are_known, "the compilers are {}", names.join(", "));
     let tool = build_tool("dev")?;
@@ -96,6 +97,7 @@ pub fn run(wanted: &[String]) -> Result<()> {
         let result = match COMPILERS.iter().find(|(each, _)| *each == name) {
             Some(&(_, compiler)) => Trial::new(name, compiler, &tool).and_then(|trial| trial.run()),
             None if name == "windows" => windows::run(&tool),
+            None if name == "editors" => editors::run(&tool),
             None if name == "sharing" => sharing::run(&tool),
             None => aarch64::run(&tool),
         };

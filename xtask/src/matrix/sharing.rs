@@ -7,7 +7,7 @@ use std::path::Path;
 use anyhow::{Result, ensure};
 use duct::cmd;
 
-use crate::corpus::{CUDA_LIBRARY, CUDA_MODULES, Checkout, work_folder};
+use crate::corpus::{CUDA_LIBRARY, CUDA_MODULES, Checkout, Corpus, work_folder};
 use crate::run::{quietly, run_all};
 use crate::toolchains::Toolchain;
 use crate::write;
@@ -48,12 +48,13 @@ pub fn run(tool: &Path) -> Result<String> {
     for flags in [&[][..], &["--use_fast_math"]] {
         images += compare(&sweep, flags, tool)?;
     }
-    for corpus in [&CUDA_MODULES, &CUDA_LIBRARY] {
-        images += compare(
-            &corpus.check_out(&root.join(corpus.name), TARGETS, false)?,
-            &[],
-            tool,
-        )?;
+    let check_out =
+        |corpus: &'static Corpus| corpus.check_out(&root.join(corpus.name), TARGETS, false);
+    images += compare(&check_out(&CUDA_MODULES)?, &[], tool)?;
+    // Only its first file shares.
+    sweep.sources.truncate(1);
+    for library in [sweep, check_out(&CUDA_LIBRARY)?] {
+        images += compare_library(&library, tool)?;
     }
     Ok(format!(
         "{images} cubins, with {functions} functions of the math library, equal nvcc's own"
@@ -90,6 +91,34 @@ fn compare(checkout: &Checkout, flags: &[&str], tool: &Path) -> Result<usize> {
     );
     run_all(checkout.plain_expressions(flags)?)?;
     checkout.compare_with_plain()?;
+    Ok(images)
+}
+
+/// Holds the archive against that of one `nvcc -c` for each source.
+fn compare_library(checkout: &Checkout, tool: &Path) -> Result<usize> {
+    checkout.write_manifest(true, "")?;
+    let root = &checkout.root;
+    let build = |folder: &str| {
+        let args = ["--kernels-only", "--verbose", "--target-dir", folder];
+        checkout.gpu_build(tool, Path::new("off"), &args)
+    };
+    let archive =
+        |folder: &str| fs_err::read(root.join(folder).join("gpu/debug/corpus/libcorpus.a"));
+    let front_ends = quietly(&build("shared")?)?
+        .matches("--gen_device_file_name")
+        .count();
+    let images = checkout.pairs().count();
+    ensure!(
+        front_ends < images,
+        "nothing was shared in {}",
+        root.display()
+    );
+    quietly(&build("unshared")?.env("GPU_BUILD_PLAIN", "1"))?;
+    ensure!(
+        archive("shared")? == archive("unshared")?,
+        "sharing changes the library of {}",
+        root.display()
+    );
     Ok(images)
 }
 

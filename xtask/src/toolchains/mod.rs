@@ -38,6 +38,7 @@ pub enum Toolchain {
     TestTools,
     Uv,
     BenchTools,
+    Clangd,
     /// The stub of NVIDIA's driver to link with, and the headers of CUTLASS.
     PortTools,
     /// A real library from each vendor, to read.
@@ -80,6 +81,7 @@ impl Toolchain {
             Self::TestTools => "test-tools",
             Self::Uv => "uv",
             Self::BenchTools => "bench-tools",
+            Self::Clangd => "clangd",
             Self::PortTools => "port-tools",
             Self::VendorLibraries => "vendor-libraries",
             Self::OldestRust => concat!("rust-", env!("CARGO_PKG_RUST_VERSION")),
@@ -150,6 +152,8 @@ impl Toolchain {
             Self::TestTools => conda(prefix, &["sccache", "redis-server", "actionlint"]),
             Self::Uv => pip(prefix, &["uv"]),
             Self::BenchTools => conda(prefix, &["cmake", "ninja", "ccache"]),
+            // clangd needs the headers that come with clang.
+            Self::Clangd => conda(prefix, &["clang-tools", "clang"]),
             Self::PortTools => {
                 conda(prefix, &["cuda-version=13.0", "cuda-driver-dev"])?;
                 pip(prefix, &["--no-deps", "nvidia-cutlass==4.2.*"])
