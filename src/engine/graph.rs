@@ -83,7 +83,7 @@ impl<'a> Graph<'a> {
             let expected_memory = if self.is_compiled_elsewhere(job) {
                 Some(SCAN_AND_CLIENT_MEMORY)
             } else {
-                cost.map(|cost| cost.peak_memory)
+                self.expected_memory(job, history)
             };
             let task = tasks.add(Task {
                 label: job.label(),
@@ -140,6 +140,21 @@ impl<'a> Graph<'a> {
             is_untracked: false,
         });
         Ok(())
+    }
+
+    /// A job that last took a step's result from another may have to run that step itself now.
+    fn expected_memory(&self, job: &Job, history: &History) -> Option<u64> {
+        let own = history.cost(job)?.peak_memory;
+        if job.recipe.steps.iter().all(|step| step.sharing.is_none()) {
+            return Some(own);
+        }
+        let siblings = self
+            .jobs
+            .iter()
+            .filter(|(_, other)| other.source == job.source);
+        siblings
+            .filter_map(|(_, other)| Some(history.cost(other)?.peak_memory))
+            .max()
     }
 
     fn is_compiled_elsewhere(&self, job: &Job) -> bool {

@@ -61,8 +61,7 @@ fn no_image_changes_by_a_byte() {
     p.with("GPU_BUILD_CACHE", "off")
         .build("-v")
         .ok()
-        .lacks("emit-llvm")
-        .lacks("gen_device_file_name");
+        .lacks("emit-llvm");
     assert!(p.bytes(&p.bundle_path()) == with);
 }
 

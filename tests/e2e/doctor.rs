@@ -52,7 +52,7 @@ fn a_healthy_machine_is_described() {
         .gpu("doctor")
         .ok()
         .says("no CUDA compiler was found")
-        .says("pip install");
+        .says("cargo gpu-build toolchain install cuda");
     Project::new("nothing")
         .without("NVCC HIPCC")
         .gpu("doctor")

@@ -62,10 +62,18 @@ fn an_image_is_the_same_whichever_target_was_built_first() {
 fn a_library_shares_too_and_its_archive_is_the_plain_commands() {
     let is_proven = tools::nvcc_release() == "13.0.88";
     for (value, when_sharing) in [("threadIdx.x", 2), ("sinpif(*out)", 5)] {
-        let p = project("archs = 'sm_80 sm_86 sm_89 sm_100 sm_120'\nlibrary.host.sources = 'host'")
-            .file("host/k.cu", &kernel(value));
+        let source = format!(
+            "__global__ void k(int *out) {{ *out = {value}; }}\nvoid launch() {{ k<<<1, 1>>>(0); }}"
+        );
+        let p = project(
+            "archs = 'sm_80 sm_86 sm_89 sm_100 sm_120'\nlibrary.host.sources = 'host/*.cu'",
+        )
+        .file("host/k.cu", &source);
         let runs = p.build("-v").ok().count("--gen_device_file_name");
         assert_eq!(runs, if is_proven { when_sharing } else { 5 });
-        p.assert_equals_clean_build();
+        let plain = p.copy_to("plain").env("GPU_BUILD_PLAIN", "1");
+        plain.build("").ok();
+        let archive = |p: &Project| p.bytes(&p.result("libhost.a"));
+        assert!(archive(&p) == archive(&plain));
     }
 }

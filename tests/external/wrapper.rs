@@ -41,7 +41,7 @@ fn serve(p: &Project, program: &str, args: &[&str], port: &str) -> Server {
 fn a_second_checkout_with_our_cache_off_hits_for_both_vendors() {
     let redis_port = free_port();
     let sccache = tools::installed("test-tools/bin/sccache");
-    let p = project("archs = 'gfx90a sm_80 compute_80'\ninclude = 'include'\ndefines.N = 3\nlibrary.host = { sources = 'host', backend = 'cuda' }")
+    let p = project("archs = 'gfx90a sm_80 compute_80'\ninclude = 'include'\ndefines.N = 3\nlibrary.host = { sources = 'host/*.cu', backend = 'cuda' }")
         .file("host/l.cu", &kernel("2"))
         .file("include/v.h", "#define VALUE N")
         .file(

@@ -14,11 +14,14 @@ use super::nvcc::Nvcc;
 use crate::job::Sharing;
 use crate::support::hash::Hash;
 use crate::support::os::find_bytes;
-use crate::support::text::{is_word_character, starts_with_any};
+use crate::support::text::{contains_any, is_word_character};
 
 const PROVEN_RELEASES: &[&str] = &["nvcc 13.0.88"];
 const GROUPS: &[&[&str]] = &[&["80", "86", "89"], &["100", "120"]];
 const PROVEN_FUNCTIONS: &str = include_str!("proven_functions.txt");
+/// The words of lowered C that stand before a bracket and are no function.
+const SYNTAX: &str = "___device__ __aligned__ __alloc_size__ __asm __asm__ __attribute__ __copy_param \
+                      __format__ __nonnull__ __val_param defined sizeof volatile";
 
 /// `lowered` names the C that the front end's step writes, and `step_for` gives the hash of that
 /// step as it would be for a target.
@@ -48,32 +51,26 @@ fn may_serve(lowered: &str) -> bool {
     built_in_functions(lowered).is_subset(&proven)
 }
 
-/// The functions that lowered C leaves to cicc. A few of them need no declaration.
+/// What lowered C calls and does not define. cicc needs no declaration for some of those.
 fn built_in_functions(code: &str) -> BTreeSet<&str> {
-    let mut names = BTreeSet::new();
+    let mut called = BTreeSet::new();
+    let mut own: BTreeSet<&str> = SYNTAX.split_whitespace().collect();
     // The text of `__func__` and its like can look like a call.
     let is_text = |line: &&str| line.starts_with("static") && line.contains(" const char __T");
     for line in code.lines().filter(|line| !is_text(line)) {
-        let is_external = line.contains("___device__(extern");
         let before_brackets = line.match_indices('(').map(|(at, _)| &line[..at]);
-        for name in before_brackets.filter_map(|text| text.rsplit(|c| !is_word_character(c)).next())
-        {
-            let is_syntax = matches!(
-                name,
-                "" | "___device__"
-                    | "__attribute__"
-                    | "__nonnull__"
-                    | "__format__"
-                    | "__alloc_size__"
-            );
-            if (is_external && !is_syntax)
-                || starts_with_any(name, &["__builtin_", "__nv", "__atomic_", "__sync_"])
-            {
-                names.insert(name);
-            }
+        let names =
+            before_brackets.filter_map(|text| text.rsplit(|c| !is_word_character(c)).next());
+        let is_own_function = contains_any(line, &["__global__", "___device__("])
+            && !contains_any(line, &["___device__(extern", "__device_builtin__"]);
+        if is_own_function {
+            own.extend(names);
+        } else {
+            called.extend(names);
         }
     }
-    names
+    called.retain(|name| !name.is_empty() && !own.contains(name));
+    called
 }
 
 fn retarget(ptx: &[u8], target: Target) -> Option<Vec<u8>> {

@@ -37,6 +37,7 @@ __global__ void wide(Wide *to, const Wide *__restrict__ from) { to[threadIdx.x] 
 __global__ void pairs(float2 *v) { v->x = fmaxf(fmaxf(v->x * v->y + 1, v[1].x), v[1].y); v->y = v->y * v->x + 1; }
 __global__ void integers(__int128 *w, long *l) { *w = *w * w[1] / w[2]; *l = *l % l[1] + min(min(l[2], l[3]), l[4]); }
 __global__ void memory(int *i) { __shared__ int s[64]; s[*i] = 1; __syncthreads(); printf("%d", s[i[1]]); free(malloc(*i)); }
+void launch() { memory<<<1, 1>>>(nullptr); }
 "#;
 
 pub fn run(tool: &Path) -> Result<String> {

@@ -81,7 +81,11 @@ pub fn run(
         })?;
     }
     if listing.images == 0 {
-        terminal.show("There are no GPU images.");
+        terminal.show(if options.kernel.is_empty() {
+            "There are no GPU images."
+        } else {
+            "No GPU image has such a kernel."
+        });
     }
     if listing.has_summed_up {
         terminal.note("this is a summary; `--arch`, `--kernel` or `--full` lists kernels");
