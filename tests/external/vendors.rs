@@ -39,7 +39,7 @@ fn curand_has_the_images_that_cuobjdump_lists() {
 fn rocrand_is_read() {
     let p = Project::new("work");
     let library = tools::installed("vendor-libraries/usr/lib/x86_64-linux-gnu/librocrand.so.1");
-    p.gpu(&format!("inspect {}", library.display()))
+    p.gpu(&format!("inspect --full {}", library.display()))
         .ok()
         .says("gfx90a")
         .says("rocrand")

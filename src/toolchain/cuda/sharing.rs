@@ -2,7 +2,7 @@
 //!
 //! Within a group, the same preprocessed text gives the same PTX but for its `.target` line, unless
 //! it calls a built-in function that asks for the target, such as `sinpif` or `__vneg2`. cicc is closed,
-//! so only the releases, targets and functions for which `cargo xtask matrix sharing` has shown this
+//! so only the releases, targets and functions for which `cargo xtask matrix` has shown this
 //! are trusted.
 
 use std::collections::BTreeSet;

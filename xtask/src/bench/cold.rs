@@ -47,19 +47,13 @@ pub fn against_the_compiler(
     let checkout = check_out(bench, corpus, targets, "cold")?;
     let mut times = Vec::new();
     for _ in 0..rounds()? {
-        let running = start(bench, &checkout, &["--kernels-only"])?;
+        let running = start(bench, &checkout, &["--kernels-only", "--timings"])?;
         let alone = cpu_time(|| run_all(checkout.plain_expressions(&[])?))?;
         times.push((cpu_time_of(running)?, alone));
         checkout.compare_with_plain()?;
     }
     compare_median("cold, against the compiler alone", times);
 
-    let alone = time(|| run_all(checkout.plain_expressions(&[])?))?;
-    let cache = fresh_folder(&checkout.root.join("cache"))?;
-    let build = checkout.gpu_build(&bench.tool, &cache, &["--kernels-only", "--timings"])?;
-    let (ours, memory) = time_and_memory(&build)?;
-    compare("wall time on all cores, one after the other", ours, alone);
-    println!("  the driver's peak memory: {memory:.0} MB");
     let trace = Trace::read(&checkout.root.join("target/gpu/timings.json"))?;
     trace.print_profile();
     let (simulated, least) = trace.simulate(64);
@@ -78,9 +72,29 @@ pub fn against_the_compiler(
         "--manifest-path",
         &manifest.to_string_lossy(),
     ]);
+    let cache = checkout.root.join("cache");
     let idle = checkout.gpu_build(&bench.tool, &cache, &["--kernels-only"])?;
     let [idle, asking] = medians([&idle, &metadata], 21)?;
     compare("nothing changed, against cargo metadata", idle, asking);
+    Ok(())
+}
+
+/// Each side has all cores to itself, so this alone is not run at once.
+pub fn wall_time(
+    bench: &Bench,
+    corpus: &'static Corpus,
+    targets: &'static [&'static str],
+) -> Result<()> {
+    let checkout = check_out(bench, corpus, targets, "cold")?;
+    let alone = time(|| run_all(checkout.plain_expressions(&[])?))?;
+    let build = checkout.gpu_build(
+        &bench.tool,
+        &checkout.root.join("cache"),
+        &["--kernels-only"],
+    )?;
+    let (ours, memory) = time_and_memory(&build)?;
+    compare("cold wall time, against the compiler alone", ours, alone);
+    println!("  the driver's peak memory: {memory:.0} MB");
     Ok(())
 }
 

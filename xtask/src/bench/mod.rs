@@ -35,6 +35,12 @@ const PARTS: &[Part] = &[
     ("cuda-cold", |bench| {
         cold::against_the_compiler(bench, &CUDA_MODULES, MANY_CUDA_TARGETS)
     }),
+    ("hip-wall", |bench| {
+        cold::wall_time(bench, &HIP_MODULES, HIP_TARGETS)
+    }),
+    ("cuda-wall", |bench| {
+        cold::wall_time(bench, &CUDA_MODULES, MANY_CUDA_TARGETS)
+    }),
     ("hip-edit", |bench| {
         cold::edit_loop(bench, &HIP_MODULES, HIP_TARGETS)
     }),

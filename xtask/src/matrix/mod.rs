@@ -45,6 +45,18 @@ const COMPILERS: &[(&str, Compiler)] = &[
     ),
 ];
 
+/// It takes the tool, and says what it has shown.
+type OtherTrial = fn(&Path) -> Result<String>;
+
+const OTHER_TRIALS: &[(&str, OtherTrial)] = &[
+    ("aarch64", aarch64::run),
+    ("windows", windows::run),
+    ("editors", editors::run),
+    ("sharing-sweep", sharing::sweep),
+    ("sharing-modules", sharing::modules),
+    ("sharing-library", sharing::library),
+];
+
 const HEADER: &str = "#ifdef __HIPCC__
 #include <hip/hip_runtime.h>
 #define last_error hipGetLastError
@@ -85,7 +97,7 @@ const LAUNCH_RESULTS: &[&str] = &["0", "35", "100", "101"];
 
 pub fn run(wanted: &[String]) -> Result<()> {
     let mut names: Vec<&str> = COMPILERS.iter().map(|(name, _)| *name).collect();
-    names.extend(["aarch64", "windows", "editors", "sharing"]);
+    names.extend(OTHER_TRIALS.iter().map(|(name, _)| *name));
     let are_known = wanted.iter().all(|name| names.contains(&name.as_str()));
     ensure!(are_known, "the compilers are {}", names.join(", "));
     let tool = build_tool("dev")?;
@@ -96,10 +108,10 @@ pub fn run(wanted: &[String]) -> Result<()> {
         }
         let result = match COMPILERS.iter().find(|(each, _)| *each == name) {
             Some(&(_, compiler)) => Trial::new(name, compiler, &tool).and_then(|trial| trial.run()),
-            None if name == "windows" => windows::run(&tool),
-            None if name == "editors" => editors::run(&tool),
-            None if name == "sharing" => sharing::run(&tool),
-            None => aarch64::run(&tool),
+            None => {
+                let trial = OTHER_TRIALS.iter().find(|(each, _)| *each == name);
+                trial.context("there is no such trial")?.1(&tool)
+            }
         };
         match result {
             Ok(release) => println!("{name:14} passed: {release}"),

@@ -7,7 +7,7 @@ use std::path::Path;
 use anyhow::{Result, ensure};
 use duct::cmd;
 
-use crate::corpus::{CUDA_LIBRARY, CUDA_MODULES, Checkout, Corpus, work_folder};
+use crate::corpus::{CUDA_LIBRARY, CUDA_MODULES, Checkout, work_folder};
 use crate::run::{quietly, run_all};
 use crate::toolchains::Toolchain;
 use crate::write;
@@ -40,25 +40,40 @@ __global__ void memory(int *i) { __shared__ int s[64]; s[*i] = 1; __syncthreads(
 void launch() { memory<<<1, 1>>>(nullptr); }
 "#;
 
-pub fn run(tool: &Path) -> Result<String> {
-    let root = work_folder().join("matrix/sharing");
-    let mut sweep = CUDA_MODULES.check_out(&root.join("sweep"), TARGETS, true)?;
+pub fn sweep(tool: &Path) -> Result<String> {
+    let mut sweep =
+        CUDA_MODULES.check_out(&work_folder().join("matrix/sharing-sweep"), TARGETS, true)?;
     let functions = write_sweep(&mut sweep)?;
     check_that_all_are_called(&sweep)?;
-    let mut images = 0;
-    for flags in [&[][..], &["--use_fast_math"]] {
-        images += compare(&sweep, flags, tool)?;
-    }
-    let check_out =
-        |corpus: &'static Corpus| corpus.check_out(&root.join(corpus.name), TARGETS, false);
-    images += compare(&check_out(&CUDA_MODULES)?, &[], tool)?;
-    // Only its first file shares.
+    let mut images = compare(&sweep, &[], tool)?;
+    // Only the first file shares.
     sweep.sources.truncate(1);
-    for library in [sweep, check_out(&CUDA_LIBRARY)?] {
-        images += compare_library(&library, tool)?;
-    }
+    images += compare(&sweep, &["--use_fast_math"], tool)?;
+    images += compare_library(&sweep, tool)?;
     Ok(format!(
         "{images} cubins, with {functions} functions of the math library, equal nvcc's own"
+    ))
+}
+
+pub fn modules(tool: &Path) -> Result<String> {
+    let checkout = CUDA_MODULES.check_out(
+        &work_folder().join("matrix/sharing-modules"),
+        TARGETS,
+        false,
+    )?;
+    let images = compare(&checkout, &[], tool)?;
+    Ok(format!("{images} cubins equal nvcc's own"))
+}
+
+pub fn library(tool: &Path) -> Result<String> {
+    let checkout = CUDA_LIBRARY.check_out(
+        &work_folder().join("matrix/sharing-library"),
+        TARGETS,
+        false,
+    )?;
+    let images = compare_library(&checkout, tool)?;
+    Ok(format!(
+        "an archive of {images} cubins equals that of `nvcc -c`"
     ))
 }
 
