@@ -37,10 +37,15 @@ pub fn verify(tool: &Path) -> Result<()> {
         }
         let mut theirs = BTreeMap::new();
         for library in find(&folder, "**/*.so*")? {
-            let mut census = by_cuobjdump(&library)?;
+            let file = library.strip_prefix(&folder)?.display().to_string();
+            let Some(mut census) = by_cuobjdump(&library)? else {
+                println!("{name}: cuobjdump cannot read {file}, so that is left out");
+                ours.remove(&file);
+                continue;
+            };
             census.extend(by_bundler(&library)?);
             if !census.is_empty() {
-                theirs.insert(library.strip_prefix(&folder)?.display().to_string(), census);
+                theirs.insert(file, census);
             }
         }
         ensure!(
@@ -111,14 +116,17 @@ fn json(tool: &Path, args: &[&str], file: &Path, reason: &str) -> Result<Vec<Val
     Ok(lines)
 }
 
-fn by_cuobjdump(library: &Path) -> Result<Census> {
-    let mut census = Census::new();
-    for line in cmd!(cuobjdump()?, "-lelf", "-lptx", library)
-        .stderr_null()
+/// The newest cuobjdump refuses some cubins of CUDA 12.1, which that of 12.9 reads.
+fn by_cuobjdump(library: &Path) -> Result<Option<Census>> {
+    let listing = cmd!(cuobjdump()?, "-lelf", "-lptx", library)
+        .stderr_to_stdout()
         .unchecked()
-        .read()?
-        .lines()
-    {
+        .read()?;
+    if listing.contains("Invalid ELF") {
+        return Ok(None);
+    }
+    let mut census = Census::new();
+    for line in listing.lines() {
         let target = match line.rsplit('.').collect::<Vec<_>>()[..] {
             ["cubin", target, ..] => target.to_owned(),
             ["ptx", target, ..] => target.replace("sm_", "compute_"),
@@ -128,7 +136,7 @@ fn by_cuobjdump(library: &Path) -> Result<Census> {
             .entry(target.trim_end_matches('f').to_owned())
             .or_default() += 1;
     }
-    Ok(census)
+    Ok(Some(census))
 }
 
 /// The bundler reads one bundle at a time. The linker starts each on a page of its own.
