@@ -180,6 +180,8 @@ fn at_a_url(p: Project, name: &str, features: &str) -> (Project, impl Fn() -> us
 #[test]
 fn a_file_at_a_url_is_fetched_once_and_held_to_its_hash() {
     let (p, requests) = at_a_url(light(modules("archs = 'sm_80'")), "gpu-prebuilt", "fetch");
+    // An earlier run of this test has left its download in the shared target folder.
+    p.cargo(&format!("clean --offline -p {}", p.name)).ok();
     p.with("CARGO_NET_OFFLINE", "true")
         .cargo("check")
         .exits(101)

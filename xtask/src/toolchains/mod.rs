@@ -152,8 +152,8 @@ impl Toolchain {
             Self::TestTools => conda(prefix, &["sccache", "redis-server", "actionlint"]),
             Self::Uv => pip(prefix, &["uv"]),
             Self::BenchTools => conda(prefix, &["cmake", "ninja", "ccache"]),
-            // clangd needs the headers that come with clang.
-            Self::Clangd => conda(prefix, &["clang-tools", "clang"]),
+            // clangd needs the headers that come with the clang of its release.
+            Self::Clangd => conda(prefix, &["clang-tools=22", "clang=22"]),
             Self::PortTools => {
                 conda(prefix, &["cuda-version=13.0", "cuda-driver-dev"])?;
                 pip(prefix, &["--no-deps", "nvidia-cutlass==4.2.*"])
