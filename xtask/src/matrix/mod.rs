@@ -1,10 +1,10 @@
 //! `cargo xtask matrix`: many releases of each compiler build modules, a library of two sources
 //! and one of relocatable code, which are then linked into a program and run. Each writes
-//! bindings too. More trials stand for other systems, for editors, and for sharing cicc.
+//! bindings too. More trials stand for other systems, for clangd, and for sharing cicc.
 
 mod aarch64;
 mod bindings;
-mod editors;
+mod clangd;
 mod sharing;
 mod windows;
 
@@ -51,7 +51,7 @@ type OtherTrial = fn(&Path) -> Result<String>;
 const OTHER_TRIALS: &[(&str, OtherTrial)] = &[
     ("aarch64", aarch64::run),
     ("windows", windows::run),
-    ("editors", editors::run),
+    ("clangd", clangd::run),
     ("sharing-sweep", sharing::sweep),
     ("sharing-modules", sharing::modules),
     ("sharing-library", sharing::library),
