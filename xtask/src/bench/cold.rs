@@ -6,7 +6,9 @@ use std::time::Duration;
 use anyhow::Result;
 
 use super::trace::Trace;
-use super::{Bench, compare, compare_median, cpu_time, medians, time, time_and_memory};
+use super::{
+    Bench, compare, compare_median, compare_with_cargo_metadata, cpu_time, time, time_and_memory,
+};
 use crate::corpus::{Checkout, Corpus};
 use crate::fresh_folder;
 use crate::run::run_all;
@@ -63,20 +65,9 @@ pub fn against_the_compiler(
         least,
     );
 
-    let manifest = checkout.root.join("Cargo.toml");
-    let metadata = crate::cargo([
-        "metadata",
-        "--no-deps",
-        "--format-version=1",
-        "--offline",
-        "--manifest-path",
-        &manifest.to_string_lossy(),
-    ]);
     let cache = checkout.root.join("cache");
     let idle = checkout.gpu_build(&bench.tool, &cache, &["--kernels-only"])?;
-    let [idle, asking] = medians([&idle, &metadata], 21)?;
-    compare("nothing changed, against cargo metadata", idle, asking);
-    Ok(())
+    compare_with_cargo_metadata(&idle, &checkout.root)
 }
 
 /// Each side has all cores to itself, so this alone is not run at once.

@@ -194,6 +194,21 @@ fn medians<const N: usize>(commands: [&Expression; N], rounds: usize) -> Result<
     Ok(times.map(|mut times| *times.select_nth_unstable(rounds / 2).1))
 }
 
+/// `idle` is a build of the package in `root` that has nothing to do.
+fn compare_with_cargo_metadata(idle: &Expression, root: &Path) -> Result<()> {
+    let metadata = crate::cargo([
+        "metadata",
+        "--no-deps",
+        "--format-version=1",
+        "--offline",
+        "--manifest-path",
+        &root.join("Cargo.toml").to_string_lossy(),
+    ]);
+    let [idle, asking] = medians([idle, &metadata], 21)?;
+    compare("nothing changed, against cargo metadata", idle, asking);
+    Ok(())
+}
+
 /// A command's time, and the peak of its own memory in MB, without its children's.
 fn time_and_memory(command: &Expression) -> Result<(Duration, f64)> {
     let start = Instant::now();

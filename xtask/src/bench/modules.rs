@@ -8,7 +8,8 @@ use anyhow::{Result, ensure};
 use duct::{Expression, cmd};
 
 use super::{
-    Bench, compare, compare_median, cpu_time, medians, time, time_and_memory, time_command,
+    Bench, compare, compare_median, compare_with_cargo_metadata, cpu_time, time, time_and_memory,
+    time_command,
 };
 use crate::corpus::{Checkout, Corpus, bindings};
 use crate::fresh_folder;
@@ -74,16 +75,7 @@ pub fn run(bench: &Bench, corpus: &'static Corpus, targets: &'static [&'static s
         compare("cold PTX, against cudaforge's PTX", ptx, theirs);
         compare("cold machine code, against cudaforge's PTX", cold, theirs);
     }
-    let metadata = crate::cargo([
-        "metadata",
-        "--no-deps",
-        "--format-version=1",
-        "--offline",
-        "--manifest-path",
-        &first.root.join("Cargo.toml").to_string_lossy(),
-    ]);
-    let [idle, asking] = medians([&ours(&first)?, &metadata], 21)?;
-    compare("nothing changed, against cargo metadata", idle, asking);
+    compare_with_cargo_metadata(&ours(&first)?, &first.root)?;
 
     plain(&first, Some(&ccache))?;
     compare(
