@@ -54,14 +54,15 @@ fn either_vendor_in_any_folder_and_with_no_shortcut_writes_the_same_bytes() {
 
 #[test]
 fn no_image_changes_by_a_byte() {
-    let p = bound("gfx90a sm_80 compute_80", "");
+    let p = bound("gfx90a sm_90 compute_90", "");
     p.build("").compiles(&[]);
     let with = p.bytes(&p.bundle_path());
-    let p = p.manifest("archs = 'gfx90a sm_80 compute_80'\ndefines.TILE = 16");
+    let p = p.manifest("archs = 'gfx90a sm_90 compute_90'\ndefines.TILE = 16");
     p.with("GPU_BUILD_CACHE", "off")
         .build("-v")
         .ok()
-        .lacks("emit-llvm");
+        .lacks("emit-llvm")
+        .lacks("gen_device_file_name");
     assert!(p.bytes(&p.bundle_path()) == with);
 }
 

@@ -6,6 +6,7 @@ use gpu_bundle::internal::Kind;
 use gpu_bundle::{Target, Version};
 
 use super::nvcc::{self, Nvcc, PREPROCESSED};
+use super::pipeline::placeholder;
 use super::signatures::{LOWERED, describing_step, lowering_flag};
 use super::{ArchGroup, Cuda, printed, sharing};
 use crate::job::{Arg, Artifact, Command, Jobs, KeyScope, Output, Part, Recipe, Roots, Step};
@@ -135,25 +136,38 @@ fn split_steps(
     context: &JobContext<'_>,
 ) -> Result<Option<Vec<Step>>> {
     let has_bindings = context.plan.bindings.is_some();
-    let front_end_for = |target: Target| {
+    let front_end_for = |target: Target, naming: Vec<String>| {
         command_for(nvcc, target)
-            .args(nvcc.stable_naming())
+            .args(naming)
             .arg(Arg::job_file(PREPROCESSED))
             .output(PTX)
     };
     let sharing = sharing::of(group.arch, nvcc, LOWERED, |target| {
-        let command = front_end_for(target);
+        let command = front_end_for(target, nvcc.stable_naming().collect());
         let key = command.key(&nvcc.flags.roots, KeyScope::AfterPreprocessing);
         Hash::of(&(key, has_bindings))
     });
-    let mut front_end = front_end_for(group.ptx());
+    // With a placeholder for the source's name, one dry run serves all sources.
+    let naming = if nvcc.wraps_device_tools() {
+        Vec::from_iter(nvcc.seed_flag(placeholder::SEED))
+    } else {
+        nvcc.stable_naming().collect()
+    };
+    let mut front_end = front_end_for(group.ptx(), naming);
     // sccache leaves the names of these files out of its key, so all of its entries must have them.
     if has_bindings || sharing.is_some() || nvcc.wraps_device_tools() {
         front_end = front_end.arg(lowering_flag());
     }
-    let Some(front_end) = for_wrapper(front_end, nvcc, group, context)? else {
+    let ptxas = command_for(nvcc, group.cubin())
+        .arg(Arg::job_file(PTX))
+        .output(CUBIN);
+    let (Some(front_end), Some(ptxas)) = (
+        for_wrapper(front_end, nvcc, group, context)?,
+        for_wrapper(ptxas, nvcc, group, context)?,
+    ) else {
         return Ok(None);
     };
+
     let ptx = output_for(group.ptx());
     let first = if has_bindings {
         describing_step(front_end, ptx, group.ptx(), &nvcc.flags.roots)
@@ -162,12 +176,6 @@ fn split_steps(
     };
     let mut steps = vec![Step { sharing, ..first }];
     if group.has_cubin() {
-        let ptxas = command_for(nvcc, group.cubin())
-            .arg(Arg::job_file(PTX))
-            .output(CUBIN);
-        let Some(ptxas) = for_wrapper(ptxas, nvcc, group, context)? else {
-            return Ok(None);
-        };
         steps.push(Step::convert(
             ptxas,
             vec![PTX.to_owned()],

@@ -4,7 +4,7 @@ use super::Hip;
 use super::clang::Clang;
 use crate::job::Command;
 use crate::plan::Unit;
-use crate::support::error::Result;
+use crate::support::error::{Error, Result};
 use crate::toolchain::JobContext;
 use crate::toolchain::flags::Flags;
 use crate::toolchain::probe::Answer;
@@ -44,6 +44,10 @@ fn wave_size_macros(
         let mut process = probe.command(&command.program);
         process.envs(command.env.iter().cloned()).args(&words);
         let exit = probe.run(&mut process, &[(SOURCE, "")])?;
+        if !exit.succeeded() {
+            let message = format!("{} cannot list its macros", command.program.display());
+            return Err(Error::compiler(message).notes(exit.output.lines()));
+        }
         let definitions = exit.output.lines().filter_map(|line| {
             let (name, value) = line.strip_prefix("#define ")?.split_once(' ')?;
             name.starts_with("__AMDGCN_WAVEFRONT_SIZE")
