@@ -51,6 +51,10 @@ fn an_error_is_cargos_json_with_a_span() {
             [3, columns[0], columns[1]]
         );
         assert!(BROKEN[span.byte_start as usize..span.byte_end as usize].contains("missing"));
+        // These are what rust-analyzer shows.
+        assert!(parsed.message.spans[1].is_primary);
+        assert!(parsed.message.spans[1].file_name.ends_with("Cargo.toml"));
+        assert_eq!(&parsed.message.children[0].spans[0], span);
     }
 }
 

@@ -41,10 +41,15 @@ pub fn to_json(diagnostic: &Diagnostic, package_id: &str) -> Value {
         .iter()
         .find(|each| !each.is_note && folder.join(each.file).is_file());
     // ptxas names only a temporary file, so its message goes to the source's first line.
-    let spans = match main {
+    let place = match main {
         Some(main) => span(folder.join(main.file), main.line, main.column),
         None => span(source.clone(), 1, None),
     };
+    // rust-analyzer drops what it is told of any file but Rust and TOML. So the message also stands
+    // on the manifest, and a note leads from there to the kernel.
+    let manifest = folder.join("Cargo.toml");
+    let spans = [place.clone(), span(manifest.clone(), 1, None)].concat();
+    let link = message("note", &format!("in {}", diagnostic.source), place);
     let notes = headlines.iter().filter(|each| each.is_note);
     let children = notes.map(|note| {
         message(
@@ -60,12 +65,12 @@ pub fn to_json(diagnostic: &Diagnostic, package_id: &str) -> Value {
     };
     let first_line = diagnostic.text.lines().next().unwrap_or_default();
     let mut body = message(level, main.map_or(first_line, |main| main.text), spans);
-    body["children"] = children.collect();
+    body["children"] = [link].into_iter().chain(children).collect();
     body["rendered"] = format!("{}\n", readable(diagnostic)).into();
     json!({
         "reason": "compiler-message",
         "package_id": package_id,
-        "manifest_path": folder.join("Cargo.toml").to_string_lossy(),
+        "manifest_path": manifest.to_string_lossy(),
         "target": {
             "kind": ["custom-build"],
             "crate_types": ["bin"],

@@ -1,10 +1,11 @@
 //! `cargo xtask matrix`: many releases of each compiler build modules, a library of two sources
 //! and one of relocatable code, which are then linked into a program and run. Each writes
-//! bindings too. More trials stand for other systems, for clangd, and for sharing cicc.
+//! bindings too. More trials stand for other systems, for editors, and for sharing cicc.
 
 mod aarch64;
 mod bindings;
 mod clangd;
+mod rust_analyzer;
 mod sharing;
 mod windows;
 
@@ -52,6 +53,7 @@ const OTHER_TRIALS: &[(&str, OtherTrial)] = &[
     ("aarch64", aarch64::run),
     ("windows", windows::run),
     ("clangd", clangd::run),
+    ("rust-analyzer", rust_analyzer::run),
     ("sharing-sweep", sharing::sweep),
     ("sharing-modules", sharing::modules),
     ("sharing-library", sharing::library),
