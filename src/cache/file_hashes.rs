@@ -6,13 +6,11 @@ use std::path::Path;
 use std::sync::Mutex;
 use std::time::Duration;
 
-use super::{Section, Store};
 use crate::support::hash::Hash;
 use crate::support::stamp::Stamp;
 use crate::support::{self, lock};
 
 pub struct FileHashes {
-    key: Hash,
     table: Mutex<HashMap<OsString, Entry>>,
 }
 
@@ -35,13 +33,11 @@ enum Origin {
     Computed,
 }
 
-type Saved = Vec<(OsString, Stamp, Hash)>;
+/// What one build hands to the next.
+pub type SavedHashes = Vec<(OsString, Stamp, Hash)>;
 
 impl FileHashes {
-    /// Starts from what the last build of `package` knew.
-    pub fn load(store: &Store, package: &Path) -> Self {
-        let key = Hash::of(&("file hashes", package.as_os_str()));
-        let saved: Saved = store.get(Section::Local, key).unwrap_or_default();
+    pub fn new(saved: SavedHashes) -> Self {
         let mut table = HashMap::new();
         for (path, stamp, hash) in saved {
             table.insert(
@@ -56,22 +52,22 @@ impl FileHashes {
             );
         }
         Self {
-            key,
             table: Mutex::new(table),
         }
     }
 
-    /// Saves the proven hashes that this build used, if any of them is new.
-    pub fn save(&self, store: &Store) {
+    /// The proven hashes that this build used, if any of them is new.
+    pub fn to_save(&self) -> Option<SavedHashes> {
         let table = lock(&self.table);
         let proven = || table.iter().filter(|(_, entry)| entry.is_proven);
-        if proven().any(|(_, entry)| entry.origin == Origin::Computed) {
-            let saved: Saved = proven()
-                .filter(|(_, entry)| entry.origin != Origin::Saved)
-                .map(|(path, entry)| (path.clone(), entry.stamp, entry.hash))
-                .collect();
-            store.put(Section::Local, self.key, &saved).ok();
+        if proven().all(|(_, entry)| entry.origin != Origin::Computed) {
+            return None;
         }
+        let used = proven().filter(|(_, entry)| entry.origin != Origin::Saved);
+        Some(
+            used.map(|(path, entry)| (path.clone(), entry.stamp, entry.hash))
+                .collect(),
+        )
     }
 
     /// Returns `None` if the file cannot be read.

@@ -24,6 +24,7 @@ use crate::support::hash::Hash;
 pub struct Cache {
     pub store: Store,
     pub hashes: FileHashes,
+    hashes_key: Hash,
 }
 
 impl Cache {
@@ -35,8 +36,13 @@ impl Cache {
         scratch: Arc<Scratch>,
     ) -> Result<Self> {
         let store = Store::open(env, fallback, scratch)?;
-        let hashes = FileHashes::load(&store, package);
-        Ok(Self { store, hashes })
+        let hashes_key = Hash::of(&("file hashes", package.as_os_str()));
+        let hashes = FileHashes::new(store.get(Section::Local, hashes_key).unwrap_or_default());
+        Ok(Self {
+            store,
+            hashes,
+            hashes_key,
+        })
     }
 
     /// Where a blob lies, if it is there and intact.
@@ -46,7 +52,11 @@ impl Cache {
 
     /// Saves what was learnt, whether or not the build succeeded, and trims the cache.
     pub fn close(&self, reporter: &mut dyn Reporter) {
-        self.hashes.save(&self.store);
+        if let Some(hashes) = self.hashes.to_save() {
+            self.store
+                .put(Section::Local, self.hashes_key, &hashes)
+                .ok();
+        }
         self.store.trim();
         if let Some(why) = self.store.write_error() {
             reporter.warn(format!(

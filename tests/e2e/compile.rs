@@ -199,9 +199,12 @@ fn results_of_a_target_that_is_gone_are_removed_and_tampered_ones_restored() {
     p.build("").ok();
     p.build("--arch gfx90a").compiles(&[]);
     assert!(!std::path::Path::new(&p.result("gfx942")).exists());
-    p.write(&p.result("gfx90a/k.hsaco"), "junk");
+    // By now the image's hash is remembered, and the junk has the image's size.
+    let image = p.result("gfx90a/k.hsaco");
+    let whole = p.bytes(&image);
+    p.write(&image, vec![0; whole.len()]);
     p.build("--arch gfx90a").compiles(&[]);
-    assert!(contains(&p.bytes(&p.result("gfx90a/k.hsaco")), "amdhsa"));
+    assert!(p.bytes(&image) == whole);
 }
 
 #[test]

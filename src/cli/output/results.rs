@@ -10,6 +10,7 @@ use gpu_bundle::{Backend, Target};
 
 use super::json::{LossyPath, Message};
 use super::{Terminal, shortened};
+use crate::cache::FileHashes;
 use crate::image::gpub::BundleFile;
 use crate::support::error::Result;
 use crate::support::event::Reporter;
@@ -21,6 +22,8 @@ pub struct ResultsFolder {
     package: String,
     path: PathBuf,
     lock: PathBuf,
+    /// The file that remembers the images' hashes, so that a build need not read them all.
+    hashes: PathBuf,
 }
 
 pub struct Library {
@@ -42,6 +45,7 @@ impl ResultsFolder {
             package,
             path: profile_folder.join(&name),
             lock: profile_folder.join(format!(".{name}.lock")),
+            hashes: profile_folder.join(format!(".{name}.hashes")),
         }
     }
 
@@ -88,17 +92,18 @@ impl ResultsFolder {
     /// Only the groups that hold an image which differs from its file are decompressed.
     fn write_images(&self, bundle: &BundleFile) -> Result<()> {
         const THREADS: usize = 2;
+        let saved = fs_err::read(&self.hashes).unwrap_or_default();
+        let hashes = FileHashes::new(postcard::from_bytes(&saved).unwrap_or_default());
         let path_of = |image: &ImageRecord| self.image_path(&bundle.index, image);
-        let is_current = |image: &ImageRecord| {
-            Hash::of_file(&path_of(image)).is_ok_and(|hash| hash.0 == image.hash)
-        };
+        let is_current =
+            |image: &ImageRecord| hashes.get(&path_of(image)) == Some(Hash(image.hash));
         let write_share = |share: usize| {
             bundle.for_each_image(
                 |image| image.group % THREADS == share && !is_current(image),
                 |image, bytes| Ok(files::write_atomically(&path_of(image), &bytes)?),
             )
         };
-        std::thread::scope(|scope| {
+        std::thread::scope(|scope| -> Result<()> {
             let threads: Vec<_> = (0..THREADS)
                 .map(|share| scope.spawn(move || write_share(share)))
                 .collect();
@@ -106,7 +111,11 @@ impl ResultsFolder {
                 thread.join().unwrap_or_else(|panic| resume_unwind(panic))?;
             }
             Ok(())
-        })
+        })?;
+        if let Some(Ok(bytes)) = hashes.to_save().as_ref().map(postcard::to_stdvec) {
+            files::write_atomically(&self.hashes, &bytes)?;
+        }
+        Ok(())
     }
 
     fn report_bundle(
