@@ -69,7 +69,7 @@ pub fn report(
                 }
                 Cause::Rejected => suggest_rule(error, job, results),
                 Cause::Other => error.notes(odd_flags(job, results)),
-                Cause::OutOfMemory | Cause::Abnormal | Cause::GaveWay => error,
+                Cause::OutOfMemory | Cause::Abnormal => error,
             })
         }
         Some((_, fault)) => Err(fault.error.clone()),

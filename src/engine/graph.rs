@@ -2,24 +2,21 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::PathBuf;
-use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex, OnceLock};
 use std::time::{Duration, Instant};
 
+use super::forecast::{Forecast, is_compiled_elsewhere};
 use super::history::{Cost, History};
 use super::key::{JobFiles, JobKey};
-use super::lookup::{Lookup, Miss, Record};
+use super::lookup::{Lookup, Miss};
 use super::pch::{BuiltPrelude, SharedWork};
 use super::results::{Done, Ending};
-use super::run::{Cause, Fault, Run, Work};
+use super::run::{Cause, Fault, Finish, Run, Work};
 use super::scan::Scanned;
 use crate::exec::{Outcome, Task, TaskId, Tasks};
-use crate::job::{Action, Job, JobId, Jobs, Part, PchBuilder, Wrapper};
+use crate::job::{Job, JobId, Jobs, Part, PchBuilder};
 use crate::support::hash::Hash;
 use crate::support::{lock, text};
-
-/// What a job takes of this machine's memory while a server compiles it.
-const SCAN_AND_CLIENT_MEMORY: u64 = 32 << 20;
 
 pub struct Graph<'a> {
     jobs: &'a Jobs,
@@ -36,7 +33,6 @@ struct Slot {
     /// A job that ran out of memory runs again, so its fault is not final.
     fault: Mutex<Option<Fault>>,
     for_history: OnceLock<(JobKey, Option<Cost>)>,
-    has_given_way: AtomicBool,
 }
 
 /// The jobs that can share a prelude and precompiled headers.
@@ -70,6 +66,7 @@ impl<'a> Graph<'a> {
             let task = self.add_pch_tasks(&group, tasks);
             pch_task_of.extend(group.members.iter().map(|member| (*member, task)));
         }
+        let forecast = Forecast::new(self.jobs, history, self.lookup.engine);
         let mut task_of: BTreeMap<JobId, TaskId> = BTreeMap::new();
         for &id in missed {
             let job = &self.jobs[id];
@@ -79,19 +76,13 @@ impl<'a> Graph<'a> {
                 .iter()
                 .filter_map(|(_, input)| task_of.get(&input.job));
             let needs: BTreeSet<TaskId> = inputs.chain(pch_task_of.get(&id)).copied().collect();
-            let cost = history.cost(job);
-            let expected_memory = if self.is_compiled_elsewhere(job) {
-                Some(SCAN_AND_CLIENT_MEMORY)
-            } else {
-                self.expected_memory(job, history)
-            };
             let task = tasks.add(Task {
                 label: job.label(),
                 is_counted: true,
                 needs: needs.into_iter().collect(),
                 family: Some(&job.source),
-                expected_time: cost.map_or_else(|| self.guess_time(job), |cost| cost.time),
-                expected_memory,
+                expected_time: forecast.time(job),
+                expected_memory: forecast.memory(job),
                 run: Box::new(move || self.compile(id, history)),
             });
             task_of.insert(id, task);
@@ -140,49 +131,6 @@ impl<'a> Graph<'a> {
             is_untracked: false,
         });
         Ok(())
-    }
-
-    /// A job that last took a step's result from another may have to run that step itself now.
-    fn expected_memory(&self, job: &Job, history: &History) -> Option<u64> {
-        let own = history.cost(job)?.peak_memory;
-        if job.recipe.steps.iter().all(|step| step.sharing.is_none()) {
-            return Some(own);
-        }
-        let siblings = self
-            .jobs
-            .iter()
-            .filter(|(_, other)| other.source == job.source);
-        siblings
-            .filter_map(|(_, other)| Some(history.cost(other)?.peak_memory))
-            .max()
-    }
-
-    fn is_compiled_elsewhere(&self, job: &Job) -> bool {
-        let mut actions = job.recipe.steps.iter().flat_map(|step| &step.actions);
-        self.lookup.engine.wrapper.is_some_and(Wrapper::is_sccache)
-            && actions.any(|action| matches!(action, Action::Run(command) if command.is_wrappable))
-    }
-
-    /// With no history, a source is judged by its length, and by its lines that only call a macro or
-    /// instantiate a template, since each of those tends to stamp out a kernel.
-    fn guess_time(&self, job: &Job) -> Duration {
-        if job.only_packs() {
-            return Duration::from_millis(300);
-        }
-        let source =
-            fs_err::read_to_string(self.lookup.engine.root.join(&job.source)).unwrap_or_default();
-        let is_macro = |name: &str| {
-            name.len() > 1
-                && name
-                    .bytes()
-                    .all(|c| c.is_ascii_uppercase() || c.is_ascii_digit() || c == b'_')
-        };
-        let stamps_out = |line: &&str| {
-            line.starts_with("template ") && line.ends_with(';')
-                || line.split_once('(').is_some_and(|(name, _)| is_macro(name))
-        };
-        let kernels = source.lines().filter(stamps_out).count() as u64;
-        Duration::from_secs(1) + Duration::from_micros(source.len() as u64 * 100 + kernels * 50_000)
     }
 
     fn pch_groups(&self, missed: &[JobId]) -> Vec<PchGroup<'a>> {
@@ -311,7 +259,7 @@ impl<'a> Graph<'a> {
             ..Outcome::default()
         };
         match result {
-            Ok(record) => {
+            Ok(Finish::Done(record)) => {
                 let mut cost = None;
                 if made.is_empty() && !matches!(job.parts[..], [Part::Check(_)]) {
                     outcome.reason = Some(format!(
@@ -320,7 +268,7 @@ impl<'a> Graph<'a> {
                 } else {
                     outcome.reason = Some(explain(&miss, job, is_untracked));
                     outcome.verb = job.verb();
-                    cost = (!self.is_compiled_elsewhere(job)).then(|| Cost {
+                    cost = (!is_compiled_elsewhere(job, self.lookup.engine)).then(|| Cost {
                         time: start.elapsed(),
                         peak_memory,
                     });
@@ -332,8 +280,8 @@ impl<'a> Graph<'a> {
                     is_untracked,
                 });
             }
-            Err(fault) if fault.cause == Cause::GaveWay => {
-                slot.has_given_way.store(true, Ordering::Relaxed);
+            Ok(Finish::GaveWay(scanned)) => {
+                *lock(&slot.scanned) = Some(scanned);
                 outcome.is_put_off = true;
             }
             Err(_) if job.only_advises() => {}
@@ -347,13 +295,12 @@ impl<'a> Graph<'a> {
         outcome
     }
 
-    fn run(&self, id: JobId, given: JobFiles) -> (Result<Record, Fault>, Work) {
+    fn run(&self, id: JobId, given: JobFiles) -> (Result<Finish, Fault>, Work) {
         let slot = &self.slots[&id];
         let mut run = match Run::start(&self.jobs[id].recipe, given, self.lookup) {
             Ok(run) => run,
             Err(error) => return (Err(error.into()), Work::default()),
         };
-        run.may_give_way = !slot.has_given_way.load(Ordering::Relaxed);
         let scanned = lock(&slot.scanned).take();
         let result = run.finish(scanned, slot.pch.get().map(PathBuf::as_path));
         (result, run.work)

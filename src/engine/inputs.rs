@@ -17,6 +17,8 @@ use crate::support::lock;
 use crate::support::os;
 
 pub type Inputs = BTreeMap<PortablePath, State>;
+/// Inputs that are only ever read through. It has their encoding, and is quicker to decode.
+pub type InputList = Arc<[(PortablePath, State)]>;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum State {
@@ -213,4 +215,9 @@ impl<'a> Observer<'a> {
         lock(&self.requests).insert(hash, found.clone());
         found
     }
+}
+
+/// Goes through a list as through [`Inputs`].
+pub fn pairs(list: &InputList) -> impl Iterator<Item = (&PortablePath, &State)> {
+    list.iter().map(|(path, state)| (path, state))
 }

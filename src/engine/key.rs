@@ -121,18 +121,32 @@ pub fn of_step(
         SourceKey::Digest(_) => KeyScope::AfterPreprocessing,
         SourceKey::Files(_) => KeyScope::Everything,
     };
+    let work = StepKey::new(step, &recipe.roots, scope);
+    let sources = (step.sources != SourceUse::None).then_some(whole);
+    with_inputs(work, step, recipe, files, sources, engine)
+}
+
+/// The key of `work` that is done on all that `step` is given.
+pub fn with_inputs(
+    work: impl Serialize,
+    step: &Step,
+    recipe: &Recipe,
+    files: &JobFiles,
+    sources: Option<SourceKey>,
+    engine: &Engine<'_>,
+) -> Hash {
     let read: Vec<Option<&Hash>> = step.reads.iter().map(|name| files.get(name)).collect();
     Hash::of(&(
         recipe.compiler.identity,
-        StepKey::new(step, &recipe.roots, scope),
+        work,
         &recipe.salt,
         named_files(recipe, engine),
         read,
-        (step.sources != SourceUse::None).then_some(whole),
+        sources,
     ))
 }
 
-pub fn named_files(recipe: &Recipe, engine: &Engine<'_>) -> Vec<(KeyPart, Hash)> {
+fn named_files(recipe: &Recipe, engine: &Engine<'_>) -> Vec<(KeyPart, Hash)> {
     let mut parts = Vec::new();
     for path in &recipe.named_files {
         let hash = engine.cache.hashes.get(&engine.root.join(path));

@@ -3,6 +3,7 @@
 //! Under a job's key lie records. Each lists the state of every input for which it holds.
 
 use std::collections::HashMap;
+use std::ffi::OsString;
 use std::fmt;
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex};
@@ -10,10 +11,10 @@ use std::sync::{Arc, Mutex};
 use serde::{Deserialize, Serialize};
 
 use super::Engine;
-use super::inputs::{Inputs, Observer, State};
+use super::inputs::{InputList, Inputs, Observer, State, pairs};
 use super::key::{JobFiles, JobKey, KeyPart};
-use super::witness::Sightings;
-use crate::job::{Recipe, Roots};
+use super::witness::{SharedStamps, Sightings};
+use crate::job::{PortablePath, Recipe, Roots};
 use crate::support::error::Result;
 use crate::support::hash::Hash;
 use crate::support::lock;
@@ -46,9 +47,11 @@ pub struct Lookup<'a> {
     pub engine: &'a Engine<'a>,
     pub observer: Observer<'a>,
     pub sightings: Sightings,
-    shared_lists: Mutex<HashMap<Hash, Arc<Inputs>>>,
-    /// What has been found to hold, so that thousands of jobs ask about a header once.
-    confirmed: Mutex<HashMap<PathBuf, State>>,
+    pub shared_stamps: SharedStamps,
+    shared_lists: Mutex<HashMap<Hash, InputList>>,
+    /// What has been found to hold, so that thousands of jobs ask about a header once. A `PathBuf`
+    /// would be hashed a component at a time, which takes longer than asking the disk.
+    confirmed: Mutex<HashMap<OsString, State>>,
     shared_verdicts: Mutex<HashMap<Hash, Result<(), Miss>>>,
     gates: Mutex<HashMap<Hash, Arc<Mutex<()>>>>,
 }
@@ -59,6 +62,7 @@ impl<'a> Lookup<'a> {
             engine,
             observer: Observer::new(engine.root, &engine.cache.hashes),
             sightings: Sightings::default(),
+            shared_stamps: SharedStamps::default(),
             shared_lists: Mutex::default(),
             confirmed: Mutex::default(),
             shared_verdicts: Mutex::default(),
@@ -101,11 +105,12 @@ impl<'a> Lookup<'a> {
             .all(|hash| self.engine.cache.blob_path(*hash).is_some())
     }
 
-    pub fn shared_list(&self, hash: Hash) -> Result<Arc<Inputs>> {
+    pub fn shared_list(&self, hash: Hash) -> Result<InputList> {
         if let Some(list) = lock(&self.shared_lists).get(&hash) {
             return Ok(list.clone());
         }
-        let list: Arc<Inputs> = Arc::new(self.engine.cache.store.shared(hash)?);
+        let list: Vec<_> = self.engine.cache.store.shared(hash)?;
+        let list = InputList::from(list);
         lock(&self.shared_lists).insert(hash, list.clone());
         Ok(list)
     }
@@ -116,10 +121,14 @@ impl<'a> Lookup<'a> {
             .shared
             .and_then(|hash| self.shared_list(hash).ok())
             .unwrap_or_default();
-        record.own.iter().chain(shared.iter()).all(|(path, state)| {
-            let path = roots.resolve(path, self.engine.root);
-            path.is_some_and(|path| state.holds(&path, &self.engine.cache.hashes))
-        })
+        record
+            .own
+            .iter()
+            .chain(pairs(&shared))
+            .all(|(path, state)| {
+                let path = roots.resolve(path, self.engine.root);
+                path.is_some_and(|path| state.holds(&path, &self.engine.cache.hashes))
+            })
     }
 
     fn check_record(&self, record: &Record, roots: &Roots) -> Result<(), Miss> {
@@ -139,26 +148,30 @@ impl<'a> Lookup<'a> {
             return verdict.clone();
         }
         let verdict = match self.shared_list(list) {
-            Ok(inputs) => self.check_inputs(&inputs, roots),
+            Ok(inputs) => self.check_inputs(pairs(&inputs), roots),
             Err(_) => Err(Miss::Evicted),
         };
         lock(&self.shared_verdicts).insert(list, verdict.clone());
         verdict
     }
 
-    fn check_inputs(&self, inputs: &Inputs, roots: &Roots) -> Result<(), Miss> {
+    fn check_inputs<'i>(
+        &self,
+        inputs: impl IntoIterator<Item = (&'i PortablePath, &'i State)>,
+        roots: &Roots,
+    ) -> Result<(), Miss> {
         let mut confirmed = lock(&self.confirmed);
         for (path, &state) in inputs {
             let path = roots
                 .resolve(path, self.engine.root)
                 .ok_or(Miss::RootChanged)?;
-            if confirmed.get(&path) == Some(&state) {
+            if confirmed.get(path.as_os_str()) == Some(&state) {
                 continue;
             }
             if !state.holds(&path, &self.engine.cache.hashes) {
                 return Err(Miss::of_file(&path, state, self.engine.root));
             }
-            confirmed.insert(path, state);
+            confirmed.insert(path.into(), state);
         }
         Ok(())
     }

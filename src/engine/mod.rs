@@ -3,6 +3,7 @@
 //! Each job is looked up first, which starts no process. A job that misses is scanned, and then
 //! each of its steps comes from the cache or is run.
 
+mod forecast;
 mod graph;
 mod history;
 mod inputs;

@@ -12,6 +12,7 @@ use super::key::JobFiles;
 use super::lookup::{Lookup, Record};
 use super::run::Run;
 use crate::job::{Header, PchBuilder, Prelude, Recipe};
+use crate::support::stamp::Stamp;
 
 /// Making a prelude costs about what this many scans save by it.
 const SCANS_THAT_PAY: usize = 3;
@@ -38,6 +39,7 @@ pub struct SharedWork<'a> {
 /// A PCH that could be used.
 struct Candidate<'a> {
     headers: &'a [Header],
+    source: PathBuf,
     recipe: Recipe,
     /// Where an earlier build left it.
     built: Option<PathBuf>,
@@ -95,6 +97,8 @@ impl<'a> SharedWork<'a> {
             .collect();
         while let Some(best) = take_best(&mut candidates, &users) {
             let built = best.built.clone().or_else(|| {
+                // A scan of a file that has only just been written would have to be done again.
+                Stamp::of(&best.source)?.wait_until_settled();
                 let record = self.build(&best.recipe, prelude)?;
                 self.pch_path(&record)
             });
@@ -128,6 +132,7 @@ impl<'a> SharedWork<'a> {
             .and_then(|record| self.pch_path(&record));
         Some(Candidate {
             headers,
+            source: path,
             recipe,
             built,
         })

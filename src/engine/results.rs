@@ -3,12 +3,11 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
-use std::sync::Arc;
 
-use super::inputs::{Inputs, State};
+use super::inputs::{InputList, State, pairs};
 use super::lookup::{Lookup, Record};
 use super::run::Fault;
-use crate::job::{Artifact, Job, JobId, Jobs, Roots};
+use crate::job::{Artifact, Job, JobId, Jobs, PortablePath, Roots};
 use crate::support::error::{Error, Result};
 use crate::support::hash::Hash;
 
@@ -17,7 +16,7 @@ pub struct Results {
     pub jobs: Jobs,
     endings: BTreeMap<JobId, Ending>,
     /// The lists of inputs that records share. A lost one matters only to whoever asks for it.
-    shared_lists: BTreeMap<Hash, Result<Arc<Inputs>>>,
+    shared_lists: BTreeMap<Hash, Result<InputList>>,
     package: PathBuf,
 }
 
@@ -107,7 +106,7 @@ impl Results {
                 previous = Some(&record.own);
             }
             if let Some(shared) = record.shared.and_then(|list| unseen_lists.remove(&list)) {
-                add_inputs(shared?.as_ref(), roots, &self.package, &mut files);
+                add_inputs(pairs(&shared?), roots, &self.package, &mut files);
             }
             named_files.extend(&job.recipe.named_files);
         }
@@ -137,8 +136,8 @@ impl Results {
     }
 }
 
-fn add_inputs(
-    inputs: &Inputs,
+fn add_inputs<'i>(
+    inputs: impl IntoIterator<Item = (&'i PortablePath, &'i State)>,
     roots: &Roots,
     package: &Path,
     files: &mut BTreeMap<PathBuf, InputFile>,

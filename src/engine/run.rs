@@ -33,7 +33,7 @@ pub struct Run<'a> {
     pub folder: TempFolder,
     pub work: Work,
     /// Whether it ends, to be run again later, where it would wait for another job's step.
-    pub may_give_way: bool,
+    may_give_way: bool,
 }
 
 /// What a run has done so far, whether or not it succeeds.
@@ -62,8 +62,6 @@ pub enum Cause {
     OutOfMemory,
     /// A tool crashed, hung, or failed without a word.
     Abnormal,
-    /// Nothing failed: another job is running a step that this one needs.
-    GaveWay,
     /// No tool failed.
     Other,
 }
@@ -75,8 +73,18 @@ pub struct StepResult {
     pub log: String,
 }
 
+/// How a run ends if nothing fails.
+pub enum Finish {
+    Done(Record),
+    /// Another job is running a step that this one needs. A later run can go on from this scan.
+    GaveWay(Scanned),
+}
+
 enum Attempt {
     Done(Record),
+    WouldWait,
+    /// A step must run after all, and the preprocessed text went with an earlier run's folder.
+    LacksText,
     /// What was compiled may not be what was scanned.
     Disturbed(Disturbance),
 }
@@ -95,7 +103,7 @@ impl<'a> Run<'a> {
             given,
             folder,
             work: Work::default(),
-            may_give_way: false,
+            may_give_way: true,
         })
     }
 
@@ -104,7 +112,10 @@ impl<'a> Run<'a> {
         &mut self,
         mut scanned: Option<Scanned>,
         mut pch: Option<&Path>,
-    ) -> Result<Record, Fault> {
+    ) -> Result<Finish, Fault> {
+        self.may_give_way = !scanned
+            .as_ref()
+            .is_some_and(|scanned| scanned.has_given_way);
         let mut changed = PathBuf::new();
         let mut ignores_folders = false;
         // A job that was scanned ahead may have waited for a long time.
@@ -123,20 +134,26 @@ impl<'a> Run<'a> {
                     self.scan(None)?
                 }
             };
-            let is_complete = scanned.is_complete;
             self.work.is_untracked = !scanned.is_tracked;
-            match self.attempt(scanned, pch, ignores_folders)? {
+            match self.attempt(&scanned, pch, ignores_folders)? {
+                Attempt::WouldWait => {
+                    return Ok(Finish::GaveWay(Scanned {
+                        has_given_way: true,
+                        ..scanned
+                    }));
+                }
+                Attempt::LacksText => {}
                 Attempt::Disturbed(Disturbance::File(path)) => changed = path,
                 // A folder may never rest, and must not stop the build.
                 Attempt::Disturbed(Disturbance::Folder) => ignores_folders = true,
                 Attempt::Done(record) => {
-                    if is_complete && !self.work.is_untracked {
+                    if scanned.is_complete && !self.work.is_untracked {
                         self.engine
                             .cache
                             .store
                             .add_record(key.of_records(self.engine), &record)?;
                     }
-                    return Ok(record);
+                    return Ok(Finish::Done(record));
                 }
             }
         }
@@ -154,11 +171,11 @@ impl<'a> Run<'a> {
     /// With `ignores_folders`, a change to a folder only keeps the result out of the cache.
     fn attempt(
         &mut self,
-        scanned: Scanned,
+        scanned: &Scanned,
         pch: Option<&Path>,
         ignores_folders: bool,
     ) -> Result<Attempt, Fault> {
-        let mut record = scanned.record;
+        let mut record = scanned.record.clone();
         let mut files = self.given.clone();
         for step in &self.recipe.steps {
             let key = key::of_step(step, self.recipe, &files, scanned.sources, self.engine);
@@ -173,12 +190,13 @@ impl<'a> Run<'a> {
             let mut turn = gate.as_deref().and_then(|gate| gate.try_lock().ok());
             if let (Some(gate), None) = (&gate, &turn) {
                 if shared.is_some() && self.may_give_way {
-                    return Err(Fault::gave_way());
+                    return Ok(Attempt::WouldWait);
                 }
                 turn = Some(lock(gate));
             }
             let result = match self.reusable(key, shared.as_ref(), scanned.is_tracked) {
                 Some(result) => result,
+                None if scanned.has_given_way && reads_sources => return Ok(Attempt::LacksText),
                 None => {
                     let result = self.step_with_pch(step, &files, pch.filter(|_| reads_sources));
                     if reads_sources {
@@ -396,15 +414,6 @@ pub fn keeps_changing(file: &Path) -> Fault {
         file.display()
     ))
     .into()
-}
-
-impl Fault {
-    fn gave_way() -> Self {
-        Self {
-            cause: Cause::GaveWay,
-            ..Error::interrupted().into()
-        }
-    }
 }
 
 impl From<Error> for Fault {

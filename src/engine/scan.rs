@@ -27,6 +27,8 @@ pub struct Scanned {
     pub witness: Witness,
     pub sources: SourceKeys,
     pub headers: Vec<Header>,
+    /// Whether the run that made it has ended, so as not to wait for another job.
+    pub has_given_way: bool,
 }
 
 /// What one run of a preprocessor gave.
@@ -89,15 +91,17 @@ impl Run<'_> {
 
     fn witness(&self, observed: &Observed) -> Witness {
         let package = self.engine.root;
-        let mut witness = Witness::default();
-        let inputs = observed.own.keys().chain(observed.shared.keys());
-        for path in inputs.filter_map(|input| self.recipe.roots.resolve(input, package)) {
-            witness.add(&path);
-        }
-        for name in &self.recipe.named_files {
-            witness.add(&package.join(name));
-        }
-        witness
+        let resolve = |input| self.recipe.roots.resolve(input, package);
+        let named_files = self
+            .recipe
+            .named_files
+            .iter()
+            .map(|name| package.join(name));
+        Witness::new(
+            observed.own.keys().filter_map(resolve).chain(named_files),
+            observed.shared.keys().filter_map(resolve),
+            &self.lookup.shared_stamps,
+        )
     }
 
     fn scan_once(&mut self, prelude: Option<&BuiltPrelude>) -> Result<Findings, Fault> {
@@ -179,6 +183,7 @@ impl Run<'_> {
                 types,
             },
             headers,
+            has_given_way: false,
         })
     }
 
@@ -228,7 +233,7 @@ impl Run<'_> {
         output.text = (built.prelude.splice)(&fs_err::read(&built.text).ok()?, &output.text)?;
         output.read.retain(|file| Path::new(file) != built.macros);
         let shared = self.lookup.shared_list(built.record.shared?).ok()?;
-        observed.shared.extend(shared.as_ref().clone());
+        observed.shared.extend(shared.iter().cloned());
         observed.own.extend(built.record.own.clone());
         Some(output)
     }

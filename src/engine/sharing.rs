@@ -3,7 +3,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::key::{JobFiles, SourceKey, SourceKeys};
+use super::key::{self, JobFiles, SourceKey, SourceKeys};
 use super::run::{Run, StepResult};
 use crate::cache::Section;
 use crate::image;
@@ -33,21 +33,18 @@ impl<'a> SharedStep<'a> {
         sources: SourceKeys,
         run: &Run<'_>,
     ) -> Option<Self> {
-        let (Some(sharing), SourceKey::Digest(text)) = (&step.sharing, sources.whole) else {
+        let (Some(sharing), SourceKey::Digest(_)) = (&step.sharing, sources.whole) else {
             return None;
         };
-        let recipe = run.recipe;
-        let named_files = super::key::named_files(recipe, run.engine);
-        let read: Vec<Option<&Hash>> = step.reads.iter().map(|name| files.get(name)).collect();
-        let key = Hash::of(&(
-            "shared",
-            recipe.compiler.identity,
-            &recipe.salt,
-            named_files,
-            sharing.class,
-            read,
-            text,
-        ));
+        let work = ("shared", sharing.class);
+        let key = key::with_inputs(
+            work,
+            step,
+            run.recipe,
+            files,
+            Some(sources.whole),
+            run.engine,
+        );
         Some(Self { step, sharing, key })
     }
 

@@ -7,17 +7,28 @@
 use std::collections::HashMap;
 use std::ffi::OsString;
 use std::path::{Path, PathBuf};
-use std::sync::Mutex;
+use std::sync::{Arc, Mutex, Weak};
 use std::time::Duration;
 
+use crate::support::hash::Hash;
 use crate::support::stamp::Stamp;
 use crate::support::{self, lock, os};
 
 /// The stamps of a job's inputs, and of every link and folder on the way to them.
-#[derive(Default)]
-pub struct Witness(HashMap<OsString, Option<Entry>>);
+pub struct Witness {
+    own: Entries,
+    shared: Arc<Entries>,
+}
 
-#[derive(Clone, Copy)]
+/// Thousands of scanned jobs can be waiting for their turn, and most have seen the same of the
+/// toolchain's headers. This keeps one copy for them.
+#[derive(Default)]
+pub struct SharedStamps(Mutex<HashMap<Hash, Weak<Entries>>>);
+
+#[derive(Default, PartialEq)]
+struct Entries(HashMap<OsString, Option<Entry>>);
+
+#[derive(Clone, Copy, PartialEq)]
 struct Entry {
     stamp: Stamp,
     /// Whether it is a folder in which a new file would be read.
@@ -37,43 +48,14 @@ pub enum Disturbance {
 pub struct Sightings(Mutex<HashMap<Stamp, Duration>>);
 
 impl Witness {
-    /// Adds a path, whether or not anything is there.
-    pub fn add(&mut self, path: &Path) {
-        if path.as_os_str().is_empty() || self.0.contains_key(path.as_os_str()) {
-            return;
-        }
-        let metadata = path.symlink_metadata().ok();
-        let entry = metadata.as_ref().map(|metadata| Entry {
-            stamp: Stamp::from_metadata(path, metadata),
-            is_searched: false,
-        });
-        self.0.insert(path.into(), entry);
-        let Some(parent) = path.parent() else { return };
-        self.add(parent);
-        match metadata {
-            None => self.mark_as_searched(parent),
-            Some(metadata) if metadata.is_symlink() => {
-                if let Ok(target) = path.read_link() {
-                    self.add(&parent.join(target));
-                }
-            }
-            Some(_) => {}
-        }
-    }
-
-    fn mark_as_searched(&mut self, folder: &Path) {
-        match self.0.get_mut(folder.as_os_str()) {
-            Some(Some(entry)) if entry.stamp.is_folder => entry.is_searched = true,
-            // It is a link, so the new file would appear where that leads.
-            Some(Some(_)) => {
-                if let Ok(real) = os::real_path(folder)
-                    && real != folder
-                {
-                    self.add(&real);
-                    self.mark_as_searched(&real);
-                }
-            }
-            _ => {}
+    pub fn new(
+        own: impl IntoIterator<Item = PathBuf>,
+        shared: impl IntoIterator<Item = PathBuf>,
+        copies: &SharedStamps,
+    ) -> Self {
+        Self {
+            own: Entries::take(own),
+            shared: copies.take(shared),
         }
     }
 
@@ -116,9 +98,78 @@ impl Witness {
     }
 
     fn entries(&self) -> impl Iterator<Item = (&Path, Entry)> {
-        self.0
+        self.own
+            .0
             .iter()
+            .chain(&self.shared.0)
             .filter_map(|(path, entry)| Some((Path::new(path), (*entry)?)))
+    }
+}
+
+impl SharedStamps {
+    fn take(&self, paths: impl IntoIterator<Item = PathBuf>) -> Arc<Entries> {
+        let paths: Vec<OsString> = paths.into_iter().map(OsString::from).collect();
+        let key = Hash::of(&paths);
+        let entries = Entries::take(paths);
+        let mut copies = lock(&self.0);
+        match copies.get(&key).and_then(Weak::upgrade) {
+            Some(copy) if *copy == entries => copy,
+            _ => {
+                let entries = Arc::new(entries);
+                copies.insert(key, Arc::downgrade(&entries));
+                entries
+            }
+        }
+    }
+}
+
+impl Entries {
+    fn take(paths: impl IntoIterator<Item = impl AsRef<Path>>) -> Self {
+        let mut entries = Self::default();
+        for path in paths {
+            entries.add(path.as_ref());
+        }
+        entries
+    }
+
+    /// Adds a path, whether or not anything is there.
+    fn add(&mut self, path: &Path) {
+        if path.as_os_str().is_empty() || self.0.contains_key(path.as_os_str()) {
+            return;
+        }
+        let metadata = path.symlink_metadata().ok();
+        let entry = metadata.as_ref().map(|metadata| Entry {
+            stamp: Stamp::from_metadata(path, metadata),
+            is_searched: false,
+        });
+        self.0.insert(path.into(), entry);
+        let Some(parent) = path.parent() else { return };
+        self.add(parent);
+        match metadata {
+            None => self.mark_as_searched(parent),
+            Some(metadata) if metadata.is_symlink() => {
+                if let Ok(target) = path.read_link() {
+                    self.add(&parent.join(target));
+                }
+            }
+            Some(_) => {}
+        }
+    }
+
+    fn mark_as_searched(&mut self, folder: &Path) {
+        match self.0.get_mut(folder.as_os_str()) {
+            Some(Some(entry)) if entry.stamp.is_folder => entry.is_searched = true,
+            // It is a link, so the new file would appear where that leads.
+            Some(Some(_)) => {
+                if let Ok(real) = os::real_path(folder)
+                    && real != folder
+                {
+                    self.add(&real);
+                    self.mark_as_searched(&real);
+                }
+            }
+            _ => {}
+        }
     }
 }
 
@@ -157,9 +208,11 @@ mod tests {
         }
         fs::write(path("lib-1/v.h"), "1").unwrap();
         symlink("lib-1", path("current")).unwrap();
-        let mut witness = Witness::default();
-        witness.add(&path("current/v.h"));
-        witness.add(&path("first/v.h"));
+        let witness = Witness::new(
+            [path("current/v.h")],
+            [path("first/v.h")],
+            &SharedStamps::default(),
+        );
         let sightings = Sightings::default();
         while witness.too_new(support::now(), &sightings).is_some() {
             std::thread::sleep(Duration::from_millis(5));
@@ -192,6 +245,20 @@ mod tests {
         );
         assert_eq!(after("touch first/v.h; rm first/v.h"), "folder");
         assert_eq!(after("mv lib-1 aside; mv aside lib-1"), "folder");
+    }
+
+    #[test]
+    fn witnesses_share_their_stamps_only_while_those_are_equal() {
+        let root = tempfile::tempdir().unwrap();
+        let header = root.path().join("v.h");
+        let copies = SharedStamps::default();
+        let witness = || Witness::new([], [header.clone()], &copies);
+        let before = witness();
+        fs::write(&header, "1").unwrap();
+        assert!(!Arc::ptr_eq(&before.shared, &witness().shared));
+        // Other tests make and remove folders above that header.
+        let quiet = || Witness::new([], ["/usr/include/stdio.h".into()], &copies);
+        assert!(Arc::ptr_eq(&quiet().shared, &quiet().shared));
     }
 
     #[test]

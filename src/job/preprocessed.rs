@@ -74,8 +74,8 @@ fn directive(line: &str) -> Option<Line<'_>> {
         ),
         "#pragma" => Line::Pragma(rest),
         "#" => {
-            let (number, rest) = rest.split_once(" \"")?;
-            let (file, flags) = rest.rsplit_once('"')?;
+            let (number, rest) = rest.split_once(' ')?;
+            let (file, flags) = rest.strip_prefix('"')?.rsplit_once('"')?;
             Line::Marker(Marker {
                 line: number.parse().ok()?,
                 file,

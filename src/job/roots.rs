@@ -67,7 +67,7 @@ impl Roots {
         match portable {
             PortablePath::Plain(path) => Some(package.join(path)),
             PortablePath::BelowRoot { root, rest } => {
-                Some(format!("{}{rest}", self.named(root)?.path).into())
+                Some([self.named(root)?.path.as_str(), rest].concat().into())
             }
         }
     }

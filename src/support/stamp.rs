@@ -55,6 +55,11 @@ impl Stamp {
         let tick = Duration::from_millis(if has_whole_seconds { 2000 } else { 15 });
         self.changed.min(seen) + tick
     }
+
+    pub fn wait_until_settled(self) {
+        let now = super::now();
+        std::thread::sleep(self.settles_at(now).saturating_sub(now));
+    }
 }
 
 /// Paths and the stamps that they had. The keys are `OsString`s since serde refuses a `PathBuf`

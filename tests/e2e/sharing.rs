@@ -22,6 +22,12 @@ fn targets_of_a_group_with_the_same_text_share_the_front_end() {
 }
 
 #[test]
+fn a_job_that_gives_way_to_another_is_not_scanned_again() {
+    let p = project("archs = 'sm_80 sm_86 sm_89'").file("kernels/k.cu", &kernel("1"));
+    assert_eq!(p.build("-v -j3").ok().count(" -E "), 3);
+}
+
+#[test]
 fn a_source_that_tests_the_target_is_not_shared() {
     runs_front_end(
         project(ALL).file("kernels/k.cu", &kernel("__CUDA_ARCH__")),
