@@ -16,8 +16,13 @@ use crate::support::hash::Hash;
 use crate::support::os::find_bytes;
 use crate::support::text::{contains_any, is_word_character};
 
-const PROVEN_RELEASES: &[&str] = &["nvcc 13.0.88"];
-const GROUPS: &[&[&str]] = &[&["80", "86", "89"], &["100", "120"]];
+/// Each is a release and targets that it compiles alike.
+const PROVEN_GROUPS: &[(&str, &[&str])] = &[
+    ("nvcc 13.0.88", &["80", "86", "89"]),
+    ("nvcc 13.0.88", &["100", "120"]),
+    // This one merges more comparisons for sm_120 than for sm_100.
+    ("nvcc 13.5.37", &["80", "86", "89"]),
+];
 const PROVEN_FUNCTIONS: &str = include_str!("proven_functions.txt");
 /// The words of lowered C that stand before a bracket and are no function.
 const SYNTAX: &str = "___device__ __aligned__ __alloc_size__ __asm __asm__ __attribute__ __copy_param \
@@ -31,12 +36,12 @@ pub fn of(
     lowered: &str,
     step_for: impl Fn(Target) -> Hash,
 ) -> Option<Sharing> {
-    if !PROVEN_RELEASES.contains(&nvcc.compiler().name.as_str()) || !nvcc.may_share_front_end() {
+    if !nvcc.may_share_front_end() {
         return None;
     }
-    let group = GROUPS
-        .iter()
-        .find(|group| group.contains(&arch.to_string().as_str()))?;
+    let (_, group) = PROVEN_GROUPS.iter().find(|(release, group)| {
+        *release == nvcc.compiler().name && group.contains(&arch.to_string().as_str())
+    })?;
     Some(Sharing {
         class: step_for(Kind::Ptx(Arch::parse(group[0])?).into()),
         evidence: lowered.to_owned(),

@@ -88,7 +88,7 @@ fn cmake(bench: &Bench, checkout: &Checkout) -> Result<Duration> {
             targets.join(" ")
         );
     }
-    let nvcc = checkout.corpus.compiler()?;
+    let nvcc = checkout.toolchain.compiler()?;
     let options = if checkout.corpus.is_hip {
         hip_options(bench)?
     } else {
@@ -142,7 +142,7 @@ fn hip_options(bench: &Bench) -> Result<Vec<String>> {
 
 /// As a release build script runs it, with its `parallel` feature.
 fn cc_crate(bench: &Bench, checkout: &Checkout) -> Result<Duration> {
-    let compiler = checkout.corpus.compiler()?;
+    let compiler = checkout.toolchain.compiler()?;
     let setup = if checkout.corpus.is_hip {
         format!("cpp(true).compiler({compiler:?})")
     } else {

@@ -168,7 +168,7 @@ fn cudaforge(bench: &Bench, checkout: &Checkout) -> Result<Duration> {
         "cudaforge::KernelBuilder::new().source_files({sources:?}).arg(\"-O3\").args({flags:?}).build_ptx().unwrap();"
     );
     let program = bench.peer_program("forge", "cudaforge = \"=0.1.6\"", &main)?;
-    let nvcc = checkout.corpus.compiler()?;
+    let nvcc = checkout.toolchain.compiler()?;
     let once = |target: &&str| {
         let command = cmd!(&program)
             .dir(&checkout.root)
@@ -197,7 +197,7 @@ fn vendors_size(checkout: &Checkout, source: &str, results: &Path) -> Result<u64
         }
         args.push(ids);
     } else {
-        program = checkout.corpus.compiler()?.with_file_name("fatbinary");
+        program = checkout.toolchain.compiler()?.with_file_name("fatbinary");
         let fixed = "-64 --compress-all --compress-mode=size --create=../packed";
         args.extend(fixed.split(' ').map(str::to_owned));
         for target in checkout.targets {

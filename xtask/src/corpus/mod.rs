@@ -93,18 +93,10 @@ pub struct Checkout {
     /// Relative to the root.
     pub sources: Vec<String>,
     pub targets: &'static [&'static str],
+    pub toolchain: Toolchain,
 }
 
 impl Corpus {
-    pub fn compiler(&self) -> Result<PathBuf> {
-        let toolchain = if self.is_hip {
-            Toolchain::Rocm
-        } else {
-            Toolchain::Cuda13
-        };
-        toolchain.compiler()
-    }
-
     pub fn check_out(
         &'static self,
         root: &Path,
@@ -132,6 +124,11 @@ impl Corpus {
             root: root.to_owned(),
             sources,
             targets,
+            toolchain: if self.is_hip {
+                Toolchain::Rocm
+            } else {
+                Toolchain::Cuda13
+            },
         })
     }
 }
@@ -191,7 +188,7 @@ impl Checkout {
             .env_remove("GPU_ARCHS");
         Ok(command.env(
             if self.corpus.is_hip { "HIPCC" } else { "NVCC" },
-            self.corpus.compiler()?,
+            self.toolchain.compiler()?,
         ))
     }
 
@@ -234,7 +231,7 @@ impl Checkout {
 
     /// The vendor's own command for each source and target, writing below `plain/`.
     pub fn plain_commands(&self, more: &[&str]) -> Result<Vec<Vec<String>>> {
-        let compiler = self.corpus.compiler()?.display().to_string();
+        let compiler = self.toolchain.compiler()?.display().to_string();
         let mut commands = Vec::new();
         for (source, target) in self.pairs() {
             let version = if target.ends_with("generic") { 6 } else { 5 };

@@ -230,7 +230,7 @@ fn program_that_uses_every_member(root: &Path) -> Result<String> {
 /// The images in a binary, one on each line.
 fn vendors_listing(checkout: &Checkout, binary: &Path) -> Result<String> {
     if !checkout.corpus.is_hip {
-        let cuobjdump = checkout.corpus.compiler()?.with_file_name("cuobjdump");
+        let cuobjdump = checkout.toolchain.compiler()?.with_file_name("cuobjdump");
         return quietly(&cmd!(cuobjdump, "--list-elf", binary));
     }
     // It writes each image beside its input.

@@ -54,9 +54,17 @@ const OTHER_TRIALS: &[(&str, OtherTrial)] = &[
     ("windows", windows::run),
     ("clangd", clangd::run),
     ("rust-analyzer", rust_analyzer::run),
-    ("sharing-sweep", sharing::sweep),
-    ("sharing-modules", sharing::modules),
-    ("sharing-library", sharing::library),
+    ("sharing-13.0", |tool| {
+        let targets = &["sm_80", "sm_86", "sm_89", "sm_100", "sm_120"];
+        sharing::run(tool, Toolchain::Cuda13, targets)
+    }),
+    ("sharing-13.5", |tool| {
+        sharing::run(
+            tool,
+            Toolchain::LaterCuda13(5),
+            &["sm_80", "sm_86", "sm_89"],
+        )
+    }),
 ];
 
 const HEADER: &str = "#ifdef __HIPCC__

@@ -7,12 +7,11 @@ use std::path::Path;
 use anyhow::{Result, ensure};
 use duct::cmd;
 
-use crate::corpus::{CUDA_LIBRARY, CUDA_MODULES, Checkout, work_folder};
+use crate::corpus::{CUDA_LIBRARY, CUDA_MODULES, Checkout, Corpus, work_folder};
 use crate::run::{quietly, run_all};
 use crate::toolchains::Toolchain;
 use crate::write;
 
-const TARGETS: &[&str] = &["sm_80", "sm_86", "sm_89", "sm_100", "sm_120"];
 const HEADERS: &[&str] = &[
     "crt/math_functions.h",
     "crt/device_functions.h",
@@ -27,6 +26,7 @@ const OTHER_KERNELS: &str = r#"
 #include <cstring>
 __global__ void bytes(char *b, int n) { memcpy(b, b + 64, n); memcpy(b + 16, b + 96, 16); memset(b, 1, n); assert(n); }
 __global__ void limits(float *f, double *d) { *f = __fmaf_ieee_rn(f[1], f[2], __builtin_huge_valf()); *d = __builtin_huge_val(); }
+__global__ void zeros(int *i, long long *l) { *i = __clz(*i) + __clzll(*l); }
 __global__ void counters(unsigned *u, unsigned short *s, unsigned long long *l) { atomicAdd(u, 1); atomicCAS(s, s[1], s[2]); atomicAdd(l, 1); atomicCAS(u, 0, atomicOr(u, 1)); }
 __global__ void shuffles(int *i) { __syncwarp(); *i = __shfl_sync(~0u, *i, 0) + __shfl_down_sync(~0u, *i, 1) + __shfl_up_sync(~0u, *i, 1) + __ballot_sync(~0u, *i); __threadfence(); }
 __global__ void __launch_bounds__(1024, 2) bounded(float *x) { x[threadIdx.x] *= 2; }
@@ -40,9 +40,15 @@ __global__ void memory(int *i) { __shared__ int s[64]; s[*i] = 1; __syncthreads(
 void launch() { memory<<<1, 1>>>(nullptr); }
 "#;
 
-pub fn sweep(tool: &Path) -> Result<String> {
-    let mut sweep =
-        CUDA_MODULES.check_out(&work_folder().join("matrix/sharing-sweep"), TARGETS, true)?;
+pub fn run(tool: &Path, toolchain: Toolchain, targets: &'static [&'static str]) -> Result<String> {
+    let check_out = |corpus: &'static Corpus, name: &str| -> Result<Checkout> {
+        let root = work_folder().join("matrix/sharing").join(name);
+        Ok(Checkout {
+            toolchain,
+            ..corpus.check_out(&root, targets, false)?
+        })
+    };
+    let mut sweep = check_out(&CUDA_MODULES, "sweep")?;
     let functions = write_sweep(&mut sweep)?;
     check_that_all_are_called(&sweep)?;
     let mut images = compare(&sweep, &[], tool)?;
@@ -50,36 +56,17 @@ pub fn sweep(tool: &Path) -> Result<String> {
     sweep.sources.truncate(1);
     images += compare(&sweep, &["--use_fast_math"], tool)?;
     images += compare_library(&sweep, tool)?;
-    Ok(format!(
-        "{images} cubins, with {functions} functions of the math library, equal nvcc's own"
-    ))
-}
 
-pub fn modules(tool: &Path) -> Result<String> {
-    let checkout = CUDA_MODULES.check_out(
-        &work_folder().join("matrix/sharing-modules"),
-        TARGETS,
-        false,
-    )?;
-    let images = compare(&checkout, &[], tool)?;
-    Ok(format!("{images} cubins equal nvcc's own"))
-}
-
-pub fn library(tool: &Path) -> Result<String> {
-    let checkout = CUDA_LIBRARY.check_out(
-        &work_folder().join("matrix/sharing-library"),
-        TARGETS,
-        false,
-    )?;
-    let images = compare_library(&checkout, tool)?;
+    images += compare(&check_out(&CUDA_MODULES, "modules")?, &[], tool)?;
+    images += compare_library(&check_out(&CUDA_LIBRARY, "library")?, tool)?;
     Ok(format!(
-        "an archive of {images} cubins equals that of `nvcc -c`"
+        "{images} cubins, of two corpora and {functions} functions of the math library, equal nvcc's own"
     ))
 }
 
 fn check_that_all_are_called(sweep: &Checkout) -> Result<()> {
     let keep = "-fatbin -arch=sm_80 --keep kernels/all.cu".split(' ');
-    quietly(&cmd(Toolchain::Cuda13.compiler()?, keep).dir(&sweep.root))?;
+    quietly(&cmd(sweep.toolchain.compiler()?, keep).dir(&sweep.root))?;
     let lowered = fs_err::read_to_string(sweep.root.join("all.cudafe1.gpu"))?;
     for name in PROVEN_FUNCTIONS.split_whitespace() {
         ensure!(
@@ -140,7 +127,7 @@ fn compare_library(checkout: &Checkout, tool: &Path) -> Result<usize> {
 
 /// Returns how many functions it calls.
 fn write_sweep(checkout: &mut Checkout) -> Result<usize> {
-    let include = Toolchain::Cuda13.install()?.join("nvidia/cu13/include");
+    let include = checkout.toolchain.compiler()?.with_file_name("../include");
     let mut seen = BTreeSet::new();
     let mut files = vec![("all".to_owned(), OTHER_KERNELS.to_owned())];
     for header in HEADERS {
