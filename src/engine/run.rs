@@ -113,9 +113,12 @@ impl<'a> Run<'a> {
         mut scanned: Option<Scanned>,
         mut pch: Option<&Path>,
     ) -> Result<Finish, Fault> {
-        self.may_give_way = !scanned
+        if scanned
             .as_ref()
-            .is_some_and(|scanned| scanned.has_given_way);
+            .is_some_and(|scanned| scanned.has_given_way)
+        {
+            self.may_give_way = false;
+        }
         let mut changed = PathBuf::new();
         let mut ignores_folders = false;
         // A job that was scanned ahead may have waited for a long time.

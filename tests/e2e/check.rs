@@ -59,6 +59,21 @@ fn an_error_is_cargos_json_with_a_span() {
 }
 
 #[test]
+fn the_link_of_an_error_in_a_header_names_the_header() {
+    let p = project("archs = 'sm_80'")
+        .file("kernels/k.cu", "#include \"v.h\"\n")
+        .file("kernels/v.h", BROKEN);
+    let lines = p
+        .gpu("check --kernels-only --message-format json")
+        .exits(101)
+        .json("compiler-message");
+    assert_eq!(
+        lines[0]["message"]["children"][0]["message"],
+        "in kernels/v.h"
+    );
+}
+
+#[test]
 fn a_warning_follows_its_line_when_only_comments_move_it() {
     let source = "__global__ void k() { 1 == 2; }\n";
     let p = project("archs = 'gfx90a'").file("kernels/k.cu", source);

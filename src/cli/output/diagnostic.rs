@@ -49,7 +49,8 @@ pub fn to_json(diagnostic: &Diagnostic, package_id: &str) -> Value {
     // on the manifest, and a note leads from there to the kernel.
     let manifest = folder.join("Cargo.toml");
     let spans = [place.clone(), span(manifest.clone(), 1, None)].concat();
-    let link = message("note", &format!("in {}", diagnostic.source), place);
+    let file = main.map_or(diagnostic.source.as_str(), |main| main.file);
+    let link = message("note", &format!("in {file}"), place);
     let notes = headlines.iter().filter(|each| each.is_note);
     let children = notes.map(|note| {
         message(

@@ -113,7 +113,7 @@ impl ResultsFolder {
             Ok(())
         })?;
         if let Some(Ok(bytes)) = hashes.to_save().as_ref().map(postcard::to_stdvec) {
-            files::write_atomically(&self.hashes, &bytes)?;
+            files::write_atomically(&self.hashes, &bytes).ok();
         }
         Ok(())
     }

@@ -50,7 +50,7 @@ pub struct Task<'a> {
 pub struct Outcome {
     pub failed: bool,
     pub out_of_memory: bool,
-    /// It has done nothing, since it would have waited. It runs again once all else has started.
+    /// It has stopped where it would have waited. It runs again once all else has started.
     pub is_put_off: bool,
     pub verb: Option<&'static str>,
     pub reason: Option<String>,

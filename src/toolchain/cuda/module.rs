@@ -158,13 +158,7 @@ fn split_steps(
     if has_bindings || sharing.is_some() || nvcc.wraps_device_tools() {
         front_end = front_end.arg(lowering_flag());
     }
-    let ptxas = command_for(nvcc, group.cubin())
-        .arg(Arg::job_file(PTX))
-        .output(CUBIN);
-    let (Some(front_end), Some(ptxas)) = (
-        for_wrapper(front_end, nvcc, group, context)?,
-        for_wrapper(ptxas, nvcc, group, context)?,
-    ) else {
+    let Some(front_end) = for_wrapper(front_end, nvcc, group, context)? else {
         return Ok(None);
     };
 
@@ -176,6 +170,12 @@ fn split_steps(
     };
     let mut steps = vec![Step { sharing, ..first }];
     if group.has_cubin() {
+        let ptxas = command_for(nvcc, group.cubin())
+            .arg(Arg::job_file(PTX))
+            .output(CUBIN);
+        let Some(ptxas) = for_wrapper(ptxas, nvcc, group, context)? else {
+            return Ok(None);
+        };
         steps.push(Step::convert(
             ptxas,
             vec![PTX.to_owned()],

@@ -38,7 +38,7 @@ fn wave_size_macros(
     let words = command
         .clone()
         .args(flags.args(|option| option.words.concat().ends_with("wavefrontsize64")))
-        .args(["-nogpuinc", "-E", "-dM", SOURCE])
+        .args(["-nogpuinc", "-nogpulib", "-E", "-dM", SOURCE])
         .words("");
     probe.remember(&(&command.program, &words), || {
         let mut process = probe.command(&command.program);
