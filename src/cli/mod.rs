@@ -40,6 +40,7 @@ use crate::support::os;
 /// ```
 pub fn run(args: impl IntoIterator<Item = impl Into<OsString>>) -> ExitCode {
     let jobserver = os::inherited_jobserver();
+    os::give_large_buffers_back();
     let mut args = args.into_iter().map(Into::into).peekable();
     args.next_if(|first| std::env::args_os().next().as_ref() == Some(first));
     args.next_if(|first| first == "gpu-build");

@@ -42,6 +42,16 @@ pub fn inherited_jobserver() -> Option<jobserver::Client> {
     unsafe { jobserver::Client::from_env_ext(true) }.client.ok()
 }
 
+/// Left alone, glibc keeps each thread's largest freed buffers, which can be half of the peak memory.
+#[cfg(feature = "cli")]
+pub fn give_large_buffers_back() {
+    #[cfg(all(target_os = "linux", target_env = "gnu"))]
+    // SAFETY: it only sets a parameter of the allocator, under the allocator's own lock.
+    unsafe {
+        libc::mallopt(libc::M_MMAP_THRESHOLD, 1 << 20);
+    }
+}
+
 /// Maps a file into memory, since vendors' libraries are too large to copy.
 #[cfg(feature = "cli")]
 pub fn map_file(path: &Path) -> io::Result<memmap2::Mmap> {
