@@ -1,6 +1,6 @@
 //! The main job: sources and a list in, checked images out.
 
-use crate::support::{contains, kernel, project, simple, tools};
+use crate::support::{kernel, project, simple, tools};
 
 #[test]
 fn every_target_is_built_with_no_gpu_and_no_probe() {
