@@ -67,6 +67,7 @@ fn no_image_changes_by_a_byte() {
 }
 
 #[test]
+#[ignore = "slow: `--all` runs it"]
 fn a_build_refuses_each_change_to_a_kernels_interface() {
     let p = bound("gfx90a sm_80", "");
     let before = files_in(&p.root.join("src"));
@@ -223,6 +224,7 @@ fn the_user_of_a_published_crate_is_stopped_only_by_a_wrong_signature() {
 }
 
 #[test]
+#[ignore = "slow: `--all` runs it"]
 fn plain_cargo_sees_an_edit_to_the_file() {
     let p = bound("sm_80", "").with_program("");
     p.cargo("build").ok();

@@ -9,6 +9,7 @@ fn with_source(archs: &str, source: &str) -> Project {
 }
 
 #[test]
+#[ignore = "slow: `--all` runs it"]
 fn every_kind_of_parameter_gets_its_type_from_either_compiler_in_clean_code() {
     let p = with_source("gfx90a sm_80 sm_90 sm_120", include_str!("../data/types.cu"))
         .with_program("")
@@ -90,6 +91,7 @@ fn an_enum_in_a_template_gives_the_kernel_its_name_and_may_not_be_renumbered() {
 }
 
 #[test]
+#[ignore = "slow: `--all` runs it"]
 fn a_build_refuses_a_type_that_has_become_opaque_or_has_ceased_to_be() {
     let source =
         "#ifdef __HIPCC__\n#include <hip/hip_runtime.h>\n#define TEXTURE hipTextureObject_t
@@ -157,6 +159,7 @@ fn a_name_that_several_want_goes_to_none_of_them_with_a_warning() {
 }
 
 #[test]
+#[ignore = "slow: `--all` runs it"]
 fn modules_of_any_name_share_a_struct_that_they_agree_on() {
     let source =
         |fields: &str| format!("struct Tile {{ {fields} }};\n__global__ void k(Tile tile) {{}}");

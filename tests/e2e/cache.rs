@@ -115,6 +115,7 @@ fn kill_9_loses_no_finished_job_and_its_files_are_swept() {
 }
 
 #[test]
+#[ignore = "slow: `--all` runs it"]
 fn a_cache_that_cannot_be_written_costs_nothing_but_time() {
     // A file in place of a folder stops even root from writing, as a full disk would.
     let p = simple("archs = ['gfx90a']").file("../blocked", "");

@@ -57,6 +57,7 @@ fn archive(p: &Project) -> Vec<u8> {
 }
 
 #[test]
+#[ignore = "slow: `--all` runs it"]
 fn two_libraries_with_the_same_device_names_each_register_and_launch_their_own() {
     for archs in ["sm_80", "gfx90a"] {
         let p = two_libraries(archs);
@@ -220,6 +221,7 @@ fn sources_for_a_generic_target_and_for_its_members_are_not_linked_together() {
 }
 
 #[test]
+#[ignore = "slow: `--all` runs it"]
 fn an_unresolved_device_function_names_the_key() {
     for archs in ["sm_80", "gfx90a"] {
         one_library(archs, "").build("").fails(

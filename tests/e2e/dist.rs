@@ -7,6 +7,7 @@ use crate::oracles::comgr_finds;
 use crate::support::{files_in, kernel, project, simple, tools};
 
 #[test]
+#[ignore = "slow: `--all` runs it"]
 fn a_release_holds_everything_and_the_vendors_tools_read_it() {
     let p = project("archs = 'gfx90a gfx1100 gfx12-generic sm_80 sm_90a sm_100f compute_80'\nrule = [{ sources = 'kernels/sort.hip', generic = false }]")
         .file("kernels/attn/fwd.cu", &kernel("1"))

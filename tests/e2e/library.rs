@@ -219,6 +219,7 @@ fn a_toolkit_whose_steps_are_not_understood_gets_one_command() {
 }
 
 #[test]
+#[ignore = "slow: `--all` runs it"]
 fn rules_stand_ins_and_dependencies_headers_work_beside_modules_and_other_libraries() {
     let function = |name: &str, value: &str| {
         format!(

@@ -14,6 +14,7 @@ fn assert_nothing_ran(p: &Project) {
 }
 
 #[test]
+#[ignore = "slow: `--all` runs it"]
 fn defines_arrive_unchanged() {
     let text = r#"a,b f<a,b> $HOME $(touch RAN) `touch RAN`; 'c' \"q\" \\ é #"#;
     let defines = format!(

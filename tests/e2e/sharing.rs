@@ -37,6 +37,7 @@ fn a_source_that_tests_the_target_is_not_shared() {
 }
 
 #[test]
+#[ignore = "slow: `--all` runs it"]
 fn a_function_that_asks_for_the_target_ends_the_sharing() {
     for call in ["sinpif(*x)", "tgamma(*x)", "__vabsdiffu2(*x, x[1])"] {
         let source = format!("#include <cmath>\n__global__ void k(float *x) {{ *x = {call}; }}");
@@ -65,6 +66,7 @@ fn an_image_is_the_same_whichever_target_was_built_first() {
 }
 
 #[test]
+#[ignore = "slow: `--all` runs it"]
 fn a_library_shares_too_and_its_archive_is_the_plain_commands() {
     let is_proven = tools::nvcc_release() == "13.0.88";
     for (value, when_sharing) in [("threadIdx.x", 2), ("sinpif(*out)", 5)] {

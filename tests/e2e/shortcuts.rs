@@ -85,6 +85,7 @@ fn headers_are_precompiled_only_where_that_provably_changes_nothing() {
 }
 
 #[test]
+#[ignore = "slow: `--all` runs it"]
 fn a_header_that_is_included_again_does_not_end_what_is_precompiled() {
     let source = |again: &str| {
         format!(
@@ -110,6 +111,7 @@ fn a_header_that_is_included_again_does_not_end_what_is_precompiled() {
 }
 
 #[test]
+#[ignore = "slow: `--all` runs it"]
 fn a_scan_that_skips_the_compilers_own_header_sees_what_a_whole_one_sees() {
     // Clang's header defines the first of these macros, and takes the second back with `#pragma
     // pop_macro`.

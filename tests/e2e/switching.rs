@@ -30,6 +30,7 @@ fn host_has_wide_kernel(p: &Project) -> bool {
 }
 
 #[test]
+#[ignore = "slow: `--all` runs it"]
 fn a_macro_that_targets_dispute_and_the_host_uses_is_named_until_the_rule_decides() {
     for (archs, old) in [("sm_75 sm_80", "sm_75"), ("gfx90a gfx1100", "gfx90a")] {
         let rule = format!("targets = '{old}', defines.NO_WIDE = true");

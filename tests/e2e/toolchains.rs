@@ -66,6 +66,7 @@ fn a_later_install_gets_the_locked_files_until_they_are_updated() {
 }
 
 #[test]
+#[ignore = "slow: `--all` runs it"]
 fn a_build_uses_the_locked_files_and_not_newer_ones() {
     let p = installed(PINNED);
     p.publish_small_rocm("7.14.1", "");

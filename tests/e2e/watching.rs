@@ -21,6 +21,7 @@ fn assert_cargo_sees(p: &Project, file: &str, text: &str) {
 }
 
 #[test]
+#[ignore = "slow: `--all` runs it"]
 fn cargo_sees_headers_shadows_new_sources_and_the_manifest() {
     let p = including();
     assert_cargo_sees(&p, "second/value.h", "#define VALUE 2");
