@@ -186,8 +186,7 @@ fn a_saved_hash_gives_way_to_an_edit_that_keeps_size_and_time() {
     let time = header.metadata().unwrap().modified().unwrap();
     let cache = fixture.open("cache");
     let stamp = crate::support::stamp::Stamp::of(&header).unwrap();
-    let settles_at = stamp.settles_at(crate::support::now());
-    std::thread::sleep(settles_at.saturating_sub(crate::support::now()));
+    stamp.wait_until_settled();
     cache.hashes.get(&header);
     close(cache);
 

@@ -5,12 +5,12 @@ use std::path::Path;
 use anyhow::{Result, ensure};
 use duct::cmd;
 
-use super::{HEADER, LAUNCH_RESULTS, LAUNCHER};
+use super::{HEADER, LAUNCH_RESULTS, LAUNCHER, write_package};
 use crate::corpus::work_folder;
 use crate::run::quietly;
 use crate::systems::{oldest_cargo, target_folder};
 use crate::toolchains::Toolchain;
-use crate::{fresh_folder, repository, write};
+use crate::{fresh_folder, write};
 
 const TRIPLE: &str = "aarch64-unknown-linux-gnu";
 const PROGRAM: &str =
@@ -18,19 +18,9 @@ const PROGRAM: &str =
 
 pub fn run(tool: &Path) -> Result<String> {
     let root = fresh_folder(&work_folder().join("matrix/aarch64"))?;
-    let manifest = format!(
-        "[package]\nname = 'arm'\nedition = '2024'\n[workspace]\n[build-dependencies]\n\
-         cargo-gpu-build = {{ path = {:?}, default-features = false }}\n\
-         [package.metadata.gpu]\narchs = ['sm_87', 'sm_110']\ndefines.BY_RULE = 1\n\
-         library.l.sources = 'launch.cu'\n",
-        repository()
-    );
-    write(&root.join("Cargo.toml"), &manifest)?;
-    fs_err::copy(repository().join("Cargo.lock"), root.join("Cargo.lock"))?;
-    write(
-        &root.join("build.rs"),
-        "fn main() { cargo_gpu_build::build_script(); }",
-    )?;
+    let keys =
+        "archs = ['sm_87', 'sm_110']\ndefines.BY_RULE = 1\nlibrary.l.sources = 'launch.cu'\n";
+    write_package(&root, "arm", keys)?;
     write(&root.join("src/main.rs"), PROGRAM)?;
     write(
         &root.join("launch.cu"),

@@ -137,6 +137,22 @@ pub fn run(wanted: &[String]) -> Result<()> {
     Ok(())
 }
 
+/// Writes a package whose build script calls this repository. `keys` go under `[package.metadata.gpu]`.
+fn write_package(root: &Path, name: &str, keys: &str) -> Result<()> {
+    let manifest = format!(
+        "[package]\nname = '{name}'\nedition = '2024'\n[workspace]\n[build-dependencies]\n\
+         cargo-gpu-build = {{ path = {:?}, default-features = false }}\n\
+         [package.metadata.gpu]\n{keys}",
+        repository()
+    );
+    write(&root.join("Cargo.toml"), &manifest)?;
+    fs_err::copy(repository().join("Cargo.lock"), root.join("Cargo.lock"))?;
+    write(
+        &root.join("build.rs"),
+        "fn main() { cargo_gpu_build::build_script(); }",
+    )
+}
+
 struct Trial<'a> {
     tool: &'a Path,
     root: PathBuf,
@@ -222,22 +238,14 @@ impl<'a> Trial<'a> {
             runtime,
             ..
         } = self;
-        let manifest = format!(
-            "[package]\nname = 'matrix'\nedition = '2024'\n[workspace]\n[build-dependencies]\n\
-             cargo-gpu-build = {{ path = {:?}, default-features = false }}\n\
-             [package.metadata.gpu]\narchs = {targets:?}\ndefines.BY_RULE = 1\n\
+        let keys = format!(
+            "archs = {targets:?}\ndefines.BY_RULE = 1\n\
              library.l = {{ sources = 'host/*.cu', runtime = '{runtime}' }}\n\
              library.r = {{ sources = 'rdc/*.cu', runtime = '{runtime}', rdc = true }}\n\
              rule = [{{ sources = 'host/first.cu', targets = '{}', defines.BY_RULE = 2 }}]\n",
-            repository(),
             targets[1]
         );
-        write(&root.join("Cargo.toml"), &manifest)?;
-        fs_err::copy(repository().join("Cargo.lock"), root.join("Cargo.lock"))?;
-        write(
-            &root.join("build.rs"),
-            "fn main() { cargo_gpu_build::build_script(); }",
-        )?;
+        write_package(root, "matrix", &keys)?;
         write(&root.join("src/main.rs"), PROGRAM)?;
         for (name, code) in RELOCATABLE {
             write(

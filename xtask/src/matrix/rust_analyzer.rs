@@ -7,6 +7,7 @@ use anyhow::{Context, Result, ensure};
 use duct::{Expression, cmd};
 use serde_json::{Value, json};
 
+use super::write_package;
 use crate::corpus::work_folder;
 use crate::systems::target_folder;
 use crate::toolchains::Toolchain;
@@ -16,18 +17,7 @@ const BROKEN_KERNEL: &str = "__global__ void k(float *x) {\n    *x = missing;\n}
 
 pub fn run(tool: &Path) -> Result<String> {
     let root = fresh_folder(&work_folder().join("matrix/rust-analyzer"))?;
-    let manifest = format!(
-        "[package]\nname = 'edited'\nedition = '2024'\n[workspace]\n[build-dependencies]\n\
-         cargo-gpu-build = {{ path = {:?}, default-features = false }}\n\
-         [package.metadata.gpu]\narchs = ['gfx90a']\n",
-        repository()
-    );
-    write(&root.join("Cargo.toml"), &manifest)?;
-    fs_err::copy(repository().join("Cargo.lock"), root.join("Cargo.lock"))?;
-    write(
-        &root.join("build.rs"),
-        "fn main() { cargo_gpu_build::build_script(); }",
-    )?;
+    write_package(&root, "edited", "archs = ['gfx90a']\n")?;
     write(&root.join("src/lib.rs"), "")?;
     let source = root.join("kernels/k.hip");
     write(&source, BROKEN_KERNEL)?;
