@@ -1,11 +1,10 @@
 //! How much time and memory a job is likely to take, so that the scheduler can plan with it.
 
-use std::collections::HashMap;
 use std::time::Duration;
 
 use super::Engine;
 use super::history::History;
-use crate::job::{Action, Job, Jobs, Wrapper};
+use crate::job::{Action, Job, Wrapper};
 
 /// What a job takes of this machine's memory while a server compiles it.
 const SCAN_AND_CLIENT_MEMORY: u64 = 32 << 20;
@@ -13,23 +12,11 @@ const SCAN_AND_CLIENT_MEMORY: u64 = 32 << 20;
 pub struct Forecast<'a> {
     history: &'a History,
     engine: &'a Engine<'a>,
-    peak_memory_by_source: HashMap<&'a str, u64>,
 }
 
 impl<'a> Forecast<'a> {
-    pub fn new(jobs: &'a Jobs, history: &'a History, engine: &'a Engine<'a>) -> Self {
-        let mut peak_memory_by_source: HashMap<&str, u64> = HashMap::new();
-        for (_, job) in jobs.iter() {
-            if let Some(cost) = history.cost(job) {
-                let peak = peak_memory_by_source.entry(&job.source).or_default();
-                *peak = cost.peak_memory.max(*peak);
-            }
-        }
-        Self {
-            history,
-            engine,
-            peak_memory_by_source,
-        }
+    pub fn new(history: &'a History, engine: &'a Engine<'a>) -> Self {
+        Self { history, engine }
     }
 
     pub fn time(&self, job: &Job) -> Duration {
@@ -47,12 +34,7 @@ impl<'a> Forecast<'a> {
         if is_compiled_elsewhere(job, self.engine) {
             return Some(SCAN_AND_CLIENT_MEMORY);
         }
-        let own = self.history.cost(job)?.peak_memory;
-        // A job that last took a step's result from another may have to run that step itself now.
-        if job.recipe.steps.iter().any(|step| step.sharing.is_some()) {
-            return self.peak_memory_by_source.get(job.source.as_str()).copied();
-        }
-        Some(own)
+        Some(self.history.cost(job)?.peak_memory)
     }
 }
 

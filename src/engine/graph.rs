@@ -8,10 +8,10 @@ use std::time::{Duration, Instant};
 use super::forecast::{Forecast, is_compiled_elsewhere};
 use super::history::{Cost, History};
 use super::key::{JobFiles, JobKey};
-use super::lookup::{Lookup, Miss};
+use super::lookup::{Lookup, Miss, Record};
 use super::pch::{BuiltPrelude, SharedWork};
 use super::results::{Done, Ending};
-use super::run::{Cause, Fault, Finish, Run, Work};
+use super::run::{Cause, Fault, Run, Work};
 use super::scan::Scanned;
 use crate::exec::{Outcome, Task, TaskId, Tasks};
 use crate::job::{Job, JobId, Jobs, Part, PchBuilder};
@@ -66,7 +66,7 @@ impl<'a> Graph<'a> {
             let task = self.add_pch_tasks(&group, tasks);
             pch_task_of.extend(group.members.iter().map(|member| (*member, task)));
         }
-        let forecast = Forecast::new(self.jobs, history, self.lookup.engine);
+        let forecast = Forecast::new(history, self.lookup.engine);
         let mut task_of: BTreeMap<JobId, TaskId> = BTreeMap::new();
         for &id in missed {
             let job = &self.jobs[id];
@@ -259,7 +259,7 @@ impl<'a> Graph<'a> {
             ..Outcome::default()
         };
         match result {
-            Ok(Finish::Done(record)) => {
+            Ok(record) => {
                 let mut cost = None;
                 if made.is_empty() && !matches!(job.parts[..], [Part::Check(_)]) {
                     outcome.reason = Some(format!(
@@ -280,10 +280,6 @@ impl<'a> Graph<'a> {
                     is_untracked,
                 });
             }
-            Ok(Finish::GaveWay(scanned)) => {
-                *lock(&slot.scanned) = Some(scanned);
-                outcome.is_put_off = true;
-            }
             Err(_) if job.only_advises() => {}
             Err(fault) => {
                 outcome.reason = Some(format!("{miss}, and it failed"));
@@ -295,7 +291,7 @@ impl<'a> Graph<'a> {
         outcome
     }
 
-    fn run(&self, id: JobId, given: JobFiles) -> (Result<Finish, Fault>, Work) {
+    fn run(&self, id: JobId, given: JobFiles) -> (Result<Record, Fault>, Work) {
         let slot = &self.slots[&id];
         let mut run = match Run::start(&self.jobs[id].recipe, given, self.lookup) {
             Ok(run) => run,

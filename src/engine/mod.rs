@@ -14,7 +14,6 @@ mod results;
 mod run;
 mod scan;
 mod search;
-mod sharing;
 mod witness;
 
 use std::path::Path;

@@ -9,7 +9,6 @@ use super::Engine;
 use super::key::{self, JobFiles, JobKey};
 use super::lookup::{Lookup, Record};
 use super::scan::Scanned;
-use super::sharing::SharedStep;
 use super::witness::Disturbance;
 use crate::cache::Section;
 use crate::exec::TempFolder;
@@ -32,8 +31,6 @@ pub struct Run<'a> {
     given: JobFiles,
     pub folder: TempFolder,
     pub work: Work,
-    /// Whether it ends, to be run again later, where it would wait for another job's step.
-    may_give_way: bool,
 }
 
 /// What a run has done so far, whether or not it succeeds.
@@ -68,23 +65,13 @@ pub enum Cause {
 
 /// One step's result, as the cache keeps it.
 #[derive(Serialize, Deserialize)]
-pub struct StepResult {
-    pub outputs: JobFiles,
-    pub log: String,
-}
-
-/// How a run ends if nothing fails.
-pub enum Finish {
-    Done(Record),
-    /// Another job is running a step that this one needs. A later run can go on from this scan.
-    GaveWay(Scanned),
+struct StepResult {
+    outputs: JobFiles,
+    log: String,
 }
 
 enum Attempt {
     Done(Record),
-    WouldWait,
-    /// A step must run after all, and the preprocessed text went with an earlier run's folder.
-    LacksText,
     /// What was compiled may not be what was scanned.
     Disturbed(Disturbance),
 }
@@ -103,7 +90,6 @@ impl<'a> Run<'a> {
             given,
             folder,
             work: Work::default(),
-            may_give_way: true,
         })
     }
 
@@ -112,13 +98,7 @@ impl<'a> Run<'a> {
         &mut self,
         mut scanned: Option<Scanned>,
         mut pch: Option<&Path>,
-    ) -> Result<Finish, Fault> {
-        if scanned
-            .as_ref()
-            .is_some_and(|scanned| scanned.has_given_way)
-        {
-            self.may_give_way = false;
-        }
+    ) -> Result<Record, Fault> {
         let mut changed = PathBuf::new();
         let mut ignores_folders = false;
         // A job that was scanned ahead may have waited for a long time.
@@ -139,13 +119,6 @@ impl<'a> Run<'a> {
             };
             self.work.is_untracked = !scanned.is_tracked;
             match self.attempt(&scanned, pch, ignores_folders)? {
-                Attempt::WouldWait => {
-                    return Ok(Finish::GaveWay(Scanned {
-                        has_given_way: true,
-                        ..scanned
-                    }));
-                }
-                Attempt::LacksText => {}
                 Attempt::Disturbed(Disturbance::File(path)) => changed = path,
                 // A folder may never rest, and must not stop the build.
                 Attempt::Disturbed(Disturbance::Folder) => ignores_folders = true,
@@ -156,7 +129,7 @@ impl<'a> Run<'a> {
                             .store
                             .add_record(key.of_records(self.engine), &record)?;
                     }
-                    return Ok(Finish::Done(record));
+                    return Ok(record);
                 }
             }
         }
@@ -183,23 +156,10 @@ impl<'a> Run<'a> {
         for step in &self.recipe.steps {
             let key = key::of_step(step, self.recipe, &files, scanned.sources, self.engine);
             let reads_sources = step.sources != SourceUse::None;
-            let shared =
-                SharedStep::of(step, &files, scanned.sources, self).filter(|_| scanned.is_tracked);
-            let gate = match (&shared, step.sources) {
-                (Some(shared), _) => Some(self.lookup.gate(shared.key)),
-                (None, SourceUse::Types(_)) => Some(self.lookup.gate(key)),
-                (None, _) => None,
-            };
-            let mut turn = gate.as_deref().and_then(|gate| gate.try_lock().ok());
-            if let (Some(gate), None) = (&gate, &turn) {
-                if shared.is_some() && self.may_give_way {
-                    return Ok(Attempt::WouldWait);
-                }
-                turn = Some(lock(gate));
-            }
-            let result = match self.reusable(key, shared.as_ref(), scanned.is_tracked) {
+            let gate = matches!(step.sources, SourceUse::Types(_)).then(|| self.lookup.gate(key));
+            let turn = gate.as_deref().map(lock);
+            let result = match self.cached(key).filter(|_| scanned.is_tracked) {
                 Some(result) => result,
-                None if scanned.has_given_way && reads_sources => return Ok(Attempt::LacksText),
                 None => {
                     let result = self.step_with_pch(step, &files, pch.filter(|_| reads_sources));
                     if reads_sources {
@@ -215,9 +175,6 @@ impl<'a> Run<'a> {
                     self.check_compiler_is_unchanged()?;
                     if !self.work.is_untracked {
                         self.engine.cache.store.put(Section::Steps, key, &result)?;
-                        if let Some(shared) = &shared {
-                            shared.offer(&result, self)?;
-                        }
                     }
                     self.work.made.extend(result.outputs.keys().cloned());
                     result
@@ -229,28 +186,6 @@ impl<'a> Run<'a> {
             record.outputs.extend(result.outputs);
         }
         Ok(Attempt::Done(record))
-    }
-
-    /// The step's own earlier result, or one that is made from another target's.
-    fn reusable(
-        &mut self,
-        key: Hash,
-        shared: Option<&SharedStep<'_>>,
-        is_tracked: bool,
-    ) -> Option<StepResult> {
-        if !is_tracked {
-            return None;
-        }
-        self.cached(key).or_else(|| {
-            let result = shared?.take(self)?;
-            self.engine
-                .cache
-                .store
-                .put(Section::Steps, key, &result)
-                .ok()?;
-            self.work.made.extend(result.outputs.keys().cloned());
-            Some(result)
-        })
     }
 
     fn cached(&self, key: Hash) -> Option<StepResult> {

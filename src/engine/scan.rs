@@ -27,8 +27,6 @@ pub struct Scanned {
     pub witness: Witness,
     pub sources: SourceKeys,
     pub headers: Vec<Header>,
-    /// Whether the run that made it has ended, so as not to wait for another job.
-    pub has_given_way: bool,
 }
 
 /// What one run of a preprocessor gave.
@@ -183,7 +181,6 @@ impl Run<'_> {
                 types,
             },
             headers,
-            has_given_way: false,
         })
     }
 

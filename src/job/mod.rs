@@ -26,8 +26,7 @@ pub use self::command::{Arg, ArgKey, Command, KeyScope};
 pub use self::environment::Environment;
 pub use self::pch::{Header, PchBuilder, Prelude};
 pub use self::recipe::{
-    Action, DEPFILE, Expected, Note, Output, Recipe, Scan, Sharing, SourceUse, Step, Summarise,
-    Summary,
+    Action, DEPFILE, Expected, Note, Output, Recipe, Scan, SourceUse, Step, Summarise, Summary,
 };
 pub use self::roots::{PortablePath, Roots};
 pub use self::wrapper::Wrapper;

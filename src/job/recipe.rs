@@ -76,19 +76,6 @@ pub struct Step {
     /// The files that it reads of those that other jobs and earlier steps made.
     pub reads: Vec<String>,
     pub writes: Vec<Output>,
-    pub sharing: Option<Sharing>,
-}
-
-/// Lets one run of a step serve other targets' jobs, where their preprocessed texts are the same.
-pub struct Sharing {
-    /// Steps of one class can stand in for each other.
-    pub class: Hash,
-    /// A file that the step leaves in the job's folder.
-    pub evidence: String,
-    /// Whether the run that has left this evidence may serve the rest of its class.
-    pub may_serve: fn(&str) -> bool,
-    /// Turns an image that the step wrote for another target into that for this one.
-    pub retarget: fn(&[u8], Target) -> Option<Vec<u8>>,
 }
 
 /// What a step reads of the sources, or of a scan's output.
@@ -177,7 +164,6 @@ impl Step {
             sources: SourceUse::None,
             reads,
             writes: vec![output],
-            sharing: None,
         }
     }
 }

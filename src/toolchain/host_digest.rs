@@ -25,7 +25,6 @@ pub fn add_digest(source: &Path, mut recipe: Recipe, scan: Scan, jobs: &mut Jobs
         sources: SourceUse::All,
         reads: Vec::new(),
         writes: vec![Output::file(DIGEST)],
-        sharing: None,
     }];
     jobs.add(source, vec![Part::Advice], recipe).file(DIGEST)
 }

@@ -77,7 +77,6 @@ impl Merger {
             sources: SourceUse::None,
             reads: objects,
             writes: vec![Output::file(OBJECT)],
-            sharing: None,
         }
     }
 }

@@ -35,7 +35,6 @@ pub(super) fn verifying_step(image: &str, target: Target) -> Step {
         sources: SourceUse::None,
         reads: vec![DESCRIBED.to_owned(), image.to_owned()],
         writes: vec![Output::file(&file_name(target))],
-        sharing: None,
     }
 }
 

@@ -41,7 +41,6 @@ mod released;
 mod rules;
 mod scheduler;
 mod script;
-mod sharing;
 mod shortcuts;
 mod stale;
 mod structure;

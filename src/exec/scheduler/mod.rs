@@ -50,8 +50,6 @@ pub struct Task<'a> {
 pub struct Outcome {
     pub failed: bool,
     pub out_of_memory: bool,
-    /// It has stopped where it would have waited. It runs again once all else has started.
-    pub is_put_off: bool,
     pub verb: Option<&'static str>,
     pub reason: Option<String>,
     pub commands: Vec<String>,
@@ -152,7 +150,7 @@ fn report(
     }
     reporter.report(Event::Finished(FinishedTask {
         label: task.label.clone(),
-        is_counted: task.is_counted && !outcome.is_put_off,
+        is_counted: task.is_counted,
         verb: outcome.verb.map(str::to_owned),
         reason: outcome.reason,
         commands: outcome.commands,

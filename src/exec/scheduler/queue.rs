@@ -94,11 +94,6 @@ impl<'a> Queue<'a> {
 
     pub fn finish(&mut self, task: TaskId, outcome: &Outcome) -> Next {
         self.running.remove(&task);
-        if outcome.is_put_off {
-            // This keeps the order among such tasks, behind all others.
-            self.make_ready(task, self.nodes[task.0].chain / 1_000_000);
-            return Next::Nothing;
-        }
         if self.tasks[task.0].expected_memory.is_none() && outcome.peak_memory > 0 {
             self.largest_peak = self.largest_peak.max(Some(outcome.peak_memory));
         }

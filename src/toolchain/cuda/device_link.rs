@@ -89,7 +89,6 @@ pub fn add_jobs(
             sources: SourceUse::None,
             reads: embed.input_names().split_off(link.objects.len()),
             writes: vec![Output::file(LINK_OBJECT)],
-            sharing: None,
         },
         merger.step(all_objects, link.runtime.as_deref()),
     ];
@@ -152,7 +151,6 @@ impl DeviceLink {
             sources: SourceUse::None,
             reads: self.object_names(),
             writes,
-            sharing: None,
         };
         printed.runs("nvlink").then_some((target, step))
     }

@@ -13,7 +13,6 @@ mod printed;
 mod private_copies;
 mod probe;
 mod replay;
-mod sharing;
 mod signatures;
 
 use std::path::{Path, PathBuf};

@@ -7,12 +7,11 @@ use gpu_bundle::{Target, Version};
 
 use super::nvcc::{self, Nvcc, PREPROCESSED};
 use super::pipeline::placeholder;
-use super::signatures::{LOWERED, describing_step, lowering_flag};
-use super::{ArchGroup, Cuda, printed, sharing};
-use crate::job::{Arg, Artifact, Command, Jobs, KeyScope, Output, Part, Recipe, Roots, Step};
+use super::signatures::{describing_step, lowering_flag};
+use super::{ArchGroup, Cuda, printed};
+use crate::job::{Arg, Artifact, Command, Jobs, Output, Part, Recipe, Roots, Step};
 use crate::plan::Unit;
 use crate::support::error::{Error, Result};
-use crate::support::hash::Hash;
 use crate::toolchain::JobContext;
 use crate::toolchain::options::{Opt, Shortcut};
 use crate::toolchain::signatures::verifying_step;
@@ -136,26 +135,18 @@ fn split_steps(
     context: &JobContext<'_>,
 ) -> Result<Option<Vec<Step>>> {
     let has_bindings = context.plan.bindings.is_some();
-    let front_end_for = |target: Target, naming: Vec<String>| {
-        command_for(nvcc, target)
-            .args(naming)
-            .arg(Arg::job_file(PREPROCESSED))
-            .output(PTX)
-    };
-    let sharing = sharing::of(group.arch, nvcc, LOWERED, |target| {
-        let command = front_end_for(target, nvcc.stable_naming().collect());
-        let key = command.key(&nvcc.flags.roots, KeyScope::AfterPreprocessing);
-        Hash::of(&(key, has_bindings))
-    });
     // With a placeholder for the source's name, one dry run serves all sources.
     let naming = if nvcc.wraps_device_tools() {
         Vec::from_iter(nvcc.seed_flag(placeholder::SEED))
     } else {
         nvcc.stable_naming().collect()
     };
-    let mut front_end = front_end_for(group.ptx(), naming);
+    let mut front_end = command_for(nvcc, group.ptx())
+        .args(naming)
+        .arg(Arg::job_file(PREPROCESSED))
+        .output(PTX);
     // sccache leaves the names of these files out of its key, so all of its entries must have them.
-    if has_bindings || sharing.is_some() || nvcc.wraps_device_tools() {
+    if has_bindings || nvcc.wraps_device_tools() {
         front_end = front_end.arg(lowering_flag());
     }
     let Some(front_end) = for_wrapper(front_end, nvcc, group, context)? else {
@@ -168,7 +159,7 @@ fn split_steps(
     } else {
         Step::compile(front_end, ptx)
     };
-    let mut steps = vec![Step { sharing, ..first }];
+    let mut steps = vec![first];
     if group.has_cubin() {
         let ptxas = command_for(nvcc, group.cubin())
             .arg(Arg::job_file(PTX))

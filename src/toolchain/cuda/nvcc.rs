@@ -126,11 +126,6 @@ impl<'a> Nvcc<'a> {
             .args(|option| option.tool == Tool::Driver && option.effect == effect)
     }
 
-    /// Sharing has been shown only for whole, optimised code with no debug information.
-    pub fn may_share_front_end(&self) -> bool {
-        !self.context.is_quick && !self.context.is_relocatable && !self.flags.records_positions()
-    }
-
     /// Whether the wrapper is given cicc and ptxas in place of nvcc. nvcc tells cicc the source's
     /// absolute path, with which sccache would miss in any other checkout.
     pub fn wraps_device_tools(&self) -> bool {

@@ -57,8 +57,6 @@ pub struct DeviceSteps<'a> {
     pub preprocess: Stage<'a>,
     pub cicc: Stage<'a>,
     pub stubs: &'a str,
-    /// The C to which cicc lowers the device code.
-    pub lowered: Option<&'a str>,
     pub ptxas: Option<Stage<'a>>,
 }
 
@@ -123,7 +121,6 @@ impl<'a> DeviceSteps<'a> {
             preprocess: Stage::preprocessing(preprocess)?,
             cicc: Stage::new(cicc, "-o")?,
             stubs: file_after(cicc, "--stub_file_name")?,
-            lowered: file_after(cicc, "--gen_device_file_name").ok(),
             ptxas,
         })
     }

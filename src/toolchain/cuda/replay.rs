@@ -3,18 +3,17 @@
 
 use std::path::Path;
 
+use super::ArchGroup;
 use super::dry_run::{DryRun, PrintedCommand};
 use super::library::{OBJECT, gencode_flags};
 use super::nvcc::{self, Nvcc};
 use super::pipeline::{DeviceSteps, HostSteps, Stage, Unexpected, placeholder};
 use super::printed::{self, ask_for_steps};
-use super::{ArchGroup, sharing};
 use crate::job::{
-    Action, Arg, Artifact, Command, DEPFILE, Jobs, KeyScope, Output, Part, Recipe, Scan, Sharing,
-    SourceUse, Step, Summarise,
+    Action, Arg, Artifact, Command, DEPFILE, Jobs, Output, Part, Recipe, Scan, SourceUse, Step,
+    Summarise,
 };
 use crate::support::error::Result;
-use crate::support::hash::Hash;
 use crate::toolchain::JobContext;
 use crate::toolchain::options::{Shortcut, gnu};
 
@@ -176,9 +175,7 @@ impl Pass<'_> {
             self.device_tool(device.cicc.command),
             Output::image(ptx, group.ptx()),
         );
-        front_end.sharing = self.sharing(device, group);
-        // The job whose stubs the host needs may take them from any other.
-        if device.stubs == host.stubs || front_end.sharing.is_some() {
+        if device.stubs == host.stubs {
             front_end.writes.push(Output::file(device.stubs));
         }
         recipe.steps.push(front_end);
@@ -191,20 +188,6 @@ impl Pass<'_> {
             ));
         }
         recipe
-    }
-
-    fn sharing(&self, device: &DeviceSteps<'_>, group: &ArchGroup<'_>) -> Option<Sharing> {
-        let cicc = device.cicc.command;
-        let own = group.ptx().to_string();
-        sharing::of(group.arch, self.nvcc, device.lowered?, |target| {
-            let other = target.to_string();
-            let args = cicc.args.iter().map(|word| word.replace(&own, &other));
-            let command = self.command(&PrintedCommand {
-                program: cicc.program.clone(),
-                args: args.collect(),
-            });
-            Hash::of(&command.key(&self.nvcc.flags.roots, KeyScope::AfterPreprocessing))
-        })
     }
 
     fn embed_recipe(&self, host: &HostSteps<'_>, files: Vec<Artifact>) -> Recipe {
@@ -223,7 +206,6 @@ impl Pass<'_> {
             sources: SourceUse::All,
             reads: recipe.input_names(),
             writes: vec![Output::file(OBJECT)],
-            sharing: None,
         }];
         recipe
     }

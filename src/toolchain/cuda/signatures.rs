@@ -11,7 +11,7 @@ use crate::signature::lowered_c;
 use crate::support::error::Result;
 use crate::toolchain::signatures::{DESCRIBED, kernels_of, read_text, save};
 
-pub const LOWERED: &str = "lowered.gpu";
+const LOWERED: &str = "lowered.gpu";
 const STUBS: &str = "lowered.stub.c";
 
 /// The flag that makes the front end write [`LOWERED`].

@@ -24,7 +24,6 @@ pub fn add_step(recipe: &mut Recipe, images: Vec<(Target, Artifact)>) {
         actions: vec![Action::call("bundle", move |folder| {
             write(folder, &targets)
         })],
-        sharing: None,
     };
     recipe.steps.insert(0, step);
 }

@@ -46,7 +46,6 @@ pub fn step(clang: &Clang<'_>, host_objects: Vec<String>, context: &JobContext<'
         sources: SourceUse::None,
         reads,
         writes: vec![Output::file(DEVICE_OBJECT)],
-        sharing: None,
     }
 }
 

@@ -1,12 +1,11 @@
 //! `cargo xtask matrix`: many releases of each compiler build modules, a library of two sources
 //! and one of relocatable code, which are then linked into a program and run. Each writes
-//! bindings too. More trials stand for other systems, for editors, and for sharing cicc.
+//! bindings too. More trials stand for other systems and for editors.
 
 mod aarch64;
 mod bindings;
 mod clangd;
 mod rust_analyzer;
-mod sharing;
 mod windows;
 
 use std::path::{Path, PathBuf};
@@ -54,17 +53,6 @@ const OTHER_TRIALS: &[(&str, OtherTrial)] = &[
     ("windows", windows::run),
     ("clangd", clangd::run),
     ("rust-analyzer", rust_analyzer::run),
-    ("sharing-13.0", |tool| {
-        let targets = &["sm_80", "sm_86", "sm_89", "sm_100", "sm_120"];
-        sharing::run(tool, Toolchain::Cuda13, targets)
-    }),
-    ("sharing-13.5", |tool| {
-        sharing::run(
-            tool,
-            Toolchain::LaterCuda13(5),
-            &["sm_80", "sm_86", "sm_89"],
-        )
-    }),
 ];
 
 const HEADER: &str = "#ifdef __HIPCC__

@@ -32,8 +32,6 @@ pub enum Toolchain {
     Cuda12(u32),
     /// NVIDIA's wheels of 13.0.
     Cuda13,
-    /// A later release of CUDA 13, by its minor version.
-    LaterCuda13(u32),
     NewestCuda13,
     /// A HIP runtime that starts on an older system.
     HipRuntime,
@@ -78,7 +76,6 @@ impl Toolchain {
             Self::Cuda11 => "cuda11",
             Self::Cuda12(minor) => return format!("cuda12.{minor}"),
             Self::Cuda13 => "cuda13",
-            Self::LaterCuda13(minor) => return format!("cuda13.{minor}"),
             Self::NewestCuda13 => "cuda13-newest",
             Self::HipRuntime => "hip-runtime",
             Self::TestTools => "test-tools",
@@ -101,7 +98,7 @@ impl Toolchain {
             // Its hipcc does not work outside /usr.
             Self::Rocm17 => "llvm/bin/clang++",
             Self::Clang19 | Self::NewestClang => "opt/rocm/bin/amdclang++",
-            Self::Cuda13 | Self::LaterCuda13(_) | Self::NewestCuda13 => "nvidia/cu13/bin/nvcc",
+            Self::Cuda13 | Self::NewestCuda13 => "nvidia/cu13/bin/nvcc",
             _ => "bin/nvcc",
         }))
     }
@@ -150,7 +147,6 @@ impl Toolchain {
                     "nvidia-cuda-nvdisasm",
                 ],
             ),
-            Self::LaterCuda13(minor) => with_the_tool(prefix, &[&format!("cuda@13.{minor}")]),
             Self::NewestCuda13 => with_the_tool(prefix, &["cuda@13"]),
             Self::HipRuntime => conda(prefix, &["hip-runtime-amd=6.3"]),
             Self::TestTools => conda(prefix, &["sccache", "redis-server", "actionlint"]),

@@ -36,7 +36,6 @@ pub(super) fn new(command: Command, mut recipe: Recipe, package: PathBuf) -> Pre
         sources: SourceUse::All,
         reads: Vec::new(),
         writes: vec![Output::file(Prelude::TEXT), Output::file(Prelude::MACROS)],
-        sharing: None,
     }];
     Prelude {
         recipe,
