@@ -9,6 +9,7 @@ use gpu_bundle::internal::Kind;
 
 use super::library::LibraryJobs;
 use crate::engine::{Cause, Results};
+use crate::image::nvidia;
 use crate::job::{Job, Part};
 use crate::plan::Plan;
 use crate::support::error::{Error, ErrorKind, Result};
@@ -66,6 +67,9 @@ pub fn report(
             Err(match fault.cause {
                 Cause::Rejected if is_unlinked(job, &fault.log) => {
                     suggest_rdc(error, job, libraries)
+                }
+                Cause::Rejected if fault.log.contains(nvidia::SIGN_OF_NON_ASCII) => {
+                    error.help(nvidia::HELP_FOR_NON_ASCII)
                 }
                 Cause::Rejected => suggest_rule(error, job, results),
                 Cause::Other => error.notes(odd_flags(job, results)),

@@ -53,7 +53,7 @@ impl Dependencies {
     pub fn watched(&self) -> Result<Watched> {
         let mut watched = Watched {
             by_cargo: self.checked_files.clone(),
-            is_already_stale: self.results.has_untracked(),
+            is_already_stale: self.results.untracked().next().is_some(),
             ..Watched::default()
         };
         let Some(cache) = &self.cache else {

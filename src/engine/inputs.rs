@@ -37,8 +37,10 @@ pub struct Observed {
     pub own: Inputs,
     /// The toolchain's headers, and what could shadow any header. Many jobs have the same.
     pub shared: Inputs,
-    /// Whether some change could matter that shows in neither list.
-    pub has_blind_spot: bool,
+    /// The user's folders in which a header was looked for.
+    searched: BTreeSet<PortablePath>,
+    /// Whether some header was looked for by a name, or in a place, that is not known.
+    has_unknown_search: bool,
     /// Whether inline assembly reads files, so that the preprocessed text does not tell all.
     pub has_assembly_files: bool,
     /// Whether inline assembly reads a file that could not be found, and so might be any.
@@ -81,6 +83,24 @@ impl State {
 }
 
 impl Observed {
+    /// Whether some change could matter that shows in neither list.
+    pub fn has_blind_spot(&self) -> bool {
+        self.has_unknown_search
+    }
+
+    /// The folders in which such a change could be.
+    pub fn searched_if_blind(&self) -> BTreeSet<PortablePath> {
+        let searched = self.has_unknown_search.then(|| self.searched.clone());
+        searched.unwrap_or_default()
+    }
+
+    fn note_searched(&mut self, folder: &str, roots: &Roots) {
+        let folder = roots.portable(folder);
+        if !roots.is_toolchain(&folder) {
+            self.searched.insert(folder);
+        }
+    }
+
     fn list(&mut self, is_toolchain: bool) -> &mut Inputs {
         if is_toolchain {
             &mut self.shared
@@ -103,13 +123,16 @@ impl<'a> Observer<'a> {
     pub fn observe(&self, listing: &Listing<'_>, roots: &Roots, observed: &mut Observed) {
         let unknown = SearchPath::default();
         let search_path = listing.search_path.unwrap_or(&unknown);
-        observed.has_blind_spot |= listing.search_path.is_none();
+        observed.has_unknown_search |= listing.search_path.is_none();
+        for folder in &search_path.folders {
+            observed.note_searched(folder, roots);
+        }
         for folder in &search_path.missing {
             observed
                 .shared
                 .insert(roots.portable(folder), State::Absent);
         }
-        let mut search = HeaderSearch::new(self.package, roots, &search_path.folders);
+        let mut search = HeaderSearch::new(self.package, roots, &search_path.folders, listing.read);
         for name in listing.forced_includes {
             search.follow(Some("."), name, &mut observed.own);
         }
@@ -163,6 +186,9 @@ impl<'a> Observer<'a> {
             .parent()
             .and_then(Path::to_str)
             .unwrap_or_default();
+        if !is_toolchain {
+            observed.note_searched(own_folder, search.roots);
+        }
         for request in self.requests_of(&path, hash, is_toolchain).iter() {
             let inputs = observed.list(is_toolchain);
             match request {
@@ -172,7 +198,8 @@ impl<'a> Observer<'a> {
                 Request::Angled(name) => {
                     search.follow(None, name, inputs);
                 }
-                Request::Computed => observed.has_blind_spot |= !is_toolchain,
+                Request::Computed => search.note_shadows_in(own_folder, inputs),
+                Request::ComputedProbe => observed.has_unknown_search |= !is_toolchain,
                 Request::Assembly(name) => self.observe_assembly_file(name, search, observed),
             }
         }

@@ -1,4 +1,7 @@
-//! The cache keys of jobs and of their steps.
+//! The one list of what can change a job's output, and the keys that are made from it.
+//!
+//! [`Setup::of`] lists the inputs that are known before a scan. The scan adds the files, as a
+//! [`Record`](super::lookup::Record). The table in `docs/architecture.md` shows which key has what.
 
 use std::collections::BTreeMap;
 use std::fmt;
@@ -12,18 +15,22 @@ use crate::support::hash::Hash;
 /// Files by their names in a job's folder.
 pub type JobFiles = BTreeMap<String, Hash>;
 
+/// The inputs that every command of a job has. Each key starts from them.
+struct Setup(Vec<(KeyPart, Hash)>);
+
 /// All that a job's result depends on, but for the files that its sources lead to. One list feeds
 /// both the hash and `--explain`, so the two cannot drift apart.
 #[derive(Clone, Default, Serialize, Deserialize)]
 pub struct JobKey(Vec<(KeyPart, Hash)>);
 
-/// It displays as `--explain` names it.
+/// The name of one input. It displays as `--explain` says it.
 #[derive(Clone, PartialEq, Serialize, Deserialize)]
 pub enum KeyPart {
     Compiler,
     Environment,
-    CommandLine,
     NamedFile(String),
+    Salt,
+    CommandLine,
     Input(String),
 }
 
@@ -41,7 +48,7 @@ pub struct SourceKeys {
     pub whole: SourceKey,
     /// A hash of the very files that were read.
     pub files: Hash,
-    /// It stands only for the types that they declare.
+    /// A hash of only the types that the sources declare.
     pub types: Option<Hash>,
 }
 
@@ -58,6 +65,26 @@ enum ActionKey<'a> {
     Call(&'a str),
 }
 
+impl Setup {
+    /// `--explain` names the first input that differs, so a cause comes before its effects: a
+    /// variable may change the compiler's identity, and a response file the command line.
+    fn of(recipe: &Recipe, engine: &Engine<'_>) -> Self {
+        let mut parts = vec![
+            (KeyPart::Environment, engine.environment.key()),
+            (KeyPart::Compiler, recipe.compiler.identity),
+        ];
+        for path in &recipe.named_files {
+            let hash = engine.cache.hashes.get(&engine.root.join(path));
+            parts.push((
+                KeyPart::NamedFile(path.display().to_string()),
+                hash.unwrap_or_default(),
+            ));
+        }
+        parts.push((KeyPart::Salt, Hash::of(&recipe.salt)));
+        Self(parts)
+    }
+}
+
 impl JobKey {
     /// `given` holds the files that the recipe takes from other jobs.
     pub fn new(recipe: &Recipe, given: &JobFiles, engine: &Engine<'_>) -> Self {
@@ -72,16 +99,10 @@ impl JobKey {
             .iter()
             .map(|step| StepKey::new(step, &recipe.roots, scope))
             .collect();
-        let mut parts = vec![
-            // A variable may change the compiler's identity too, and is the more telling cause.
-            (KeyPart::Environment, engine.environment.key()),
-            (KeyPart::Compiler, recipe.compiler.identity),
-        ];
-        // So it is with a response file and the command line.
-        parts.extend(named_files(recipe, engine));
+        let Setup(mut parts) = Setup::of(recipe, engine);
         parts.push((
             KeyPart::CommandLine,
-            Hash::of(&(scans, steps, &recipe.files, &recipe.salt)),
+            Hash::of(&(scans, steps, &recipe.files)),
         ));
         for (name, hash) in given {
             parts.push((KeyPart::Input(name.clone()), *hash));
@@ -101,7 +122,8 @@ impl JobKey {
     }
 }
 
-/// The key of one step. `files` are those that the job's folder would hold before it.
+/// The key of one step, which a wrapper's cache is given too. `files` are those that the job's
+/// folder would hold before the step.
 pub fn of_step(
     step: &Step,
     recipe: &Recipe,
@@ -109,9 +131,9 @@ pub fn of_step(
     sources: SourceKeys,
     engine: &Engine<'_>,
 ) -> Hash {
+    let Setup(setup) = Setup::of(recipe, engine);
     if let (SourceUse::Types(command), Some(types)) = (step.sources, sources.types) {
-        let named_files = named_files(recipe, engine);
-        return Hash::of(&(recipe.compiler.identity, command, named_files, types));
+        return Hash::of(&(setup, command, types));
     }
     let whole = match step.sources {
         SourceUse::Layout => SourceKey::Files(sources.files),
@@ -122,40 +144,23 @@ pub fn of_step(
         SourceKey::Files(_) => KeyScope::Everything,
     };
     let work = StepKey::new(step, &recipe.roots, scope);
-    let sources = (step.sources != SourceUse::None).then_some(whole);
-    with_inputs(work, step, recipe, files, sources, engine)
-}
-
-/// The key of `work` that is done on all that `step` is given.
-pub fn with_inputs(
-    work: impl Serialize,
-    step: &Step,
-    recipe: &Recipe,
-    files: &JobFiles,
-    sources: Option<SourceKey>,
-    engine: &Engine<'_>,
-) -> Hash {
     let read: Vec<Option<&Hash>> = step.reads.iter().map(|name| files.get(name)).collect();
-    Hash::of(&(
-        recipe.compiler.identity,
-        work,
-        &recipe.salt,
-        named_files(recipe, engine),
-        read,
-        sources,
-    ))
+    let sources = (step.sources != SourceUse::None).then_some(whole);
+    Hash::of(&(setup, work, own_files(step, recipe), read, sources))
 }
 
-fn named_files(recipe: &Recipe, engine: &Engine<'_>) -> Vec<(KeyPart, Hash)> {
-    let mut parts = Vec::new();
-    for path in &recipe.named_files {
-        let hash = engine.cache.hashes.get(&engine.root.join(path));
-        parts.push((
-            KeyPart::NamedFile(path.display().to_string()),
-            hash.unwrap_or_default(),
-        ));
-    }
-    parts
+/// The recipe's own files, but for those that only its scans read, which show in the sources' key.
+fn own_files<'r>(step: &Step, recipe: &'r Recipe) -> Vec<&'r (String, String)> {
+    let is_only_scanned = |name: &str| {
+        let is_named_by_step = step.actions.iter().any(|action| match action {
+            Action::Run(command) => command.names_job_file(name),
+            Action::Call { .. } => false,
+        });
+        let mut scans = recipe.scans.iter();
+        !is_named_by_step && scans.any(|scan| scan.command.names_job_file(name))
+    };
+    let files = recipe.files.iter();
+    files.filter(|(name, _)| !is_only_scanned(name)).collect()
 }
 
 impl<'a> StepKey<'a> {
@@ -181,7 +186,7 @@ impl fmt::Display for KeyPart {
         match self {
             Self::Compiler => f.write_str("the compiler"),
             Self::Environment => f.write_str("the environment"),
-            Self::CommandLine => f.write_str("the command line"),
+            Self::Salt | Self::CommandLine => f.write_str("the command line"),
             Self::NamedFile(path) => f.write_str(path),
             Self::Input(name) => write!(f, "its input {name}"),
         }

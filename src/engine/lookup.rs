@@ -2,7 +2,7 @@
 //!
 //! Under a job's key lie records. Each lists the state of every input for which it holds.
 
-use std::collections::HashMap;
+use std::collections::{BTreeSet, HashMap};
 use std::ffi::OsString;
 use std::fmt;
 use std::path::{Path, PathBuf};
@@ -23,6 +23,10 @@ use crate::support::lock;
 #[derive(Clone, Default, Serialize, Deserialize)]
 pub struct Record {
     pub own: Inputs,
+    /// The user's folders in which a new file of any name could matter. A record that has some is
+    /// never stored.
+    #[serde(skip)]
+    pub searched: BTreeSet<PortablePath>,
     /// The blob that lists the inputs which many jobs share.
     pub shared: Option<Hash>,
     pub outputs: JobFiles,

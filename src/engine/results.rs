@@ -35,6 +35,8 @@ pub struct Done {
 pub struct InputFile {
     pub state: State,
     pub is_toolchain: bool,
+    /// Whether some job knows it by an absolute path, such as one that a `${NAME}` gives.
+    pub is_absolute: bool,
 }
 
 impl Results {
@@ -71,12 +73,12 @@ impl Results {
             .is_some_and(|done| done.made.contains(&file.name))
     }
 
-    /// Whether the next build must run some job again, whatever has changed by then.
-    pub fn has_untracked(&self) -> bool {
-        self.endings
-            .values()
-            .flatten()
-            .any(|done| done.is_untracked)
+    /// The jobs that the next build must run again, whatever has changed by then.
+    pub fn untracked(&self) -> impl Iterator<Item = &Job> {
+        let endings = self.endings.iter();
+        let untracked =
+            endings.filter(|(_, ending)| ending.as_ref().is_ok_and(|done| done.is_untracked));
+        untracked.map(|(id, _)| &self.jobs[*id])
     }
 
     /// Each job that succeeded, with what its compiler printed.
@@ -118,11 +120,25 @@ impl Results {
                     InputFile {
                         state: State::Contents(hash),
                         is_toolchain: false,
+                        is_absolute: name.is_absolute(),
                     },
                 );
             }
         }
         Ok(files)
+    }
+
+    /// The user's folders in which a new file of any name could change a result, each with whether
+    /// a job knows it by an absolute path.
+    pub fn searched_folders(&self) -> BTreeSet<(PathBuf, bool)> {
+        let mut folders = BTreeSet::new();
+        for (job, record) in self.records() {
+            for folder in &record.searched {
+                let path = job.recipe.roots.resolve(folder, &self.package);
+                folders.extend(path.map(|path| (path, folder.is_absolute())));
+            }
+        }
+        folders
     }
 
     fn done(&self, job: JobId) -> Option<&Done> {
@@ -146,15 +162,15 @@ fn add_inputs<'i>(
         let Some(path) = roots.resolve(portable, package) else {
             continue;
         };
-        let file = InputFile {
+        let file = files.entry(path).or_insert(InputFile {
             state,
             is_toolchain: roots.is_toolchain(portable),
-        };
+            is_absolute: false,
+        });
+        file.is_absolute |= portable.is_absolute();
         // One job may have read a file that another only saw.
-        if matches!(state, State::Present | State::LeadsTo(_)) {
-            files.entry(path).or_insert(file);
-        } else {
-            files.insert(path, file);
+        if !matches!(state, State::Present | State::LeadsTo(_)) {
+            file.state = state;
         }
     }
 }

@@ -161,7 +161,9 @@ impl<'a> Run<'a> {
             let result = match self.cached(key).filter(|_| scanned.is_tracked) {
                 Some(result) => result,
                 None => {
-                    let result = self.step_with_pch(step, &files, pch.filter(|_| reads_sources));
+                    let cache_key = scanned.is_tracked.then_some(key);
+                    let pch = pch.filter(|_| reads_sources);
+                    let result = self.step_with_pch(step, cache_key, &files, pch);
                     if reads_sources {
                         match scanned.witness.disturbance() {
                             Some(Disturbance::Folder) if ignores_folders => {
@@ -196,22 +198,29 @@ impl<'a> Run<'a> {
     fn step_with_pch(
         &mut self,
         step: &Step,
+        cache_key: Option<Hash>,
         files: &JobFiles,
         pch: Option<&Path>,
     ) -> Result<StepResult, Fault> {
         if let (Some(builder), Some(pch)) = (&self.recipe.pch, pch) {
-            match self.step(step, files, &[builder.flag(), &pch.to_string_lossy()]) {
+            match self.step(
+                step,
+                cache_key,
+                files,
+                &[builder.flag(), &pch.to_string_lossy()],
+            ) {
                 // A shortcut must not cause an error, so the plain command has the last word.
                 Err(fault) if !fault.log.is_empty() && fault.cause != Cause::OutOfMemory => {}
                 result => return result,
             }
         }
-        self.step(step, files, &[])
+        self.step(step, cache_key, files, &[])
     }
 
     fn step(
         &mut self,
         step: &Step,
+        cache_key: Option<Hash>,
         files: &JobFiles,
         extra_args: &[&str],
     ) -> Result<StepResult, Fault> {
@@ -227,7 +236,7 @@ impl<'a> Run<'a> {
         for action in &step.actions {
             match action {
                 Action::Run(command) => {
-                    log += &self.command(command, extra_args)?;
+                    log += &self.command(command, cache_key, extra_args)?;
                     last_command = command;
                 }
                 Action::Call { work, .. } => work(&self.folder)?,
@@ -252,8 +261,14 @@ impl<'a> Run<'a> {
         Ok(StepResult { outputs, log })
     }
 
-    /// Runs a command, and returns what it printed.
-    pub fn command(&mut self, command: &Command, extra_args: &[&str]) -> Result<String, Fault> {
+    /// Runs a command, and returns what it printed. With no `cache_key` the result must not be
+    /// cached, so the command gets no wrapper.
+    pub fn command(
+        &mut self,
+        command: &Command,
+        cache_key: Option<Hash>,
+        extra_args: &[&str],
+    ) -> Result<String, Fault> {
         let Engine {
             environment,
             wrapper,
@@ -261,10 +276,10 @@ impl<'a> Run<'a> {
             time_limit,
             ..
         } = *self.engine;
-        let mut process = match wrapper {
+        let mut process = match wrapper.zip(cache_key) {
             // A wrapper may start a server, which must not be given a folder that is about to go.
-            Some(wrapper) if command.is_wrappable => {
-                environment.wrapped_process(&wrapper.program, &command.program)
+            Some((wrapper, key)) if command.is_wrappable => {
+                environment.wrapped_process(&wrapper.program, &command.program, key)
             }
             _ => {
                 let mut process = environment.process(&command.program);

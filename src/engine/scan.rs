@@ -128,7 +128,7 @@ impl Run<'_> {
                 _ => Summary::default(),
             };
             // The files do not show what a `__has_include` of a computed name has found.
-            if summary.digest.is_none() && findings.observed.has_blind_spot {
+            if summary.digest.is_none() && findings.observed.has_blind_spot() {
                 findings
                     .texts
                     .push(digest::of(&output.text, roots, &[]).hash);
@@ -150,7 +150,9 @@ impl Run<'_> {
             texts,
             types,
         } = findings;
+        let is_complete = !observed.has_blind_spot();
         let mut record = Record {
+            searched: observed.searched_if_blind(),
             own: observed.own,
             log: warnings,
             ..Record::default()
@@ -172,7 +174,7 @@ impl Run<'_> {
         let types = types.map(|digest| Hash::of(&(digest, record.shared)));
         Ok(Scanned {
             record,
-            is_complete: !observed.has_blind_spot,
+            is_complete,
             is_tracked: !observed.is_untracked && !self.recipe.is_untracked,
             witness,
             sources: SourceKeys {
@@ -187,10 +189,12 @@ impl Run<'_> {
     fn preprocess(&mut self, scan: &Scan, extra_args: &[&str]) -> Result<Preprocessed, Fault> {
         let depfile_path = self.folder.join(DEPFILE);
         fs_err::remove_file(&depfile_path).ok();
-        let output = self.command(&scan.command, extra_args).map_err(|fault| {
-            let (_, log) = depfile::split_search_path(&fault.log);
-            Fault { log, ..fault }
-        })?;
+        let output = self
+            .command(&scan.command, None, extra_args)
+            .map_err(|fault| {
+                let (_, log) = depfile::split_search_path(&fault.log);
+                Fault { log, ..fault }
+            })?;
         let (search_path, warnings) = depfile::split_search_path(&output);
         let depfile = fs_err::read(&depfile_path).unwrap_or_default();
         let mut read = depfile::parse(&String::from_utf8_lossy(&depfile)).unwrap_or_default();

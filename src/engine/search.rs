@@ -11,6 +11,8 @@ pub struct HeaderSearch<'a> {
     package: &'a Path,
     pub roots: &'a Roots,
     folders: &'a [String],
+    /// The files that the preprocessor has read.
+    read: &'a [String],
     /// gcc resolves the links in a system header's path, but prints its search path as given.
     real_folders: Vec<Option<String>>,
     exists: HashMap<String, bool>,
@@ -19,7 +21,12 @@ pub struct HeaderSearch<'a> {
 }
 
 impl<'a> HeaderSearch<'a> {
-    pub fn new(package: &'a Path, roots: &'a Roots, folders: &'a [String]) -> Self {
+    pub fn new(
+        package: &'a Path,
+        roots: &'a Roots,
+        folders: &'a [String],
+        read: &'a [String],
+    ) -> Self {
         let real = |folder: &String| {
             os::real_path(package.join(folder))
                 .ok()?
@@ -31,6 +38,7 @@ impl<'a> HeaderSearch<'a> {
             package,
             roots,
             folders,
+            read,
             real_folders: folders.iter().map(real).collect(),
             exists: HashMap::new(),
             found: BTreeSet::new(),
@@ -64,29 +72,44 @@ impl<'a> HeaderSearch<'a> {
 
     /// However a file was asked for, one of its name in an earlier folder would take its place.
     pub fn note_shadows(&mut self, file: &str, inputs: &mut Inputs) {
-        let below = |folder: &String| {
-            Path::new(file)
-                .strip_prefix(folder.trim_start_matches("./"))
-                .ok()?
-                .to_str()
-        };
-        let folders = self.folders;
-        for (position, folder) in folders.iter().enumerate() {
-            let name = match (
-                below(folder),
-                self.real_folders[position].as_ref().and_then(below),
-            ) {
-                (Some(name), _) => name,
-                (None, Some(name)) => {
-                    self.found.insert(folder.clone());
-                    name
-                }
-                (None, None) => continue,
-            };
-            for earlier in &folders[..position] {
+        for (position, name) in self.names_of(file) {
+            for earlier in &self.folders[..position] {
                 self.look_in(earlier, name, inputs);
             }
         }
+    }
+
+    /// An `#include` of a macro may have led to any file that was read, and looks in the including
+    /// file's `folder` first.
+    pub fn note_shadows_in(&mut self, folder: &str, inputs: &mut Inputs) {
+        for file in self.read {
+            for (_, name) in self.names_of(file) {
+                self.look_in(folder, name, inputs);
+            }
+        }
+    }
+
+    /// The position of each folder of the search path that holds `file`, with its name there.
+    fn names_of<'f>(&mut self, file: &'f str) -> Vec<(usize, &'f str)> {
+        let below = |folder: &String| {
+            let folder = if folder == "." {
+                ""
+            } else {
+                folder.trim_start_matches("./")
+            };
+            let name = Path::new(file).strip_prefix(folder).ok()?;
+            name.to_str().filter(|_| name.is_relative())
+        };
+        let mut names = Vec::new();
+        for (position, folder) in self.folders.iter().enumerate() {
+            if let Some(name) = below(folder) {
+                names.push((position, name));
+            } else if let Some(name) = self.real_folders[position].as_ref().and_then(below) {
+                self.found.insert(folder.clone());
+                names.push((position, name));
+            }
+        }
+        names
     }
 
     /// Returns the path if it exists. If not, its first missing part is noted, which stands for all

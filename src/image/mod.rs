@@ -56,6 +56,10 @@ pub fn read_for(target: Target, bytes: &[u8]) -> Result<ImageFacts> {
             facts.target
         )));
     }
+    if target.is_ptx() && !bytes.is_ascii() {
+        let message = "the PTX has a character that is not ASCII, which no driver accepts";
+        return Err(Error::compiler(message).help(nvidia::HELP_FOR_NON_ASCII));
+    }
     Ok(ImageFacts { target, ..facts })
 }
 

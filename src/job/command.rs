@@ -101,6 +101,14 @@ impl Command {
         self.args.iter().map(|arg| arg.word(job_folder)).collect()
     }
 
+    /// Whether an argument ends in the path of this file in the job's folder.
+    pub fn names_job_file(&self, name: &str) -> bool {
+        self.args.iter().any(|arg| match &arg.text {
+            Text::AroundJobFolder(pieces) => pieces.contains(&format!("/{name}")),
+            Text::Literal(_) | Text::Path(_) => false,
+        })
+    }
+
     pub fn key(&self, roots: &Roots, scope: KeyScope) -> Vec<ArgKey<'_>> {
         let program = roots.portable(&self.program.to_string_lossy());
         let mut key = vec![ArgKey::Path {

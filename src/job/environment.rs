@@ -30,12 +30,27 @@ impl Environment {
         process
     }
 
-    pub fn wrapped_process(&self, wrapper: &Path, program: &Path) -> process::Command {
+    /// A wrapper's cache knows fewer inputs than ours: sccache misses the device libraries, for
+    /// one. So sccache and ccache are told to add `step_key` to their own keys.
+    pub fn wrapped_process(
+        &self,
+        wrapper: &Path,
+        program: &Path,
+        step_key: Hash,
+    ) -> process::Command {
+        const FOR_SCCACHE: &str = "SCCACHE_C_CUSTOM_CACHE_BUSTER";
+        let users_own = self
+            .for_wrapper
+            .iter()
+            .find(|(name, _)| name == FOR_SCCACHE);
+        let key = Hash::of(&(step_key, users_own));
         let mut process = process::Command::new(wrapper);
         process
             .arg(program)
             .env_clear()
-            .envs(self.for_wrapper.iter().cloned());
+            .envs(self.for_wrapper.iter().cloned())
+            .env(FOR_SCCACHE, key.to_string())
+            .env("CCACHE_COMPILERCHECK", format!("string:{key}"));
         process
     }
 }

@@ -17,8 +17,10 @@ pub enum Request {
     /// A name in quotes, which is looked for beside the file first.
     Quoted(String),
     Angled(String),
-    /// Its name comes from a macro, so it could be anything.
+    /// Its name comes from a macro. The compiler lists the file that it finds.
     Computed,
+    /// A `__has_include` of a macro. Nothing tells which name it has looked for.
+    ComputedProbe,
     /// A file that inline assembly reads, by `.include` or `.incbin`. No depfile lists it. The name
     /// is nonsense if macros put it together.
     Assembly(String),
@@ -58,6 +60,17 @@ pub fn requests(text: &[u8]) -> Vec<Request> {
     found
 }
 
+/// The files that a source may take as bytes, by `#embed` or `.incbin`, and not as text.
+pub fn embedded(text: &[u8]) -> Vec<Request> {
+    let embeds = directives(text)
+        .into_iter()
+        .filter(|each| each.word == "embed");
+    let mut found = requests(text);
+    found.retain(|request| matches!(request, Request::Assembly(_)));
+    found.extend(embeds.map(|each| request(&each.rest)));
+    found
+}
+
 /// The files named by `__has_include` or `__has_embed`. No depfile lists one that was not found.
 pub fn probes(mut text: &[u8]) -> Vec<Request> {
     const PREFIX: &[u8] = b"__has_";
@@ -68,7 +81,10 @@ pub fn probes(mut text: &[u8]) -> Vec<Request> {
         if let Some((word, argument)) = after.split_once('(')
             && ["include", "include_next", "embed"].contains(&word.trim_end())
         {
-            found.push(request(argument));
+            found.push(match request(argument) {
+                Request::Computed => Request::ComputedProbe,
+                named => named,
+            });
         }
     }
     found

@@ -6,7 +6,6 @@ use std::path::{Path, PathBuf};
 use serde::{Deserialize, Serialize};
 
 use crate::support::hash::Hash;
-use crate::support::text;
 
 const SYSTEM_FOLDERS: &[&str] = &[
     "/usr/include/",
@@ -36,6 +35,15 @@ pub enum PortablePath {
     BelowRoot { root: String, rest: String },
     /// A path that is relative to the package, or is absolute and below no root.
     Plain(String),
+}
+
+impl PortablePath {
+    pub fn is_absolute(&self) -> bool {
+        match self {
+            Self::BelowRoot { .. } => true,
+            Self::Plain(path) => Path::new(path).is_absolute(),
+        }
+    }
 }
 
 impl Roots {
@@ -75,7 +83,10 @@ impl Roots {
     /// Whether a path belongs to a compiler or to the system, and not to the user.
     pub fn is_toolchain(&self, path: &PortablePath) -> bool {
         match path {
-            PortablePath::Plain(path) => text::starts_with_any(path, SYSTEM_FOLDERS),
+            PortablePath::Plain(path) => {
+                let mut folders = SYSTEM_FOLDERS.iter();
+                folders.any(|folder| Path::new(path).starts_with(folder))
+            }
             PortablePath::BelowRoot { root, .. } => {
                 self.named(root).is_some_and(|root| root.is_toolchain)
             }

@@ -4,6 +4,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use gpu_bundle::Target;
+use gpu_bundle::internal::{Kind, Processor};
 
 use super::pch::{self, ClangPch};
 use super::{Hip, options, signatures};
@@ -196,10 +197,15 @@ impl<'a> Clang<'a> {
             .clone()
             .args(["--cuda-device-only", "--no-gpu-bundle-output"])
             .arg(format!("--offload-arch={target}"));
-        let version = self.code_object_version(target.is_generic());
-        let own = flags.args(|option| option.tool == Tool::Driver && is_shared(option));
-        // The user's flags may choose another version, unless the target exists in only one.
-        if target.is_generic() {
+        let version = self.code_object_version(&[target]);
+        // This pass writes no offload bundle, so clang would warn of a flag that compresses one.
+        let own = flags.args(|option| {
+            option.tool == Tool::Driver
+                && is_shared(option)
+                && !option.starts_with("--offload-compress")
+        });
+        // The user's flags may choose another version, unless the target needs this one.
+        if needs_version_6(target) {
             pass.args(own).args(version)
         } else {
             pass.args(version).args(own)
@@ -215,9 +221,9 @@ impl<'a> Clang<'a> {
         pass.args(flags.args(is_shared))
     }
 
-    /// Clang's default is version 6, which ROCm before 6.4 does not load. Generic targets need it.
-    pub fn code_object_version(&self, has_generic_target: bool) -> Option<&'static str> {
-        if has_generic_target {
+    /// Clang's default is version 6, which ROCm before 6.4 does not load.
+    pub fn code_object_version(&self, targets: &[Target]) -> Option<&'static str> {
+        if targets.iter().copied().any(needs_version_6) {
             return Some("-mcode-object-version=6");
         }
         self.hip
@@ -257,6 +263,18 @@ impl<'a> Clang<'a> {
             .args(flags.args(|option| !is_shared(option)))
             .args(self.source_id.iter().map(|id| format!("-cuid={id}")))
             .arg(flags.source_arg())
+    }
+}
+
+/// Generic targets exist only in code object version 6. From gfx1250 a kernel may have clusters,
+/// whose sizes an older version leaves out with no warning.
+fn needs_version_6(target: Target) -> bool {
+    let Kind::Amd(id) = target.kind() else {
+        return false;
+    };
+    match id.processor {
+        Processor::Generic { .. } => true,
+        Processor::Specific { major, minor, .. } => (major, minor) >= (12, 5),
     }
 }
 

@@ -102,7 +102,7 @@ fn add_single_job(
                 .iter()
                 .map(|target| format!("--offload-arch={target}")),
         )
-        .args(clang.code_object_version(targets.iter().any(|target| target.is_generic())));
+        .args(clang.code_object_version(&targets));
     for option in &flags.options {
         all_passes = all_passes.args(args_for_all_passes(option, clang, probe)?);
     }
