@@ -87,6 +87,9 @@ pub enum Command {
         /// Ask about just these GPUs, and require machine code for them
         #[arg(long, value_name = "LIST")]
         gpu: Vec<String>,
+        /// Accept a file of which only some GPU code serves the GPU
+        #[arg(long)]
+        allow_partial: bool,
         #[command(flatten)]
         common: Common,
     },

@@ -2,8 +2,10 @@
 
 use std::path::Path;
 
+use gpu_bundle::Backend;
+
 use super::output::Terminal;
-use crate::image::inspect::walk::{self, Binary};
+use crate::image::inspect::walk::{self, Item};
 use crate::image::inspect::{self, Contents, Depth};
 use crate::support::error::{Error, ErrorKind, Result};
 use crate::support::event::Reporter;
@@ -17,16 +19,35 @@ pub struct Found<'a> {
     bytes: &'a [u8],
 }
 
+/// A binary that is known to have GPU code, which was not read.
+pub struct Unread {
+    pub file: String,
+    /// Its vendor, if that is known.
+    pub backend: Option<Backend>,
+}
+
 /// A member of an archive or a folder is passed over if it has no GPU code, and with a warning if it
 /// cannot be read.
 pub fn for_each(
     input: &Path,
     terminal: &mut Terminal,
     mut visit: impl FnMut(Found<'_>, &mut Terminal) -> Result<()>,
-) -> Result<()> {
+) -> Result<Vec<Unread>> {
     let mut has_visited = false;
     let mut has_left_out = false;
-    walk::for_each(input, &mut |Binary { member, bytes }| {
+    let mut unread = Vec::new();
+    let mut leave_out = |name: &str, why: &str, terminal: &mut Terminal| {
+        terminal.warn(format!("{} is left out: {why}", name.escape_debug()));
+        has_left_out = true;
+    };
+    walk::for_each(input, &mut |item| {
+        let (member, bytes) = match item {
+            Item::Binary { member, bytes } => (member, bytes),
+            Item::Unreadable { member, why } => {
+                leave_out(member, why, terminal);
+                return Ok(());
+            }
+        };
         let file = member.map_or_else(|| input.display().to_string(), str::to_owned);
         let mut found = Found {
             file,
@@ -37,8 +58,13 @@ pub fn for_each(
         let name = found.file.escape_debug().to_string();
         found.contents = match found.read(Depth::Images) {
             Err(error) if found.is_member && error.kind() == ErrorKind::Input => {
-                terminal.warn(format!("{name} is left out: {}", error.message()));
-                has_left_out = true;
+                leave_out(&found.file, error.message(), terminal);
+                if inspect::has_gpu_code(bytes) {
+                    unread.push(Unread {
+                        file: found.file,
+                        backend: None,
+                    });
+                }
                 return Ok(());
             }
             other => other?,
@@ -52,6 +78,10 @@ pub fn for_each(
             terminal.warn(format!(
                 "{name} keeps its GPU code in .kpack files, which are not read"
             ));
+            unread.push(Unread {
+                file: found.file.clone(),
+                backend: Some(Backend::Hip),
+            });
         }
         if found.is_member && found.contents.containers.is_empty() {
             return Ok(());
@@ -65,7 +95,7 @@ pub fn for_each(
             input.display()
         )));
     }
-    Ok(())
+    Ok(unread)
 }
 
 impl Found<'_> {

@@ -1,9 +1,11 @@
 //! What each GPU gets from a list, a plan or a file, and whether that meets `require`.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::fmt;
 
 use gpu_bundle::internal::{AMD, AmdId, Chip, Kind, NVIDIA, Suffix};
 use gpu_bundle::{Backend, Gpu, Target, Verdict, Version};
+use serde::{Serialize, Serializer};
 
 use super::{Plan, Row};
 use crate::image::inspect::Contents;
@@ -13,13 +15,9 @@ use crate::support::error::{Error, Result};
 use crate::support::text;
 
 pub struct Coverage {
-    /// Lists that must each serve a GPU. A module that falls short of its list was left out by a
-    /// rule, which is no failure.
-    lists: Vec<Vec<Target>>,
+    listed: Vec<Target>,
     components: Vec<Component>,
     switched_off: BTreeMap<Backend, FeatureTest>,
-    /// Whether it follows from a list that the user can change.
-    has_own_list: bool,
 }
 
 /// A module, a source of a library, or a container in a file that another tool built.
@@ -30,8 +28,8 @@ struct Component {
     images: BTreeMap<Target, Option<Version>>,
     /// A foreign container concerns only the GPUs of its own backend.
     is_foreign: bool,
-    /// Whether a GPU that it concerns and does not serve is not served at all.
-    is_needed: bool,
+    /// Whether it is a module of a stub, which lacks the images that its program needs.
+    is_stub: bool,
 }
 
 /// What one GPU gets of one component.
@@ -41,12 +39,27 @@ pub struct Served<'a> {
     pub image: Option<Target>,
     pub min_runtime: Option<Version>,
     pub is_foreign: bool,
-    is_needed: bool,
+    /// Whether the GPU cannot run it, and has to.
+    pub is_missing: bool,
 }
+
+/// The verdict on a whole package, binary or archive. A better one compares as greater.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Grade {
+    No,
+    /// Some of its code runs on the GPU, and some is missing.
+    Partial,
+    /// All of its code runs, and this is the worst verdict among it.
+    Whole(Verdict),
+}
+
+/// The verdicts of the components that one GPU runs or needs. A missing one has `No`.
+#[derive(Default)]
+pub struct Support(Vec<Verdict>);
 
 /// What one GPU gets of a whole binary.
 pub struct Summary {
-    pub verdict: Verdict,
+    pub verdict: Grade,
     /// What most of the components with that verdict give it.
     pub image: Option<Target>,
     pub min_runtime: Option<Version>,
@@ -63,13 +76,12 @@ impl Coverage {
             name: None,
             images: images.collect(),
             is_foreign: false,
-            is_needed: false,
+            is_stub: false,
         };
         Self {
-            lists: vec![targets],
+            listed: targets,
             components: vec![component],
             switched_off: BTreeMap::new(),
-            has_own_list: true,
         }
     }
 
@@ -96,7 +108,7 @@ impl Coverage {
                 name: Some(name),
                 images,
                 is_foreign: false,
-                is_needed: false,
+                is_stub: false,
             }
         };
         let mut components = Vec::new();
@@ -111,10 +123,9 @@ impl Coverage {
             components.push(component(source.path.display().to_string(), &source.row));
         }
         Self {
-            lists: vec![plan.targets.clone()],
+            listed: plan.targets.clone(),
             components,
             switched_off: plan.switched_off.clone(),
-            has_own_list: true,
         }
     }
 
@@ -128,6 +139,7 @@ impl Coverage {
             .iter()
             .filter_map(|container| container.list)
             .collect();
+        let lists = contents.lists;
         let components = contents.containers.into_iter().map(|container| Component {
             name: Some(container.name),
             images: container
@@ -136,25 +148,20 @@ impl Coverage {
                 .map(|image| (image.target, image.min_runtime))
                 .collect(),
             is_foreign: container.list.is_none(),
-            is_needed: container.list.is_none(),
+            is_stub: container.list.is_some_and(|list| lists[list].is_empty()),
         });
-        let mut components: Vec<Component> = components.collect();
-        for &backend in Backend::ALL {
-            excuse_specialised(&mut components, backend);
-        }
         Some(Self {
-            lists: used_lists
+            components: components.collect(),
+            listed: used_lists
                 .into_iter()
-                .map(|list| contents.lists[list].clone())
+                .flat_map(|list| lists[list].clone())
                 .collect(),
-            components,
             switched_off: BTreeMap::new(),
-            has_own_list: false,
         })
     }
 
-    pub fn listed(&self) -> Vec<Target> {
-        self.lists.concat()
+    pub fn listed(&self) -> &[Target] {
+        &self.listed
     }
 
     /// The targets that are listed or have an image.
@@ -163,7 +170,7 @@ impl Coverage {
             .components
             .iter()
             .flat_map(|component| component.images.keys());
-        built.copied().chain(self.listed()).collect()
+        built.chain(&self.listed).copied().collect()
     }
 
     pub fn served(&self, gpu: Gpu) -> Vec<Served<'_>> {
@@ -181,25 +188,38 @@ impl Coverage {
             .collect()
     }
 
-    /// The verdict that a requirement is held against.
+    pub fn support(&self, gpu: Gpu) -> Support {
+        let served = self.served(gpu).into_iter();
+        let counted = served.filter(|served| served.image.is_some() || served.is_missing);
+        Support(counted.map(|served| served.verdict).collect())
+    }
+
+    pub fn grade(&self, gpu: Gpu) -> Grade {
+        self.support(gpu).grade()
+    }
+
+    /// The best verdict of any component.
     pub fn verdict(&self, gpu: Gpu) -> Verdict {
-        let of_lists = self
-            .lists
-            .iter()
-            .map(|list| verdict_of(gpu.best(list.iter().copied())));
-        let served = self.served(gpu);
-        let foreign = served.iter().filter(|served| served.is_needed);
-        // Rules may leave some modules out for a GPU, but not all.
-        let best = served.iter().map(|served| served.verdict).max();
-        let verdicts = of_lists.chain(foreign.map(|served| served.verdict));
-        verdicts.fold(best.unwrap_or(Verdict::No), Verdict::min)
+        self.support(gpu).0.into_iter().max().unwrap_or(Verdict::No)
+    }
+
+    pub fn notable_gpus(&self, also: &[Gpu]) -> Vec<Gpu> {
+        notable_gpus(also, &self.targets())
+    }
+
+    /// The names of the components that `gpu` needs and cannot run.
+    pub fn missing(&self, gpu: Gpu) -> Vec<&str> {
+        let missing = self.served(gpu).into_iter().filter(|each| each.is_missing);
+        missing.filter_map(|each| each.name).collect()
     }
 
     pub fn summary(&self, gpu: Gpu) -> Summary {
         let served = self.served(gpu);
-        let verdict = self.verdict(gpu);
+        let verdict = self.grade(gpu);
         let mut counts: BTreeMap<Target, usize> = BTreeMap::new();
-        let typical = served.iter().filter(|served| served.verdict == verdict);
+        let typical = served
+            .iter()
+            .filter(|served| verdict == Grade::Partial || verdict == served.verdict.into());
         for image in typical.filter_map(|served| served.image) {
             *counts.entry(image).or_default() += 1;
         }
@@ -224,46 +244,11 @@ impl Coverage {
             .any(|target| target.backend() == backend)
     }
 
-    /// Every product of the backends in use, any processor that a target names, and `also`.
-    pub fn notable_gpus(&self, also: &[Gpu]) -> Vec<Gpu> {
-        let targets = self.targets();
-        let mut gpus: Vec<Gpu> = products().collect();
-        gpus.retain(|gpu| {
-            targets
-                .iter()
-                .any(|target| target.backend() == gpu.backend())
-        });
-        for target in targets {
-            match target.kind() {
-                Kind::Amd(id) if !target.is_generic() => {
-                    gpus.push(Chip::Amd(id.processor.into()).into())
-                }
-                Kind::Cubin(arch) => gpus.push(Chip::Nvidia(arch.sm).into()),
-                Kind::Amd(_) | Kind::Spirv | Kind::Ptx(_) => {}
-            }
-        }
-        gpus.extend(also);
-        self.variants(&gpus)
-    }
-
-    /// A real AMD GPU has each feature on or off. Where a target depends on a feature that a GPU's
-    /// name leaves out, that GPU stands for both settings.
-    pub fn variants(&self, gpus: &[Gpu]) -> Vec<Gpu> {
-        let targets = self.targets();
-        let mut variants = BTreeSet::new();
-        for gpu in gpus {
-            match gpu.chip() {
-                Chip::Amd(device) => variants.extend(amd_variants(device, &targets)),
-                Chip::Nvidia(_) => variants.extend([*gpu]),
-            }
-        }
-        variants.into_iter().collect()
-    }
-
-    /// Fails unless each of `required` gets machine code.
+    /// Fails unless each of `required` gets machine code from some source of the package. Only the
+    /// manifest's own rules can have left the other sources out, so that is no failure.
     pub fn check(&self, required: &[Gpu]) -> Result<()> {
-        let mut unserved = self.variants(required);
-        unserved.retain(|gpu| self.verdict(*gpu) < Verdict::Compatible);
+        let mut unserved = variants(required, &self.targets());
+        unserved.retain(|gpu| self.support(*gpu).with_machine_code() == 0);
         if unserved.is_empty() {
             return Ok(());
         }
@@ -272,14 +257,12 @@ impl Coverage {
             text::list(&unserved)
         ));
         for gpu in unserved {
-            if self.verdict(gpu) == Verdict::Jit {
+            if self.grade(gpu) != Grade::No {
                 error = error.note(format!(
                     "{gpu} gets only PTX, which its driver must compile"
                 ));
             }
-            if self.has_own_list {
-                error = error.help(self.how_to_serve(gpu));
-            }
+            error = error.help(self.how_to_serve(gpu));
         }
         Err(error)
     }
@@ -288,7 +271,7 @@ impl Coverage {
         if let Some(feature) = self.switched_off.get(&gpu.backend()) {
             return format!("turn {feature} for {gpu}");
         }
-        let listed = gpu.best(self.listed());
+        let listed = gpu.best(self.listed.iter().copied());
         if let Some((target, _)) = listed.filter(|(_, verdict)| *verdict >= Verdict::Compatible) {
             return format!(
                 "{target} is listed, but nothing is built for it; `cargo gpu-build --dry-run` \
@@ -317,44 +300,116 @@ impl Component {
         let image = best.map(|(target, _)| target);
         Served {
             name: self.name.as_deref(),
-            verdict: verdict_of(best),
+            verdict: best.map_or(Verdict::No, |(_, verdict)| verdict),
             image,
             // No older runtime knows the GPU itself.
             min_runtime: image
                 .and_then(|target| self.images[&target])
                 .map(|needed| needed.max(first_runtime(gpu).unwrap_or_default())),
             is_foreign: self.is_foreign,
-            is_needed: self.is_needed,
+            is_missing: best.is_none() && self.is_needed_by(gpu),
         }
     }
 
-    fn processors(&self) -> BTreeSet<Target> {
-        let processor = |target: &Target| match target.kind() {
-            Kind::Amd(id) => Kind::Amd(id.processor.into()).into(),
-            Kind::Cubin(arch) | Kind::Ptx(arch) => Kind::Cubin(arch.sm.into()).into(),
-            Kind::Spirv => *target,
+    /// Code for another vendor is not needed. Nor is code that is only for `a` or `f` targets: a
+    /// program must ask which GPU it has before it can use that.
+    fn is_needed_by(&self, gpu: Gpu) -> bool {
+        let is_general = |target: &Target| match target.kind() {
+            Kind::Cubin(arch) | Kind::Ptx(arch) => arch.suffix == Suffix::Plain,
+            Kind::Amd(_) | Kind::Spirv => true,
         };
-        self.images.keys().map(processor).collect()
+        let mut targets = self.images.keys();
+        self.is_stub || targets.any(|each| each.backend() == gpu.backend() && is_general(each))
     }
 }
 
-/// A library such as cuBLAS has containers for single GPUs beside those for all, and chooses at run
-/// time. That shows in narrow containers that differ from one another, or that need one very chip.
-/// Where all narrow ones are alike, a part of the program was built for too short a list.
-fn excuse_specialised(components: &mut [Component], backend: Backend) {
-    let mut own: Vec<&mut Component> = components
-        .iter_mut()
-        .filter(|each| {
-            each.is_foreign && each.images.keys().any(|target| target.backend() == backend)
-        })
-        .collect();
-    let widest = own.iter().map(|each| each.processors().len()).max();
-    own.retain(|each| Some(each.processors().len()) < widest);
-    let kinds: BTreeSet<BTreeSet<Target>> = own.iter().map(|each| each.processors()).collect();
-    let is_for_one_chip = |target: &Target| matches!(target.kind(), Kind::Cubin(arch) | Kind::Ptx(arch) if arch.suffix != Suffix::Plain);
-    for narrow in own {
-        narrow.is_needed = kinds.len() == 1 && !narrow.images.keys().all(is_for_one_chip);
+impl Support {
+    pub fn grade(&self) -> Grade {
+        match (self.0.iter().min(), self.0.iter().max()) {
+            (None, _) | (_, Some(Verdict::No)) => Grade::No,
+            (Some(Verdict::No), _) => Grade::Partial,
+            (Some(&worst), _) => Grade::Whole(worst),
+        }
     }
+
+    pub fn with_machine_code(&self) -> usize {
+        let verdicts = self.0.iter();
+        verdicts
+            .filter(|each| **each >= Verdict::Compatible)
+            .count()
+    }
+
+    pub fn without_machine_code(&self) -> usize {
+        self.0.len() - self.with_machine_code()
+    }
+
+    /// Adds the components of another binary.
+    pub fn add(&mut self, other: Self) {
+        self.0.extend(other.0);
+    }
+
+    pub fn add_missing(&mut self) {
+        self.0.push(Verdict::No);
+    }
+}
+
+impl From<Verdict> for Grade {
+    fn from(verdict: Verdict) -> Self {
+        match verdict {
+            Verdict::No => Self::No,
+            _ => Self::Whole(verdict),
+        }
+    }
+}
+
+impl fmt::Display for Grade {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::No => Verdict::No.fmt(f),
+            Self::Partial => f.pad("partial"),
+            Self::Whole(verdict) => verdict.fmt(f),
+        }
+    }
+}
+
+impl Serialize for Grade {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        serializer.collect_str(self)
+    }
+}
+
+/// Every product of the targets' backends, any processor that a target names, and `also`.
+pub fn notable_gpus(also: &[Gpu], targets: &BTreeSet<Target>) -> Vec<Gpu> {
+    let mut gpus: Vec<Gpu> = products().collect();
+    gpus.retain(|gpu| {
+        targets
+            .iter()
+            .any(|target| target.backend() == gpu.backend())
+    });
+    for target in targets {
+        match target.kind() {
+            Kind::Amd(id) if !target.is_generic() => {
+                gpus.push(Chip::Amd(id.processor.into()).into())
+            }
+            Kind::Cubin(arch) => gpus.push(Chip::Nvidia(arch.sm).into()),
+            Kind::Amd(_) | Kind::Spirv | Kind::Ptx(_) => {}
+        }
+    }
+    gpus.extend(also);
+    variants(&gpus, targets)
+}
+
+/// A real AMD GPU has each feature on or off. Where a target depends on a feature that a GPU's
+/// name leaves out, that GPU stands for both settings.
+pub fn variants(gpus: &[Gpu], targets: &BTreeSet<Target>) -> Vec<Gpu> {
+    let mut variants = BTreeSet::new();
+    for gpu in gpus {
+        match gpu.chip() {
+            Chip::Amd(device) => variants.extend(amd_variants(device, targets)),
+            Chip::Nvidia(_) => variants.extend([*gpu]),
+        }
+    }
+    variants.into_iter().collect()
 }
 
 fn first_runtime(gpu: Gpu) -> Option<Version> {
@@ -362,10 +417,6 @@ fn first_runtime(gpu: Gpu) -> Option<Version> {
         Chip::Amd(id) => id.processor.row()?.first_rocm,
         Chip::Nvidia(sm) => sm.row()?.first_cuda,
     }
-}
-
-fn verdict_of(best: Option<(Target, Verdict)>) -> Verdict {
-    best.map_or(Verdict::No, |(_, verdict)| verdict)
 }
 
 /// The processors that have been sold in some product.

@@ -1,5 +1,7 @@
 //! `coverage` and `inspect` on what others ship: wheels, archives, folders and Windows binaries.
 
+use serde_json::json;
+
 use crate::support::launcher::library;
 use crate::support::{Project, kernel, project, simple, tools};
 
@@ -79,13 +81,22 @@ fn every_kind_of_archive_and_a_folder_give_the_same_lines() {
 }
 
 #[test]
-fn a_package_serves_a_gpu_if_any_of_its_binaries_does() {
+fn a_folder_of_which_only_some_binaries_serve_a_gpu_is_partial() {
     let p = package();
+    p.gpu("coverage pkg --gpu sm_90").ok();
     p.gpu("coverage pkg --gpu sm_80")
+        .fails(1, "part of pkg has no machine code for sm_80")
+        .says("sm_80 is `partial`: it cannot run lib/hopper.so");
+    p.gpu("coverage pkg --gpu sm_80 --allow-partial")
         .ok()
         .says("lib/hopper.so sm_80 no - - 0 of 1")
-        .says("A100, A30 1 of 2 - 1 of 2");
-    p.gpu("coverage pkg --gpu sm_120")
+        .says("A100, A30 1 of 2 - 1 of 2 - partial");
+    let whole = p
+        .gpu("coverage pkg --gpu sm_80 --message-format json")
+        .json("gpu-verdict");
+    assert_eq!(whole[0]["verdict"], "partial");
+    assert_eq!(whole[0]["missing"], json!(["lib/hopper.so"]));
+    p.gpu("coverage pkg --gpu sm_120 --allow-partial")
         .fails(1, "pkg has no machine code for sm_120")
         .lacks("archs");
 }
@@ -115,20 +126,61 @@ fn json_lines_name_their_file() {
 }
 
 #[test]
-fn containers_for_single_gpus_are_counted_and_fail_no_other() {
-    let p = package();
-    object(&p, "ampere.o", "80");
+fn a_binary_with_a_container_for_fewer_gpus_is_partial_unless_that_is_only_for_a_or_f() {
+    let p = Project::new("partial");
+    object(&p, "all.o", "80 90 110");
+    object(&p, "shorter.o", "80 90a 100f");
     object(&p, "chip.o", "90a");
     shell(
         &p,
-        "ld -r pkg/both.so pkg/lib/hopper.so ampere.o -o lib.so; ld -r pkg/both.so chip.o -o chip.so",
+        "ld -r all.o shorter.o chip.o -o lib.so; ld -r all.o chip.o -o chip.so
+         ld -r all.o shorter.o shorter.o -o worse.so; ld -r all.o all.o shorter.o -o better.so",
     );
-    p.gpu("coverage lib.so --gpu sm_80")
+    p.gpu("coverage lib.so --gpu sm_110")
+        .fails(1, "sm_110 is `partial`: it cannot run lib#2\n")
+        .says("CUDA 13 partial")
+        .says("--allow-partial");
+    let line = p
+        .gpu("coverage lib.so --gpu sm_110 --allow-partial --message-format json")
         .ok()
-        .says("2 of 3 containers serve sm_80; these do not: lib#2.");
-    p.gpu("coverage chip.so --gpu sm_80")
+        .json("gpu-binary")
+        .remove(0);
+    assert_eq!(
+        json!([line["verdict"], line["missing"], line["serving"]]),
+        json!(["partial", ["lib#2"], 1])
+    );
+    p.gpu("coverage lib.so chip.so --gpu sm_80,sm_90").ok();
+    p.gpu("coverage chip.so --gpu sm_110")
         .ok()
-        .says("1 of 2 containers");
+        .says("1 of 2 containers serve sm_110; these do not: chip#2.");
+    p.gpu("coverage chip.o --gpu sm_110 --allow-partial")
+        .fails(1, "chip.o has no machine code");
+
+    let against = |files: &str| p.gpu(&format!("coverage {files} --gpu sm_110 --allow-partial"));
+    against("lib.so --against chip.so").fails(1, "sm_110: `native` has become `partial`");
+    against("worse.so --against better.so").fails(1, "more of its code is missing");
+    against("better.so --against worse.so").ok();
+}
+
+#[test]
+fn a_module_that_a_rule_leaves_out_makes_a_bundle_partial_and_does_not_fail_its_package() {
+    let rule = "rule = [{ sources = 'kernels/other.cu', only = 'sm_90' }]";
+    let p = simple(&format!("archs = 'sm_80 sm_90'\nrequire = 'sm_80'\n{rule}"))
+        .file("kernels/other.cu", &kernel("2"));
+    p.gpu("coverage --gpu sm_80").ok().says("A30 partial");
+    p.gpu("dist --out dist --split").ok();
+    let bundle = format!("dist/{}.gpub", p.name);
+    p.gpu(&format!("coverage {bundle} --gpu sm_80"))
+        .fails(1, "it cannot run other");
+    p.gpu("coverage dist --gpu sm_80").exits(1);
+    p.gpu("coverage dist dist/split --gpu sm_90").ok();
+    p.gpu("coverage --against dist").ok();
+
+    let mut bytes = p.bytes(&bundle);
+    let last = bytes.len() - 20;
+    bytes[last] ^= 1;
+    p.write("damaged.gpub", bytes);
+    p.gpu("coverage damaged.gpub").exits(2);
 }
 
 #[test]
@@ -229,11 +281,81 @@ fn code_that_amd_has_split_off_is_said_to_be_elsewhere() {
 fn a_damaged_member_is_named_and_the_others_are_read() {
     let p = package();
     p.write("pkg/cut.so", &p.bytes("pkg/both.so")[..200]);
-    p.gpu("coverage pkg --gpu sm_80")
+    p.gpu("coverage pkg --gpu sm_90")
         .ok()
         .says("warning: cut.so is left out");
     shell(&p, "tar czf a.tgz pkg; head -c 3000 a.tgz > cut.tgz");
     p.gpu("coverage cut.tgz").fails(2, "cannot read cut.tgz");
+    shell(
+        &p,
+        "seq 999 | gzip | head -c 100 > pkg/fixture.gz; python3 -m zipfile -c a.whl pkg",
+    );
+    for input in ["pkg", "a.whl"] {
+        p.gpu(&format!("coverage {input} --gpu sm_90"))
+            .ok()
+            .says("fixture.gz is left out");
+    }
+
+    // This member is known to be GPU code, so the folder cannot be said to serve in full.
+    p.run(tools::cuda("nvcc"), "-fatbin -arch=sm_90 k.cu").ok();
+    p.write("pkg/cut.fatbin", &p.bytes("k.fatbin")[..100]);
+    p.gpu("coverage pkg --gpu sm_90")
+        .fails(1, "it cannot run cut.fatbin");
+}
+
+#[test]
+fn an_archive_that_fails_its_checksum_is_refused() {
+    let p = Project::new("checksums").file("k.ptx", ".version 8.0\n.target sm_80\n");
+    shell(&p, "tar cf a.tar k.ptx");
+    let mut encoder = zstd::Encoder::new(Vec::new(), 3).unwrap();
+    encoder.include_checksum(true).unwrap();
+    std::io::Write::write_all(&mut encoder, &p.bytes("a.tar")).unwrap();
+    p.write("good.zst", encoder.finish().unwrap());
+    let script = "import bz2, gzip, io, lzma, zipfile
+tar = open('a.tar', 'rb').read()
+def zipped(*members):
+    out = io.BytesIO()
+    with zipfile.ZipFile(out, 'w') as z: [z.writestr(*member) for member in members]
+    return out.getvalue()
+def write(kind, data, at):
+    open('good.' + kind, 'wb').write(data)
+    data = bytearray(data); data[at] ^= 1
+    open('bad.' + kind, 'wb').write(data)
+write('gz', gzip.compress(tar), -8)
+write('padded.gz', gzip.compress(tar[:700]) + gzip.compress(tar[700:]) + bytes(999), -999 - 8)
+write('bz2', bz2.compress(tar), -2)
+xz = lzma.compress(tar); write('xz', xz, -13 - 4 * (xz[-8] + 1))
+write('zst', open('good.zst', 'rb').read(), -1)
+wheel = zipped(('k.ptx', open('k.ptx').read()), ('text', 'x' * 999))
+write('whl', wheel, wheel.find(b'sm_80') + 4)
+write('text.whl', wheel, wheel.find(b'x' * 999) + 998)
+for state in ['good', 'bad']:
+    inner = open(state + '.zst', 'rb').read()
+    open(state + '.conda', 'wb').write(zipped(('pkg-1.tar.zst', inner)))
+    open(state + '.nested.zip', 'wb').write(zipped(('k.ptx', open('k.ptx').read()), ('inner', inner)))";
+    p.exec("python3", &["-c", script]).ok();
+    for kind in "gz padded.gz bz2 xz zst whl text.whl conda nested.zip".split(' ') {
+        p.gpu(&format!("coverage good.{kind}"))
+            .ok()
+            .lacks("warning");
+        p.gpu(&format!("coverage bad.{kind}"))
+            .fails(2, &format!("cannot read bad.{kind}: it cannot be unpacked"));
+    }
+}
+
+#[test]
+fn the_names_in_nested_archives_count_against_the_limit() {
+    let p = Project::new("names");
+    let script = "import tarfile
+open('a.tar', 'wb').write(tarfile.TarInfo('a' * (1 << 20)).tobuf(tarfile.GNU_FORMAT))";
+    p.exec("python3", &["-c", script]).ok();
+    p.write("a.zst", zstd::encode_all(&p.bytes("a.tar")[..], 1).unwrap());
+    shell(
+        &p,
+        "tar cf many.tar --hard-dereference $(yes a.zst | head -200)",
+    );
+    p.gpu("coverage many.tar")
+        .fails(2, "it unpacks to more than 256.0 MiB");
 }
 
 #[test]

@@ -56,8 +56,12 @@ pub fn dispatch(
             files,
             gpu,
             against,
+            allow_partial,
             ..
-        } => coverage::run(invocation, files, gpu, against.as_deref(), terminal)?,
+        } => {
+            let question = coverage::Question::parse(gpu, *allow_partial)?;
+            coverage::run(invocation, files, &question, against.as_deref(), terminal)?
+        }
         Command::Inspect(options) => inspect::run(invocation, options, terminal)?,
         Command::Doctor(_) => doctor::run(invocation, terminal)?,
         Command::Prebuild { check, .. } => prebuild::run(invocation, *check, terminal)?,

@@ -6,6 +6,8 @@ use std::path::Path;
 use gpu_bundle::{Backend, Gpu, Target, Verdict, Version};
 use serde::{Serialize, Serializer};
 
+use crate::plan::coverage::Grade;
+
 #[derive(Serialize)]
 #[serde(tag = "reason")]
 pub enum Message<'a> {
@@ -60,18 +62,26 @@ pub enum Message<'a> {
         input: LossyPath<'a>,
         file: &'a str,
         gpu: Gpu,
-        verdict: Verdict,
+        verdict: Grade,
         image: Option<Target>,
         min_runtime: Option<Version>,
         serving: usize,
         containers: usize,
+        missing: Vec<&'a str>,
+    },
+    #[serde(rename = "gpu-verdict")]
+    Verdict {
+        input: &'a str,
+        gpu: Gpu,
+        verdict: Grade,
+        missing: Vec<String>,
     },
     #[serde(rename = "gpu-regression")]
     Regression {
         gpu: Gpu,
         part: Option<&'a str>,
-        before: Verdict,
-        now: Verdict,
+        before: Grade,
+        now: Grade,
     },
     #[serde(rename = "gpu-overlap")]
     Overlap {

@@ -29,6 +29,24 @@ fn is_windows_object(start: &[u8]) -> bool {
     )
 }
 
+/// Whether an object, or a member of a static library, has a vendor's section or a bundle of ours.
+pub fn has_gpu_code(bytes: &[u8]) -> bool {
+    let has_code = |bytes: &[u8]| {
+        let names = [HIP_SECTIONS, CUDA_SECTIONS, RELOCATABLE_CUDA_SECTIONS].concat();
+        object::File::parse(bytes).is_ok_and(|file| {
+            names
+                .iter()
+                .any(|name| file.section_by_name(name).is_some())
+                || find_bytes(bytes, MAGIC).is_some()
+        })
+    };
+    let Ok(archive) = ArchiveFile::parse(bytes) else {
+        return has_code(bytes);
+    };
+    let mut members = archive.members().map_while(Result::ok);
+    members.any(|member| member.data(bytes).is_ok_and(has_code))
+}
+
 pub fn read(reader: &mut Reader<'_>, bytes: &[u8], name: &str) -> Result<()> {
     if !bytes.starts_with(&object::archive::MAGIC) {
         return read_object(reader, bytes, name);

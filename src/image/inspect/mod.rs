@@ -1,5 +1,6 @@
 //! Describes the GPU code in any file that may hold some, whoever built it.
 
+mod compressed;
 mod host;
 pub mod walk;
 
@@ -26,6 +27,8 @@ pub struct Contents {
     pub is_split_off: bool,
     /// Whether a bundle in it was built with `--quick`.
     pub is_quick: bool,
+    /// The package that it was built from, if the whole file is a bundle of ours.
+    pub bundle_of: Option<String>,
 }
 
 /// The images of which a GPU needs one: those of a module, or of a source file of a host binary.
@@ -116,10 +119,19 @@ impl Contents {
 
 /// Whether a file that starts like this may hold GPU code. PTX has no such mark.
 fn is_binary(start: &[u8]) -> bool {
+    is_gpu_file(start) || host::is_host_file(start)
+}
+
+fn is_gpu_file(start: &[u8]) -> bool {
     start.starts_with(MAGIC)
         || start.starts_with(fatbin::MAGIC)
         || offload_bundle::is_bundle(start)
-        || host::is_host_file(start)
+        || matches!(elf::machine(start), Some(EM_AMDGPU | EM_CUDA))
+}
+
+/// Whether a file is known to hold GPU code, even if that code cannot be read.
+pub fn has_gpu_code(bytes: &[u8]) -> bool {
+    is_gpu_file(bytes) || host::has_gpu_code(bytes)
 }
 
 /// Reads a package's bundle and archives as one.
@@ -144,6 +156,7 @@ pub fn read(bytes: &[u8], name: &str, depth: Depth<'_>) -> Result<Contents> {
     let is_bare_elf_image = matches!(elf::machine(bytes), Some(EM_AMDGPU | EM_CUDA));
     if bytes.starts_with(MAGIC) {
         reader.add_bundle(bytes)?;
+        reader.contents.bundle_of = Some(Index::decode(bytes)?.0.package);
     } else if offload_bundle::is_bundle(bytes) {
         reader.add_offload_bundles(bytes, name)?;
     } else if bytes.starts_with(fatbin::MAGIC) {
@@ -185,18 +198,19 @@ impl Reader<'_> {
             .iter()
             .any(|(key, _)| key == gpub::QUICK_PROPERTY);
         let mut kernels = Vec::new();
-        if !matches!(self.depth, Depth::Images) {
-            gpub::for_each_image(
-                file,
-                &index,
-                &bounds,
-                |_| true,
-                |_, bytes| {
+        // Reading an image checks it against its hash.
+        gpub::for_each_image(
+            file,
+            &index,
+            &bounds,
+            |_| true,
+            |_, bytes| {
+                if !matches!(self.depth, Depth::Images) {
                     kernels.push(self.describe_to(Depth::Kernels, &bytes)?.kernels);
-                    Ok(())
-                },
-            )?;
-        }
+                }
+                Ok(())
+            },
+        )?;
         kernels.resize(index.images.len(), Vec::new());
 
         let list = Some(self.contents.lists.len());

@@ -1,11 +1,18 @@
 //! Finds the binaries in a file, a folder or an archive. Archives are read as streams, and only one
 //! member at a time is in memory.
+//!
+//! Every stream is read to its end, where its checksum is. Damage to the file that was named is an
+//! error. A damaged archive inside it is passed over, unless that archive has a binary.
 
+use std::cell::Cell;
 use std::io::{self, Cursor, Read, Seek};
 use std::path::Path;
+use std::rc::Rc;
 
 use gpu_prebuilt::internal::{Link, PrebuiltFile};
+use zip::result::ZipError;
 
+use super::compressed::{Compression, Decompressed};
 use crate::image::gpub::frames;
 use crate::support::error::{Error, Result};
 use crate::support::{files, limits, os, text};
@@ -13,48 +20,71 @@ use crate::support::{files, limits, os, text};
 /// A tar file's mark comes last of all that are looked for.
 const START_BYTES: u64 = 262;
 
-/// A file that may hold GPU code.
-pub struct Binary<'a> {
-    /// Its path in its folder or archive. It is `None` for the very file that was named.
-    pub member: Option<&'a str>,
-    pub bytes: &'a [u8],
+pub enum Item<'a> {
+    /// A file that may hold GPU code.
+    Binary {
+        /// Its path in its folder or archive. It is `None` for the very file that was named.
+        member: Option<&'a str>,
+        bytes: &'a [u8],
+    },
+    /// A member that cannot be unpacked.
+    Unreadable { member: &'a str, why: &'a str },
 }
 
-type Visit<'v> = &'v mut dyn FnMut(Binary<'_>) -> Result<()>;
+type Visit<'v> = &'v mut dyn FnMut(Item<'_>) -> Result<()>;
 
 #[derive(Clone, Copy, PartialEq)]
 enum Packing {
     Zip,
     Tar,
-    Gzip,
-    Zstd,
-    Bzip2,
-    Xz,
+    Compressed(Compression),
 }
+
+/// Why an archive was not read to its end.
+enum Failure {
+    Damaged(String),
+    /// A limit, an interrupt or the visitor's error, which ends the whole walk.
+    Fatal(Error),
+}
+
+type Outcome<T = ()> = Result<T, Failure>;
 
 struct Walk<'v> {
     visit: Visit<'v>,
-    /// How much the archive on disk may unpack to, and how much of that is left.
+    /// How much the archive on disk may unpack to.
     limit: u64,
-    room: u64,
+    /// How much it has unpacked to so far, at every depth.
+    unpacked: Rc<Cell<u64>>,
+    binaries_seen: usize,
+}
+
+/// A decompressor's output, which counts against the limit.
+struct Metered<R> {
+    stream: R,
+    limit: u64,
+    unpacked: Rc<Cell<u64>>,
+}
+
+/// A stream that repeats its first error. Reading it again thus tells whether it failed itself, or
+/// only the archive that it holds did.
+struct Sticky<R> {
+    stream: R,
+    error: Option<String>,
 }
 
 pub fn for_each(path: &Path, visit: Visit<'_>) -> Result<()> {
     let mut walk = Walk {
         visit,
         limit: 0,
-        room: 0,
+        unpacked: Rc::default(),
+        binaries_seen: 0,
     };
     if path.is_dir() {
         return walk.folder(&os::real_path(path)?, "");
     }
     files::require_file(path)?;
-    walk.file(path, None).map_err(|error| {
-        Error::new(
-            error.kind(),
-            format!("cannot read {}: {}", path.display(), error.message()),
-        )
-    })
+    let outcome = walk.file(path, None);
+    outcome.map_err(|failure| walk.explain(failure, path))
 }
 
 impl Walk<'_> {
@@ -71,14 +101,16 @@ impl Walk<'_> {
             if entry.file_type()?.is_dir() {
                 self.folder(top, &name)?;
             } else if path.is_file() && !is_another_name {
-                self.file(&path, Some(&name))
-                    .map_err(|error| error.context(format!("cannot read {}", path.display())))?;
+                let seen_before = self.binaries_seen;
+                let outcome = self.file(&path, Some(&name));
+                self.pass_over_damage(outcome, &name, seen_before)
+                    .map_err(|failure| self.explain(failure, &path))?;
             }
         }
         Ok(())
     }
 
-    fn file(&mut self, path: &Path, member: Option<&str>) -> Result<()> {
+    fn file(&mut self, path: &Path, member: Option<&str>) -> Outcome {
         let mut file = io::BufReader::new(fs_err::File::open(path)?);
         let start = read_start(&mut file)?;
         file.rewind()?;
@@ -86,11 +118,11 @@ impl Walk<'_> {
         self.limit = size
             .saturating_mul(limits::ARCHIVE_EXPANSION)
             .max(limits::SMALL_ARCHIVE_BYTES);
-        self.room = self.limit;
+        self.unpacked.set(0);
         let name = member.unwrap_or_default();
         match Packing::of(&start) {
             Some(Packing::Zip) => self.zip(file, name, 0),
-            Some(packing) => self.unpack(packing, &mut file, name, 0),
+            Some(_) => self.contents(&mut file, None, name, 0),
             None if member.is_none() || may_hold_code(&start, name) => {
                 self.binary(member, &os::map_file(path)?)
             }
@@ -98,8 +130,8 @@ impl Walk<'_> {
         }
     }
 
-    fn binary(&mut self, member: Option<&str>, bytes: &[u8]) -> Result<()> {
-        (self.visit)(Binary { member, bytes })?;
+    fn binary(&mut self, member: Option<&str>, bytes: &[u8]) -> Outcome {
+        (self.visit)(Item::Binary { member, bytes })?;
         for archive in PrebuiltFile::parse(bytes).unwrap_or_default().archives {
             if let Some((_, Link::Static(own))) = archive.links.first() {
                 let name = join(
@@ -107,7 +139,7 @@ impl Walk<'_> {
                     &format!("{}/{}", archive.triple, archive.library),
                 );
                 self.charge(own.raw_bytes)?;
-                (self.visit)(Binary {
+                (self.visit)(Item::Binary {
                     member: Some(&name),
                     bytes: &frames::decompress(own)?,
                 })?;
@@ -116,141 +148,199 @@ impl Walk<'_> {
         Ok(())
     }
 
-    /// `size` is what the archive says of the member, which has been charged already.
-    fn member(
+    /// `size` is what the zip or tar file says of its member.
+    fn member(&mut self, stream: impl Read, size: u64, name: &str, depth: usize) -> Outcome {
+        self.charge(name.len() as u64)?;
+        let seen_before = self.binaries_seen;
+        let mut stream = Sticky::new(stream.take(size.saturating_add(1)));
+        let outcome = self.contents(&mut stream, Some(size), name, depth);
+        if let Err(Failure::Fatal(_)) = outcome {
+            return outcome;
+        }
+        let problem = match drain(&mut stream) {
+            Err(error) => error.to_string(),
+            Ok(()) if stream.stream.limit() != 1 => "it is not of its declared size".to_owned(),
+            Ok(()) => return self.pass_over_damage(outcome, name, seen_before),
+        };
+        Err(damaged_member(name, &problem))
+    }
+
+    fn pass_over_damage(&mut self, outcome: Outcome, member: &str, seen_before: usize) -> Outcome {
+        let Err(Failure::Damaged(why)) = outcome else {
+            return outcome;
+        };
+        // A stream also fails at the limit, and on an interrupt.
+        self.require_room(0)?;
+        // A conda package's inner archive has no name, and is all of the package.
+        if self.binaries_seen > seen_before || member.is_empty() {
+            return Err(Failure::Damaged(why));
+        }
+        Ok((self.visit)(Item::Unreadable { member, why: &why })?)
+    }
+
+    fn contents(
         &mut self,
         stream: &mut dyn Read,
         size: Option<u64>,
         name: &str,
         depth: usize,
-    ) -> Result<()> {
+    ) -> Outcome {
         let start = read_start(stream)?;
         let mut stream = start.as_slice().chain(stream);
-        match Packing::of(&start) {
+        let packing = Packing::of(&start);
+        if packing.is_some() {
+            limits::check(
+                depth,
+                limits::ARCHIVE_NESTING,
+                "archives inside one another",
+            )?;
+        }
+        match packing {
             Some(Packing::Zip) => {
-                let bytes = self.read_whole(&mut stream, size, name)?;
+                let bytes = read_whole(&mut stream, size, name)?;
                 self.zip(Cursor::new(bytes), name, depth)
             }
-            Some(packing) => self.unpack(packing, &mut stream, name, depth),
+            Some(Packing::Tar) => self.tar(&mut stream, name, depth),
+            Some(Packing::Compressed(compression)) => {
+                let file = io::BufReader::new(stream);
+                let mut plain = Sticky::new(Metered {
+                    stream: Decompressed::new(compression, file).map_err(damaged)?,
+                    limit: self.limit,
+                    unpacked: self.unpacked.clone(),
+                });
+                self.contents(&mut plain, None, name, depth + 1)?;
+                drain(&mut plain).map_err(damaged)
+            }
             None if may_hold_code(&start, name) => {
-                let bytes = self.read_whole(&mut stream, size, name)?;
+                self.binaries_seen += 1;
+                let bytes = read_whole(&mut stream, size, name)?;
                 self.binary(Some(name).filter(|name| !name.is_empty()), &bytes)
             }
             None => Ok(()),
         }
     }
 
-    fn zip(&mut self, file: impl Read + Seek, name: &str, depth: usize) -> Result<()> {
-        limits::check(
-            depth,
-            limits::ARCHIVE_NESTING,
-            "archives inside one another",
-        )?;
+    fn zip(&mut self, file: impl Read + Seek, name: &str, depth: usize) -> Outcome {
         let mut archive = zip::ZipArchive::new(file).map_err(damaged)?;
+        let mut paths = Vec::new();
         for position in 0..archive.len() {
-            self.charge(archive.by_index_raw(position).map_err(damaged)?.size())?;
-        }
-        for position in 0..archive.len() {
-            let entry = archive.by_index(position).map_err(damaged)?;
-            let size = entry.size();
-            let own_name = String::from_utf8_lossy(entry.name_raw()).into_owned();
+            let entry = archive.by_index_raw(position).map_err(damaged)?;
+            self.charge(entry.size().saturating_add(name.len() as u64))?;
+            let own_name = String::from_utf8_lossy(entry.name_raw());
             // A conda package keeps its files in this inner archive.
             let is_payload = own_name.starts_with("pkg-") && own_name.ends_with(".tar.zst");
-            let path = if is_payload {
+            paths.push(if is_payload {
                 name.to_owned()
             } else {
                 join(name, &own_name)
-            };
-            self.member(&mut entry.take(size), Some(size), &path, depth + 1)?;
+            });
+        }
+        for (position, path) in paths.iter().enumerate() {
+            match archive.by_index(position) {
+                Ok(entry) => {
+                    let size = entry.size();
+                    self.member(entry, size, path, depth + 1)?;
+                }
+                Err(error @ (ZipError::Io(_) | ZipError::InvalidArchive(_))) => {
+                    return Err(damaged_member(path, &error.to_string()));
+                }
+                // The member is encrypted, or has a compression that is not supported.
+                Err(error) => {
+                    self.pass_over_damage(Err(damaged(error)), path, self.binaries_seen)?
+                }
+            }
         }
         Ok(())
     }
 
-    fn unpack(
-        &mut self,
-        packing: Packing,
-        stream: &mut dyn Read,
-        name: &str,
-        depth: usize,
-    ) -> Result<()> {
-        limits::check(
-            depth,
-            limits::ARCHIVE_NESTING,
-            "archives inside one another",
-        )?;
-        let plain: Box<dyn Read + '_> = match packing {
-            Packing::Gzip => Box::new(flate2::read::MultiGzDecoder::new(stream)),
-            Packing::Zstd => Box::new(zstd::Decoder::new(stream)?),
-            Packing::Bzip2 => Box::new(bzip2::read::MultiBzDecoder::new(stream)),
-            Packing::Xz => Box::new(lzma_rust2::XzReader::new(stream, true)),
-            Packing::Tar | Packing::Zip => return self.tar(stream, name, depth),
-        };
-        // This also bounds what a tar file spends on names, which no header declares.
-        self.member(
-            &mut plain.take(self.room.saturating_add(1)),
-            None,
-            name,
-            depth + 1,
-        )
-    }
-
-    fn tar(&mut self, stream: &mut dyn Read, name: &str, depth: usize) -> Result<()> {
+    fn tar(&mut self, stream: &mut dyn Read, name: &str, depth: usize) -> Outcome {
         for entry in tar::Archive::new(stream).entries().map_err(damaged)? {
-            let mut entry = entry.map_err(damaged)?;
+            let entry = entry.map_err(damaged)?;
             let size = entry.size();
-            self.charge(size)?;
+            self.require_room(size)?;
+            // Only a sparse member gives more bytes than it takes from the stream.
+            if entry.header().entry_type().is_gnu_sparse() {
+                self.charge(size)?;
+            }
             let path = join(
                 name,
                 String::from_utf8_lossy(&entry.path_bytes()).trim_start_matches("./"),
             );
-            self.member(&mut entry, Some(size), &path, depth + 1)?;
+            self.member(entry, size, &path, depth + 1)?;
         }
         Ok(())
-    }
-
-    fn read_whole(
-        &mut self,
-        stream: &mut dyn Read,
-        size: Option<u64>,
-        name: &str,
-    ) -> Result<Vec<u8>> {
-        let too_large = || {
-            Error::input(format!(
-                "{name} is larger than {}, which is the limit",
-                text::bytes(limits::MEMBER_BYTES)
-            ))
-        };
-        if size > Some(limits::MEMBER_BYTES) {
-            return Err(too_large());
-        }
-        let mut bytes = Vec::new();
-        bytes
-            .try_reserve_exact(size.unwrap_or(0) as usize)
-            .map_err(|error| Error::io(format!("{name}: {error}")))?;
-        let length = stream
-            .take(limits::MEMBER_BYTES + 1)
-            .read_to_end(&mut bytes)
-            .map_err(damaged)? as u64;
-        match size {
-            Some(size) if size != length => return Err(damaged(format!("{name} is cut short"))),
-            Some(_) => {}
-            None if length > limits::MEMBER_BYTES => return Err(too_large()),
-            None => self.charge(length)?,
-        }
-        Ok(bytes)
     }
 
     fn charge(&mut self, bytes: u64) -> Result<()> {
+        self.unpacked.set(self.unpacked.get().saturating_add(bytes));
+        self.require_room(0)
+    }
+
+    fn require_room(&self, bytes: u64) -> Result<()> {
         if os::interrupted() {
             return Err(Error::interrupted());
         }
-        self.room = self.room.checked_sub(bytes).ok_or_else(|| {
-            Error::input(format!(
+        if self.unpacked.get().saturating_add(bytes) > self.limit {
+            return Err(Error::input(format!(
                 "it unpacks to more than {}, which is the limit for an archive of its size",
                 text::bytes(self.limit)
-            ))
-        })?;
+            )));
+        }
         Ok(())
+    }
+
+    fn explain(&self, failure: Failure, path: &Path) -> Error {
+        let error = match (failure, self.require_room(0)) {
+            (Failure::Fatal(error), _) | (_, Err(error)) => error,
+            (Failure::Damaged(why), Ok(())) => {
+                Error::input(format!("it cannot be unpacked: {why}"))
+            }
+        };
+        let message = format!("cannot read {}: {}", path.display(), error.message());
+        Error::new(error.kind(), message)
+    }
+}
+
+impl<R: Read> Read for Metered<R> {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        let length = self.stream.read(buffer)?;
+        self.unpacked
+            .update(|sum| sum.saturating_add(length as u64));
+        if self.unpacked.get() > self.limit || os::interrupted() {
+            return Err(io::Error::other("reading was stopped"));
+        }
+        Ok(length)
+    }
+}
+
+impl<R> Sticky<R> {
+    fn new(stream: R) -> Self {
+        Self {
+            stream,
+            error: None,
+        }
+    }
+}
+
+impl<R: Read> Read for Sticky<R> {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        if let Some(error) = &self.error {
+            return Err(io::Error::other(error.clone()));
+        }
+        let result = self.stream.read(buffer);
+        result.inspect_err(|error| self.error = Some(error.to_string()))
+    }
+}
+
+impl From<Error> for Failure {
+    fn from(error: Error) -> Self {
+        Self::Fatal(error)
+    }
+}
+
+impl From<io::Error> for Failure {
+    fn from(error: io::Error) -> Self {
+        Self::Fatal(error.into())
     }
 }
 
@@ -258,10 +348,10 @@ impl Packing {
     fn of(start: &[u8]) -> Option<Self> {
         Some(match start {
             [b'P', b'K', 3, 4, ..] | [b'P', b'K', 5, 6, ..] => Self::Zip,
-            [0x1f, 0x8b, 8, ..] => Self::Gzip,
-            [0x28, 0xb5, 0x2f, 0xfd, ..] => Self::Zstd,
-            [b'B', b'Z', b'h', b'1'..=b'9', ..] => Self::Bzip2,
-            [0xfd, b'7', b'z', b'X', b'Z', 0, ..] => Self::Xz,
+            [0x1f, 0x8b, 8, ..] => Self::Compressed(Compression::Gzip),
+            [0x28, 0xb5, 0x2f, 0xfd, ..] => Self::Compressed(Compression::Zstd),
+            [b'B', b'Z', b'h', b'1'..=b'9', ..] => Self::Compressed(Compression::Bzip2),
+            [0xfd, b'7', b'z', b'X', b'Z', 0, ..] => Self::Compressed(Compression::Xz),
             _ if start.get(257..) == Some(b"ustar") => Self::Tar,
             _ => return None,
         })
@@ -272,7 +362,36 @@ fn may_hold_code(start: &[u8], name: &str) -> bool {
     super::is_binary(start) || name.ends_with(".ptx")
 }
 
-fn read_start(stream: &mut dyn Read) -> Result<Vec<u8>> {
+fn read_whole(stream: &mut dyn Read, size: Option<u64>, name: &str) -> Outcome<Vec<u8>> {
+    let too_large = || {
+        Error::input(format!(
+            "{name} is larger than {}, which is the limit",
+            text::bytes(limits::MEMBER_BYTES)
+        ))
+    };
+    if size > Some(limits::MEMBER_BYTES) {
+        return Err(too_large().into());
+    }
+    let mut bytes = Vec::new();
+    bytes
+        .try_reserve_exact(size.unwrap_or(0) as usize)
+        .map_err(|error| Error::io(format!("{name}: {error}")))?;
+    let length = stream
+        .take(limits::MEMBER_BYTES + 1)
+        .read_to_end(&mut bytes)
+        .map_err(damaged)? as u64;
+    match size {
+        Some(size) if size != length => Err(damaged("it is cut short")),
+        None if length > limits::MEMBER_BYTES => Err(too_large().into()),
+        _ => Ok(bytes),
+    }
+}
+
+fn drain(stream: &mut impl Read) -> io::Result<()> {
+    io::copy(stream, &mut io::sink()).map(drop)
+}
+
+fn read_start(stream: &mut dyn Read) -> Outcome<Vec<u8>> {
     let mut start = Vec::new();
     stream
         .take(START_BYTES)
@@ -289,6 +408,13 @@ fn join(folder: &str, name: &str) -> String {
     }
 }
 
-fn damaged(cause: impl std::fmt::Display) -> Error {
-    Error::input(format!("it cannot be unpacked: {cause}"))
+fn damaged(cause: impl std::fmt::Display) -> Failure {
+    Failure::Damaged(cause.to_string())
+}
+
+fn damaged_member(name: &str, problem: &str) -> Failure {
+    match name {
+        "" => damaged(problem),
+        _ => damaged(format!("{}: {problem}", name.escape_debug())),
+    }
 }

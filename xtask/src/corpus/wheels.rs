@@ -61,7 +61,7 @@ pub fn verify(tool: &Path) -> Result<()> {
     for (name, gpu, verdict) in [
         ("xformers", "sm_120", "jit"),
         ("bitsandbytes", "gfx1100", "native"),
-        ("nvidia_cublas", "sm_90", "native"),
+        ("nvidia_cublas", "sm_90", "partial"),
     ] {
         let lines = json(
             tool,

@@ -2,26 +2,24 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use gpu_bundle::{Gpu, Verdict, Version};
+use gpu_bundle::{Gpu, Version};
 
 use super::Question;
-use super::files::{Binary, best_verdict};
+use super::collection::Collection;
 use crate::cli::output::json::Message;
 use crate::cli::output::{Terminal, needs};
+use crate::plan::coverage::Grade;
 use crate::support::error::{Error, Result};
 use crate::support::event::Reporter;
 use crate::support::text;
 
 pub fn check(
-    old: &[Binary],
-    new: &[Binary],
+    old: &Collection,
+    new: &Collection,
     question: &Question,
     terminal: &mut Terminal,
 ) -> Result<()> {
-    let both = old.iter().chain(new);
-    let gpus: BTreeSet<Gpu> = both
-        .flat_map(|binary| question.gpus(&binary.coverage))
-        .collect();
+    let gpus = question.gpus(&(&old.targets() | &new.targets()));
     let mut worse = BTreeSet::new();
     let mut notes = Vec::new();
     let mut newer_runtimes: BTreeMap<String, Vec<Gpu>> = BTreeMap::new();
@@ -36,7 +34,11 @@ pub fn check(
             let place = part
                 .map(|name| format!(" in `{}`", name.escape_debug()))
                 .unwrap_or_default();
-            notes.push(format!("{gpu}{place}: `{before}` has become `{now}`"));
+            notes.push(if before == now {
+                format!("{gpu}: it is still `{now}`, and more of its code is missing")
+            } else {
+                format!("{gpu}{place}: `{before}` has become `{now}`")
+            });
             worse.insert(gpu);
         }
         if let (Some(before), Some(now)) = (oldest_runtime(old, gpu), oldest_runtime(new, gpu))
@@ -69,19 +71,26 @@ pub fn check(
     Err(Error::check(message).notes(notes.into_iter().take(SHOWN_NOTES)))
 }
 
-/// A worse verdict for the whole, or else for each binary and module that both releases have.
+/// A worse verdict for the whole, and for each binary and module that both releases have.
 fn regressions<'a>(
-    old: &'a [Binary],
-    new: &[Binary],
+    old: &'a Collection,
+    new: &Collection,
     gpu: Gpu,
-) -> Vec<(Option<&'a str>, Verdict, Verdict)> {
-    let before = best_verdict(old, gpu);
-    let now = best_verdict(new, gpu);
-    if now < before {
-        return vec![(None, before, now)];
+) -> Vec<(Option<&'a str>, Grade, Grade)> {
+    let (had, has) = (old.support(gpu), new.support(gpu));
+    let (before, now) = (had.grade(), has.grade());
+    let has_shrunk = (before, now) == (Grade::Partial, Grade::Partial)
+        && has.with_machine_code() < had.with_machine_code()
+        && has.without_machine_code() > had.without_machine_code();
+    let mut found = Vec::new();
+    if now < before || has_shrunk {
+        found.push((None, before, now));
+        // Only `partial` leaves it open which parts are meant.
+        if now != Grade::Partial {
+            return found;
+        }
     }
     let current = parts(new, gpu);
-    let mut found = Vec::new();
     for (name, before) in parts(old, gpu) {
         if let Some(&now) = current.get(name)
             && now < before
@@ -93,15 +102,16 @@ fn regressions<'a>(
 }
 
 /// Containers of other tools are left out, since their numbers shift from release to release.
-fn parts(binaries: &[Binary], gpu: Gpu) -> BTreeMap<&str, Verdict> {
+fn parts(collection: &Collection, gpu: Gpu) -> BTreeMap<&str, Grade> {
     let mut parts = BTreeMap::new();
-    for Binary { member, coverage } in binaries {
+    for binary in &collection.binaries {
+        let (member, coverage) = (&binary.member, &binary.coverage);
         let modules = coverage
             .served(gpu)
             .into_iter()
             .filter(|served| !served.is_foreign);
-        let modules = modules.filter_map(|served| Some((served.name?, served.verdict)));
-        let whole = member.as_deref().map(|name| (name, coverage.verdict(gpu)));
+        let modules = modules.filter_map(|served| Some((served.name?, served.verdict.into())));
+        let whole = member.as_deref().map(|name| (name, coverage.grade(gpu)));
         for (name, verdict) in modules.chain(whole) {
             let best = parts.entry(name).or_insert(verdict);
             *best = verdict.max(*best);
@@ -110,8 +120,9 @@ fn parts(binaries: &[Binary], gpu: Gpu) -> BTreeMap<&str, Verdict> {
     parts
 }
 
-fn oldest_runtime(binaries: &[Binary], gpu: Gpu) -> Option<Version> {
-    binaries
+fn oldest_runtime(collection: &Collection, gpu: Gpu) -> Option<Version> {
+    collection
+        .binaries
         .iter()
         .filter_map(|binary| binary.coverage.summary(gpu).min_runtime)
         .min()

@@ -1,86 +1,89 @@
 //! The coverage of files that anyone built: one binary, or all in an archive or a folder.
 
-use std::collections::BTreeSet;
 use std::path::Path;
 
 use gpu_bundle::{Gpu, Verdict};
 
+use super::collection::{Binary, Collection};
 use super::{Question, table};
-use crate::cli::binaries;
 use crate::cli::output::json::{LossyPath, Message};
 use crate::cli::output::{Columns, Terminal, needs};
 use crate::image::gpub::BundleFile;
-use crate::plan::coverage::{Coverage, Summary};
+use crate::plan::coverage::{Coverage, Grade, Summary, variants};
 use crate::support::error::{Error, Result};
 use crate::support::text;
 
-pub struct Binary {
-    /// Its path in its archive or folder.
-    pub member: Option<String>,
-    pub coverage: Coverage,
-}
-
-impl Binary {
-    pub fn unnamed(coverage: Coverage) -> Self {
-        Self {
-            member: None,
-            coverage,
-        }
-    }
-
-    fn name(&self, input: &Path) -> String {
-        self.member
-            .clone()
-            .unwrap_or_else(|| input.display().to_string())
-    }
-}
-
-/// There is at least one.
-pub fn read(input: &Path, terminal: &mut Terminal) -> Result<Vec<Binary>> {
-    let mut all = Vec::new();
-    binaries::for_each(input, terminal, |found, _| {
-        if let Some(coverage) = Coverage::of_file(found.contents) {
-            all.push(Binary {
-                member: Some(found.file).filter(|_| found.is_member),
-                coverage,
-            });
-        }
-        Ok(())
-    })?;
-    if all.is_empty() {
-        return Err(Error::input(format!(
-            "{} holds no GPU code",
-            input.display()
-        )));
-    }
-    Ok(all)
-}
-
-/// What a GPU gets from the binary that serves it best. A package often has one for each toolkit.
-pub fn best_verdict(binaries: &[Binary], gpu: Gpu) -> Verdict {
-    let verdicts = binaries.iter().map(|binary| binary.coverage.verdict(gpu));
-    verdicts.max().unwrap_or(Verdict::No)
-}
-
-pub fn report(
+pub fn show(
     input: &Path,
-    binaries: &[Binary],
+    collection: &Collection,
     is_one_of_several: bool,
     question: &Question,
     terminal: &mut Terminal,
-) -> Result<()> {
-    if let [only @ Binary { member: None, .. }] = binaries
-        && !is_one_of_several
-    {
-        return report_alone(input, only, question, terminal);
-    }
+) {
+    let gpus = question.gpus(&collection.targets());
     if is_one_of_several {
         terminal.show(&format!("\n{}", input.display()));
     }
-    let gpus: BTreeSet<Gpu> = binaries
-        .iter()
-        .flat_map(|binary| question.gpus(&binary.coverage))
-        .collect();
+    match &collection.binaries[..] {
+        [only @ Binary { member: None, .. }] if !is_one_of_several => {
+            show_alone(input, only, question, terminal);
+        }
+        binaries => {
+            show_binaries(input, binaries, &gpus, terminal);
+            terminal.show("");
+            show_totals(collection, &gpus, terminal);
+        }
+    }
+    for gpu in gpus {
+        terminal.json(Message::Verdict {
+            input: &input.to_string_lossy(),
+            gpu,
+            verdict: collection.support(gpu).grade(),
+            missing: collection.missing(gpu),
+        });
+    }
+}
+
+/// Each required GPU must get machine code from all the code that it needs, or with
+/// `--allow-partial` from some.
+pub fn check(input: &Path, collection: &Collection, question: &Question) -> Result<()> {
+    let (mut unserved, mut partly_served, mut notes) = (Vec::new(), Vec::new(), Vec::new());
+    for gpu in variants(&question.required, &collection.targets()) {
+        let support = collection.support(gpu);
+        if support.with_machine_code() == 0 {
+            unserved.push(gpu);
+            if support.grade() != Grade::No {
+                notes.push(format!(
+                    "{gpu} gets only PTX, which its driver must compile"
+                ));
+            }
+        } else if support.without_machine_code() > 0 && !question.allows_partial {
+            partly_served.push(gpu);
+            notes.push(match support.grade() {
+                Grade::Partial => what_is_missing(collection, gpu),
+                _ => format!("{gpu} gets some code only as PTX, which its driver must compile"),
+            });
+        }
+    }
+    let input = input.display();
+    let error = match (text::list(unserved), text::list(partly_served)) {
+        (none, some) if none.is_empty() && some.is_empty() => return Ok(()),
+        (none, some) if none.is_empty() => {
+            Error::check(format!("part of {input} has no machine code for {some}"))
+                .help("if the program never uses that part on such a GPU, add `--allow-partial`")
+        }
+        (none, _) => Error::check(format!("{input} has no machine code for {none}")),
+    };
+    Err(error.notes(notes))
+}
+
+fn what_is_missing(collection: &Collection, gpu: Gpu) -> String {
+    let missing = collection.missing(gpu);
+    let names = text::short_list(missing.iter().map(|name| name.escape_debug()));
+    format!("{gpu} is `partial`: it cannot run {names}")
+}
+
+fn show_binaries(input: &Path, binaries: &[Binary], gpus: &[Gpu], terminal: &mut Terminal) {
     let mut rows = vec![text::strings([
         "file",
         "GPU",
@@ -99,7 +102,7 @@ pub fn report(
                 table::print_json(gpu, &binary.coverage.served(gpu), Some(&file), terminal);
             }
             let summary = binary.coverage.summary(gpu);
-            print_json(input, &file, gpu, &summary, terminal);
+            print_json(input, &file, gpu, &binary.coverage, terminal);
             rows.push(vec![
                 file.clone(),
                 gpu.to_string(),
@@ -119,17 +122,9 @@ pub fn report(
             elastic: None,
         },
     );
-    terminal.show("");
-    show_totals(binaries, &gpus, terminal);
-    check(input, binaries, question.required())
 }
 
-fn report_alone(
-    input: &Path,
-    binary: &Binary,
-    question: &Question,
-    terminal: &mut Terminal,
-) -> Result<()> {
+fn show_alone(input: &Path, binary: &Binary, question: &Question, terminal: &mut Terminal) {
     let Binary { coverage, .. } = binary;
     let file = binary.name(input);
     let is_bundle = input
@@ -137,10 +132,10 @@ fn report_alone(
         .is_some_and(|extension| extension == "gpub");
     let bundle = is_bundle.then(|| BundleFile::read(input).ok()).flatten();
     let index = bundle.as_ref().map(|bundle| &bundle.index);
-    let outcome = super::report(coverage, question, index, Some(&file), terminal);
-    for gpu in question.gpus(coverage) {
+    super::show(coverage, question, index, Some(&file), terminal);
+    for gpu in question.gpus(&coverage.targets()) {
         let summary = coverage.summary(gpu);
-        print_json(input, &file, gpu, &summary, terminal);
+        print_json(input, &file, gpu, coverage, terminal);
         let served = coverage.served(gpu);
         let lacking = served
             .iter()
@@ -158,17 +153,16 @@ fn report_alone(
             ));
         }
     }
-    outcome
 }
 
-fn print_json(input: &Path, file: &str, gpu: Gpu, summary: &Summary, terminal: &mut Terminal) {
+fn print_json(input: &Path, file: &str, gpu: Gpu, coverage: &Coverage, terminal: &mut Terminal) {
     let Summary {
         verdict,
         image,
         min_runtime,
         serving,
         components,
-    } = *summary;
+    } = coverage.summary(gpu);
     terminal.json(Message::Binary {
         input: LossyPath(input),
         file,
@@ -178,26 +172,29 @@ fn print_json(input: &Path, file: &str, gpu: Gpu, summary: &Summary, terminal: &
         min_runtime,
         serving,
         containers: components,
+        missing: coverage.missing(gpu),
     });
 }
 
-/// For each GPU, how many of its vendor's binaries give it what.
-fn show_totals(binaries: &[Binary], gpus: &BTreeSet<Gpu>, terminal: &mut Terminal) {
+/// For each GPU, how many of its vendor's binaries give it what, and the verdict on them all.
+fn show_totals(collection: &Collection, gpus: &[Gpu], terminal: &mut Terminal) {
     let mut rows = vec![text::strings([
         "GPU",
         "products",
         "machine code",
         "only PTX",
         "nothing",
+        "a part",
+        "verdict",
     ])];
+    let mut sentences = Vec::new();
     for &gpu in gpus {
-        let of_vendor = binaries
-            .iter()
-            .filter(|binary| binary.coverage.has_backend(gpu.backend()));
-        let verdicts: Vec<Verdict> = of_vendor
-            .map(|binary| binary.coverage.verdict(gpu))
+        let coverages = collection.binaries.iter().map(|binary| &binary.coverage);
+        let verdicts: Vec<Grade> = coverages
+            .filter(|coverage| coverage.has_backend(gpu.backend()))
+            .map(|coverage| coverage.grade(gpu))
             .collect();
-        let count = |kinds: &[Verdict]| match verdicts
+        let count = |kinds: &[Grade]| match verdicts
             .iter()
             .filter(|verdict| kinds.contains(verdict))
             .count()
@@ -205,12 +202,18 @@ fn show_totals(binaries: &[Binary], gpus: &BTreeSet<Gpu>, terminal: &mut Termina
             0 => "-".to_owned(),
             count => format!("{count} of {}", verdicts.len()),
         };
+        let verdict = collection.support(gpu).grade();
+        if verdict == Grade::Partial {
+            sentences.push(format!("{}.", what_is_missing(collection, gpu)));
+        }
         rows.push(vec![
             gpu.to_string(),
             table::products(gpu).unwrap_or_default(),
-            count(&[Verdict::Native, Verdict::Compatible]),
-            count(&[Verdict::Jit]),
-            count(&[Verdict::No]),
+            count(&[Verdict::Native.into(), Verdict::Compatible.into()]),
+            count(&[Verdict::Jit.into()]),
+            count(&[Grade::No]),
+            count(&[Grade::Partial]),
+            verdict.to_string(),
         ]);
     }
     terminal.table(
@@ -220,28 +223,7 @@ fn show_totals(binaries: &[Binary], gpus: &BTreeSet<Gpu>, terminal: &mut Termina
             elastic: Some(1),
         },
     );
-}
-
-/// Each required GPU must get machine code from some binary.
-fn check(input: &Path, binaries: &[Binary], required: &[Gpu]) -> Result<()> {
-    let mut unserved = required.to_vec();
-    unserved.retain(|gpu| {
-        binaries
-            .iter()
-            .all(|binary| binary.coverage.check(&[*gpu]).is_err())
-    });
-    if unserved.is_empty() {
-        return Ok(());
+    for sentence in sentences {
+        terminal.show_sentence(&sentence);
     }
-    let error = Error::check(format!(
-        "{} has no machine code for {}",
-        input.display(),
-        text::list(&unserved)
-    ));
-    unserved.retain(|gpu| best_verdict(binaries, *gpu) == Verdict::Jit);
-    Err(error.notes(
-        unserved
-            .iter()
-            .map(|gpu| format!("{gpu} gets only PTX, which its driver must compile")),
-    ))
 }

@@ -1,79 +1,78 @@
 //! `coverage`: which GPUs get what, and whether that meets `require` and `max-size`.
 
 mod against;
+mod collection;
 mod files;
 mod overlaps;
 mod table;
 
+use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
 use gpu_bundle::internal::Index;
-use gpu_bundle::{Backend, Gpu};
+use gpu_bundle::{Backend, Gpu, Target};
 
-use self::files::Binary;
+use self::collection::Collection;
 use super::{release, targets};
 use crate::cli::invocation::Invocation;
 use crate::cli::output::Terminal;
+use crate::cli::output::json::Message;
 use crate::cli::project::{Project, nothing_to_build};
 use crate::image::gpub::BundleFile;
 use crate::image::inspect::{self, Contents, Depth};
-use crate::plan::coverage::Coverage;
+use crate::plan::coverage::{Coverage, notable_gpus, variants};
 use crate::support::error::{Error, Result};
 use crate::support::files::newest_first;
+use crate::support::text;
 use crate::targets::parse_gpus;
 
-/// The GPUs that a report is about.
-enum Question {
-    /// Just these, which `--gpu` names and requires.
-    Only(Vec<Gpu>),
-    /// All that are of note, of which these are required.
-    All { required: Vec<Gpu> },
+/// The GPUs that a report is about, and what they must get.
+pub struct Question {
+    required: Vec<Gpu>,
+    /// Whether the report has only the required GPUs, as with `--gpu`, or all that are of note.
+    is_only_about_required: bool,
+    allows_partial: bool,
 }
 
 pub fn run(
     invocation: &Invocation<'_>,
     inputs: &[PathBuf],
-    gpu_lists: &[String],
+    question: &Question,
     against: Option<&Path>,
     terminal: &mut Terminal,
 ) -> Result<()> {
-    let question = Question::parse(gpu_lists)?;
     let old = against
-        .map(|path| files::read(path, terminal))
+        .map(|path| Collection::read(path, terminal))
         .transpose()?;
     // Everything is shown before the first failure is returned.
     let mut outcome = Ok(());
-    let mut shown: Vec<Binary> = Vec::new();
+    let mut shown = Collection::default();
     if !inputs.is_empty() {
         for input in inputs {
-            let binaries = files::read(input, terminal)?;
-            outcome = outcome.and(files::report(
-                input,
-                &binaries,
-                inputs.len() > 1,
-                &question,
-                terminal,
-            ));
-            shown.extend(binaries);
+            let collection = Collection::read(input, terminal)?;
+            files::show(input, &collection, inputs.len() > 1, question, terminal);
+            outcome = outcome.and(files::check(input, &collection, question));
+            shown.add(collection);
         }
     } else if invocation.kernel_packages()?.is_empty() {
         let targets = targets::without_package(invocation, terminal)?;
         let coverage = Coverage::of_list(targets.into_iter().collect());
-        outcome = report(&coverage, &question, None, None, terminal);
-        shown.push(Binary::unnamed(coverage));
+        show(&coverage, question, None, None, terminal);
+        outcome = coverage.check(&question.required);
+        shown = Collection::of(coverage);
     } else {
         for package in invocation.packages_to_plan()? {
             let project = Project::load_to_show(invocation, package, terminal)?;
-            let (coverage, result) = of_project(&project, &question, terminal);
+            let (coverage, result) = of_project(&project, question, terminal);
             outcome = outcome.and(result);
-            shown.push(Binary::unnamed(coverage));
+            shown.add(Collection::of(coverage));
         }
-        if shown.iter().all(|each| each.coverage.listed().is_empty()) {
+        if shown.targets().is_empty() {
             outcome = outcome.and(Err(nothing_to_build()));
         }
     }
     match old {
-        Some(old) => against::check(&old, &shown, &question, terminal).and(outcome),
+        Some(old) => against::check(&old, &shown, question, terminal).and(outcome),
         None => outcome,
     }
 }
@@ -98,15 +97,16 @@ fn of_project(
             .note("until this list has been built, `needs` leaves the toolkit's own demands out");
     }
     let coverage = Coverage::of_plan(project.plan(), &built.unwrap_or_default());
-    if let Question::Only(_) = question {
-        let outcome = report(&coverage, question, index, None, terminal);
+    if question.is_only_about_required {
+        let outcome = report_package(project, &coverage, question, index, terminal);
         return (coverage, outcome);
     }
     project.warn_of_unchecked_gpus(terminal);
-    let question = Question::All {
+    let question = Question {
         required: project.required_gpus(),
+        ..*question
     };
-    let mut outcome = report(&coverage, &question, index, None, terminal);
+    let mut outcome = report_package(project, &coverage, &question, index, terminal);
     if let Some(bundle) = &release {
         outcome = outcome.and(release::check_size(bundle, project.manifest()));
     } else if project.manifest().max_size.is_some() {
@@ -136,44 +136,66 @@ fn built_bundle(project: &Project<'_>, profile: &str) -> Option<BundleFile> {
     (bundle.index.targets == project.plan().targets && !bundle.index.stub).then_some(bundle)
 }
 
-fn report(
+fn report_package(
+    project: &Project<'_>,
+    coverage: &Coverage,
+    question: &Question,
+    built: Option<&Index>,
+    terminal: &mut Terminal,
+) -> Result<()> {
+    show(coverage, question, built, None, terminal);
+    for gpu in question.gpus(&coverage.targets()) {
+        terminal.json(Message::Verdict {
+            input: &project.package.name,
+            gpu,
+            verdict: coverage.grade(gpu),
+            missing: text::strings(coverage.missing(gpu)),
+        });
+    }
+    coverage.check(&question.required)
+}
+
+fn show(
     coverage: &Coverage,
     question: &Question,
     built: Option<&Index>,
     file: Option<&str>,
     terminal: &mut Terminal,
-) -> Result<()> {
-    let shown = question.gpus(coverage);
-    let required = question.required();
-    table::show(coverage, &shown, required, file, terminal);
-    overlaps::show(&coverage.listed(), built, terminal);
-    coverage.check(required)
+) {
+    let targets = coverage.targets();
+    let required = variants(&question.required, &targets);
+    table::show(
+        coverage,
+        &question.gpus(&targets),
+        &required,
+        file,
+        terminal,
+    );
+    overlaps::show(coverage.listed(), built, terminal);
 }
 
 impl Question {
-    fn gpus(&self, coverage: &Coverage) -> Vec<Gpu> {
-        match self {
-            Self::Only(gpus) => coverage.variants(gpus),
-            Self::All { required } => coverage.notable_gpus(required),
+    pub fn parse(gpu_lists: &[String], allows_partial: bool) -> Result<Self> {
+        let mut required = Vec::new();
+        if !gpu_lists.is_empty() {
+            required = parse_gpus(&gpu_lists.join(","))?;
+            if required.is_empty() {
+                return Err(Error::input("the list in --gpu is empty"));
+            }
         }
+        Ok(Self {
+            is_only_about_required: !required.is_empty(),
+            required,
+            allows_partial,
+        })
     }
 
-    fn required(&self) -> &[Gpu] {
-        match self {
-            Self::Only(required) | Self::All { required } => required,
+    /// The GPUs to report on, for code that has these targets.
+    fn gpus(&self, targets: &BTreeSet<Target>) -> Vec<Gpu> {
+        if self.is_only_about_required {
+            variants(&self.required, targets)
+        } else {
+            notable_gpus(&self.required, targets)
         }
-    }
-
-    fn parse(gpu_lists: &[String]) -> Result<Self> {
-        if gpu_lists.is_empty() {
-            return Ok(Self::All {
-                required: Vec::new(),
-            });
-        }
-        let gpus = parse_gpus(&gpu_lists.join(","))?;
-        if gpus.is_empty() {
-            return Err(Error::input("the list in --gpu is empty"));
-        }
-        Ok(Self::Only(gpus))
     }
 }

@@ -8,7 +8,7 @@ use gpu_bundle::{Gpu, Target, Verdict};
 
 use crate::cli::output::json::Message;
 use crate::cli::output::{Columns, Terminal, needs};
-use crate::plan::coverage::{Coverage, Served};
+use crate::plan::coverage::{Coverage, Grade, Served};
 use crate::support::text;
 
 const HEADER: [&str; 5] = ["GPU", "products", "verdict", "image", "needs"];
@@ -21,7 +21,6 @@ pub fn show(
     file: Option<&str>,
     terminal: &mut Terminal,
 ) {
-    let required = coverage.variants(required);
     let mut rows = vec![text::strings(HEADER)];
     let mut unserved = Vec::new();
     let mut disputed = Vec::new();
@@ -35,7 +34,7 @@ pub fn show(
         if is_disputed_jetson(gpu, coverage) {
             disputed.push(gpu);
         }
-        rows.extend(rows_of(gpu, &served));
+        rows.extend(rows_of(gpu, coverage.grade(gpu), &served));
     }
     if rows.iter().any(|row| row.len() > HEADER.len()) {
         rows[0].push("modules".to_owned());
@@ -79,8 +78,9 @@ pub fn print_json(gpu: Gpu, served: &[Served<'_>], file: Option<&str>, terminal:
     }
 }
 
-/// One row says what most modules get, and one more names each group of exceptions.
-fn rows_of(gpu: Gpu, served: &[Served<'_>]) -> Vec<Vec<String>> {
+/// The first row has the verdict on the whole, with the image that most modules get if that fits
+/// the verdict. One more row names each other group of modules.
+fn rows_of(gpu: Gpu, whole: Grade, served: &[Served<'_>]) -> Vec<Vec<String>> {
     let mut by_image: BTreeMap<Option<Target>, Vec<&Served<'_>>> = BTreeMap::new();
     for module in served {
         by_image.entry(module.image).or_default().push(module);
@@ -89,6 +89,19 @@ fn rows_of(gpu: Gpu, served: &[Served<'_>]) -> Vec<Vec<String>> {
     groups.sort_by_key(|group| Reverse((group.len(), group[0].verdict)));
 
     let mut rows = Vec::new();
+    if groups
+        .first()
+        .is_some_and(|most| whole != most[0].verdict.into())
+    {
+        let products = products(gpu).unwrap_or_default();
+        rows.push(text::strings([
+            &gpu.to_string(),
+            &products,
+            &whole.to_string(),
+            "-",
+            "-",
+        ]));
+    }
     for group in groups {
         let runtime = group.iter().filter_map(|module| module.min_runtime).max();
         let outcome = vec![
@@ -133,6 +146,6 @@ fn is_disputed_jetson(gpu: Gpu, coverage: &Coverage) -> bool {
         _ => false,
     };
     device.is_tegra()
-        && coverage.verdict(gpu) == Verdict::No
+        && coverage.grade(gpu) == Grade::No
         && coverage.targets().iter().any(is_older_sibling)
 }

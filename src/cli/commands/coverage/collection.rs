@@ -1,0 +1,140 @@
+//! All the binaries of a file, an archive or a folder, and what a GPU gets of them together.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::path::Path;
+
+use gpu_bundle::{Gpu, Target};
+
+use crate::cli::binaries::{self, Unread};
+use crate::cli::output::Terminal;
+use crate::plan::coverage::{Coverage, Grade, Support};
+use crate::support::error::{Error, Result};
+use crate::support::text;
+
+#[derive(Default)]
+pub struct Collection {
+    pub binaries: Vec<Binary>,
+    /// GPU code that is not read cannot be shown to serve a GPU, so it counts as missing.
+    unread: Vec<Unread>,
+}
+
+pub struct Binary {
+    /// Its path in its archive or folder.
+    pub member: Option<String>,
+    pub coverage: Coverage,
+    /// The package that it was built from, if it is a `.gpub` file.
+    bundle_of: Option<String>,
+}
+
+impl Collection {
+    /// The collection of one package or list.
+    pub fn of(coverage: Coverage) -> Self {
+        Self {
+            binaries: vec![Binary {
+                member: None,
+                coverage,
+                bundle_of: None,
+            }],
+            unread: Vec::new(),
+        }
+    }
+
+    /// The result has at least one binary.
+    pub fn read(input: &Path, terminal: &mut Terminal) -> Result<Self> {
+        let mut binaries = Vec::new();
+        let unread = binaries::for_each(input, terminal, |mut found, _| {
+            let bundle_of = found.contents.bundle_of.take();
+            if let Some(coverage) = Coverage::of_file(found.contents) {
+                binaries.push(Binary {
+                    member: Some(found.file).filter(|_| found.is_member),
+                    coverage,
+                    bundle_of,
+                });
+            }
+            Ok(())
+        })?;
+        if binaries.is_empty() {
+            return Err(Error::input(format!(
+                "{} holds no GPU code",
+                input.display()
+            )));
+        }
+        Ok(Self { binaries, unread })
+    }
+
+    pub fn add(&mut self, other: Self) {
+        self.binaries.extend(other.binaries);
+        self.unread.extend(other.unread);
+    }
+
+    pub fn targets(&self) -> BTreeSet<Target> {
+        let binaries = self.binaries.iter();
+        binaries.flat_map(|each| each.coverage.targets()).collect()
+    }
+
+    pub fn support(&self, gpu: Gpu) -> Support {
+        let mut support = Support::default();
+        for binary in self.loaded_by(gpu) {
+            support.add(binary.coverage.support(gpu));
+        }
+        self.unread_for(gpu).for_each(|_| support.add_missing());
+        support
+    }
+
+    /// Names each binary that `gpu` gets nothing of, and each missing container of the others.
+    pub fn missing(&self, gpu: Gpu) -> Vec<String> {
+        let mut names = Vec::new();
+        for Binary {
+            member, coverage, ..
+        } in self.loaded_by(gpu)
+        {
+            let missing = coverage.missing(gpu);
+            match member {
+                None => names.extend(text::strings(missing)),
+                Some(_) if missing.is_empty() => {}
+                Some(member) if coverage.grade(gpu) == Grade::No => names.push(member.clone()),
+                Some(member) => {
+                    names.extend(missing.iter().map(|name| format!("{member}({name})")))
+                }
+            }
+        }
+        names.extend(self.unread_for(gpu).map(|unread| unread.file.clone()));
+        names
+    }
+
+    /// A program opens one of a package's bundles, such as those of `dist --split`. So only the
+    /// best of them counts.
+    fn loaded_by(&self, gpu: Gpu) -> Vec<&Binary> {
+        let mut loaded = Vec::new();
+        let mut bundles: BTreeMap<&str, &Binary> = BTreeMap::new();
+        let rank = |binary: &Binary| {
+            let support = binary.coverage.support(gpu);
+            (support.with_machine_code(), support.grade())
+        };
+        for binary in &self.binaries {
+            let Some(package) = &binary.bundle_of else {
+                loaded.push(binary);
+                continue;
+            };
+            let best = bundles.entry(package).or_insert(binary);
+            if rank(binary) > rank(best) {
+                *best = binary;
+            }
+        }
+        loaded.extend(bundles.into_values());
+        loaded
+    }
+
+    fn unread_for(&self, gpu: Gpu) -> impl Iterator<Item = &Unread> {
+        let all = self.unread.iter();
+        all.filter(move |unread| unread.backend.is_none_or(|only| only == gpu.backend()))
+    }
+}
+
+impl Binary {
+    pub fn name(&self, input: &Path) -> String {
+        self.member
+            .clone()
+            .unwrap_or_else(|| input.display().to_string())
+    }
+}
