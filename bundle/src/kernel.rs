@@ -56,7 +56,6 @@ macro_rules! device_pointer {
             ///
             /// # Safety
             /// It must stay allocated until every launch that is given this has ended.
-            #[allow(unsafe_code, reason = "it only states a contract")]
             pub const unsafe fn at(address: u64) -> Self {
                 Self::new(address)
             }
@@ -75,9 +74,11 @@ macro_rules! device_pointer {
                 $name::new(self.0)
             }
 
-            /// The address that is `count` elements further on.
+            /// The address that is `count` elements further on. It does not compile for a struct
+            /// whose size the bindings do not know: `cast` to bytes first.
             #[must_use]
             pub const fn skip(self, count: usize) -> Self {
+                const { assert!(size_of::<T>() > 0, "`skip` needs a type with a known size") };
                 let bytes = (count as u64).wrapping_mul(size_of::<T>() as u64);
                 Self::new(self.0.wrapping_add(bytes))
             }
@@ -85,7 +86,28 @@ macro_rules! device_pointer {
 
         impl<T> Plain for $name<'_, T> {
             fn from_bytes(bytes: &[u8]) -> Self {
+                assert!(
+                    u64::from_bytes(bytes) == 0,
+                    concat!(
+                        "only `",
+                        stringify!($name),
+                        "::at` makes a pointer of an address"
+                    )
+                );
+                Self::NULL
+            }
+
+            fn to_bytes(&self, bytes: &mut [u8]) {
+                self.0.to_bytes(bytes);
+            }
+
+            unsafe fn from_bytes_with_addresses(bytes: &[u8]) -> Self {
                 Self::new(u64::from_bytes(bytes))
+            }
+
+            unsafe fn to_bytes_unaligned(value: *const Self, bytes: &mut [u8]) {
+                // SAFETY: the pointer is borrowed, and is laid out as its address.
+                unsafe { u64::to_bytes_unaligned(value.cast(), bytes) }
             }
         }
 

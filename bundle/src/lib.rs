@@ -31,17 +31,20 @@ mod compat;
 #[allow(unsafe_code)]
 pub mod driver;
 mod error;
+#[allow(unsafe_code)]
 pub mod float;
 #[allow(missing_docs)]
 mod format;
 #[allow(missing_docs)]
 mod gpu;
+#[allow(unsafe_code)]
 mod kernel;
 #[cfg(feature = "launch")]
 #[allow(unsafe_code)]
 pub mod launch;
 #[allow(missing_docs)]
 mod nvidia;
+#[allow(unsafe_code)]
 mod plain;
 #[cfg(feature = "internal-serde")]
 mod serde_text;

@@ -24,7 +24,7 @@ const WELL_KNOWN: &[(&str, &str)] = &[
 ];
 
 fn main() -> Result<()> {
-    let devices = gpu_bundle::driver::devices();
+    let devices = gpu_bundle::driver::try_devices()?;
     if devices.is_empty() {
         show_choices()?;
     }

@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use gpu_bundle::internal::{AmdId, Chip, Processor};
 use gpu_bundle::{Backend, Gpu};
 
-use super::{Answer, Source, ask_runtime, run_tool};
+use super::{Answer, Failure, Source, ask_runtime, run_tool};
 use crate::exec::Scratch;
 use crate::manifest::ToolchainPins;
 use crate::support::env::{Env, program_in};
@@ -34,7 +34,8 @@ pub fn sources<'a>(env: &'a Env, scratch: &'a Scratch) -> Vec<Source<'a>> {
 fn read_topology(env: &Env) -> Answer {
     let folder = env.system_path("/sys/class/kfd/kfd/topology/nodes");
     if folder.read_dir().is_err() {
-        return Err(format!("{} is absent", folder.display()));
+        let why = format!("{} is absent", folder.display());
+        return Err(Failure::Unavailable(why));
     }
     let nodes: BTreeSet<u32> = files::entries(&folder)
         .iter()

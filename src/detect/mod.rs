@@ -25,7 +25,14 @@ const VISIBILITY_VARIABLES: &[&str] = &[
 ];
 
 /// The devices that a source reports, or why it could not be asked.
-type Answer = Result<Vec<Device>, String>;
+type Answer = Result<Vec<Device>, Failure>;
+
+enum Failure {
+    /// The source is not there, or is a tool that has failed. The text says which.
+    Unavailable(String),
+    /// The driver is installed and does not work. The text is a sentence that names it.
+    Broken(String),
+}
 
 /// A way to learn of one vendor's devices.
 struct Source<'a> {
@@ -46,6 +53,15 @@ pub fn run(env: &Env, scratch: &Scratch) -> Detection {
     detection
 }
 
+/// What is wrong with each driver, also one that [`run`] has no need to ask.
+pub fn broken_drivers() -> Vec<String> {
+    let fault = |backend: &Backend| match ask_runtime(*backend) {
+        Err(Failure::Broken(fault)) => Some(fault),
+        _ => None,
+    };
+    Backend::ALL.iter().filter_map(fault).collect()
+}
+
 fn ask_until_found(sources: Vec<Source<'_>>, detection: &mut Detection) {
     for Source { name, ask } in sources {
         match ask() {
@@ -56,7 +72,8 @@ fn ask_until_found(sources: Vec<Source<'_>>, detection: &mut Detection) {
                     .extend(devices.into_iter().map(|device| (device, name.clone())));
                 return;
             }
-            Err(why) => detection.tried.push(format!("{name}: {why}")),
+            Err(Failure::Unavailable(why)) => detection.tried.push(format!("{name}: {why}")),
+            Err(Failure::Broken(fault)) => detection.broken.push(fault),
         }
     }
 }
@@ -74,10 +91,17 @@ impl<'a> Source<'a> {
 fn ask_runtime(backend: Backend) -> Answer {
     let (sender, receiver) = mpsc::channel();
     std::thread::spawn(move || sender.send(gpu_bundle::driver::devices_of(backend)).ok());
-    let devices = receiver
-        .recv_timeout(TIME_LIMIT)
-        .map_err(|_| format!("no answer within {} s", TIME_LIMIT.as_secs()))?
-        .map_err(|error| error.to_string())?;
+    let devices = match receiver.recv_timeout(TIME_LIMIT) {
+        Ok(Ok(devices)) => devices,
+        Ok(Err(error)) if error.is_absent() => return Err(Failure::Unavailable(error.to_string())),
+        Ok(Err(error)) => return Err(Failure::Broken(error.to_string())),
+        Err(_) => {
+            let vendor = backend.runtime_name();
+            let seconds = TIME_LIMIT.as_secs();
+            let fault = format!("the {vendor} driver gives no answer within {seconds} s");
+            return Err(Failure::Broken(fault));
+        }
+    };
     Ok(devices
         .into_iter()
         .map(|device| Device::named(device.gpu, device.name))
@@ -85,8 +109,13 @@ fn ask_runtime(backend: Backend) -> Answer {
 }
 
 /// Returns what a vendor's tool prints, if it succeeds.
-fn run_tool(program: &Path, args: &[&str], env: &Env, scratch: &Scratch) -> Result<String, String> {
-    let describe = |error: Error| error.message().to_owned();
+fn run_tool(
+    program: &Path,
+    args: &[&str],
+    env: &Env,
+    scratch: &Scratch,
+) -> Result<String, Failure> {
+    let describe = |error: Error| Failure::Unavailable(error.message().to_owned());
     let folder = scratch.folder().map_err(describe)?;
     let mut command = Command::new(program);
     command.args(args).envs(env.all());
@@ -94,6 +123,6 @@ fn run_tool(program: &Path, args: &[&str], env: &Env, scratch: &Scratch) -> Resu
     if exit.succeeded() {
         Ok(exit.output)
     } else {
-        Err(exit.ending.to_string())
+        Err(Failure::Unavailable(exit.ending.to_string()))
     }
 }

@@ -3,7 +3,7 @@
 use gpu_bundle::Backend;
 use gpu_bundle::internal::{Chip, Sm};
 
-use super::{Answer, Source, ask_runtime, run_tool};
+use super::{Answer, Failure, Source, ask_runtime, run_tool};
 use crate::exec::Scratch;
 use crate::support::env::{Env, program_in};
 use crate::targets::Device;
@@ -19,7 +19,7 @@ fn ask_smi(env: &Env, scratch: &Scratch) -> Answer {
     let program = env
         .find_program("nvidia-smi")
         .or_else(|| program_in(&env.system_path("/usr/lib/wsl/lib"), "nvidia-smi"))
-        .ok_or("it is not on PATH")?;
+        .ok_or_else(|| Failure::Unavailable("it is not on PATH".to_owned()))?;
     let query = [
         "--query-gpu=index,name,compute_cap,driver_version",
         "--format=csv,noheader",

@@ -267,6 +267,9 @@ impl Resolver<'_> {
         if !has_usable_gpu && !self.result.targets.is_empty() {
             return Ok(list.origin.clone());
         }
+        if !has_usable_gpu {
+            detection.check_drivers()?;
+        }
         if let Some(fallback) = self.fallback()?
             && !has_usable_gpu
         {

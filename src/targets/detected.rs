@@ -2,7 +2,7 @@
 
 use gpu_bundle::Gpu;
 
-use crate::support::error::Error;
+use crate::support::error::{Error, Result};
 use crate::support::event::Reporter;
 
 #[derive(Debug, Default)]
@@ -11,6 +11,8 @@ pub struct Detection {
     pub devices: Vec<(Device, String)>,
     /// Each source that gave no device, and why.
     pub tried: Vec<String>,
+    /// What is wrong with each driver that is installed and does not work.
+    pub broken: Vec<String>,
     pub warnings: Vec<String>,
     /// The visibility variables that are set, as `NAME=VALUE`.
     pub filters: Vec<String>,
@@ -44,9 +46,21 @@ impl Detection {
         for filter in &self.filters {
             reporter.status("Visible", format!("{filter}, which only the runtimes obey"));
         }
-        for warning in &self.warnings {
+        // With no device, a broken driver is the error.
+        let broken = self.broken.iter().filter(|_| !self.devices.is_empty());
+        for warning in self.warnings.iter().chain(broken) {
             reporter.warn(warning.clone());
         }
+    }
+
+    /// Call this before concluding that the machine has no usable GPU: a broken driver may hide one.
+    pub fn check_drivers(&self) -> Result<()> {
+        let Some((first, others)) = self.broken.split_first() else {
+            return Ok(());
+        };
+        Err(Error::input(first.clone())
+            .notes(others.to_vec())
+            .help("repair the driver, or name the targets with `--arch LIST`"))
     }
 
     pub fn nothing_found(&self) -> Error {

@@ -149,6 +149,67 @@ fn a_hip_runtime_that_is_not_on_the_loaders_path_is_found_under_rocm_path() {
     p.gpu("targets --detect").prints("gfx90a\ngfx1100\n");
 }
 
+/// Puts a library that is compiled from `code` on the loader's path.
+fn with_library(p: &Project, name: &str, code: &str, flags: &str) -> Project {
+    let folder = p.at("lib").file("library.c", code);
+    let command = format!("-shared -fPIC library.c -o {name} {flags}");
+    folder.run("gcc", &command).ok();
+    p.with("LD_LIBRARY_PATH", &folder.root)
+}
+
+#[test]
+fn a_broken_driver_is_never_taken_for_no_gpu() {
+    const FAULT: &str =
+        "the CUDA driver is broken: cuInit failed with CUDA_ERROR_SYSTEM_DRIVER_MISMATCH (803)";
+    let body = "println!(\"{}\", gpu_bundle::driver::devices().len());
+        println!(\"{:?}\", gpu_bundle::driver::try_devices().map(|all| all.len()));";
+    let p = simple("archs = 'compute_80'").with_program(body);
+    p.cargo("run").prints("0\nOk(0)\n").lacks("is broken");
+
+    let p = with_library(&p, "libcuda.so.1", "int cuInit() { return 803; }", "");
+    p.run(p.binary(), "")
+        .ok()
+        .says(&format!("warning: {FAULT}"))
+        .says(&format!("Err({FAULT}"));
+    for command in [
+        "targets",
+        "targets --detect-fallback sm_80",
+        "--detect-fallback sm_80",
+    ] {
+        p.gpu(&format!("{command} --detect"))
+            .fails(2, FAULT)
+            .lacks("no GPU");
+    }
+    p.clone()
+        .without("HIPCC")
+        .gpu("doctor")
+        .ok()
+        .says(FAULT)
+        .lacks("none was found");
+    p.script("bin/nvidia-smi", "echo '0, H100, 9.0, 580.1'");
+    p.gpu("targets --detect")
+        .prints("sm_90\n")
+        .says(&format!("warning: {FAULT}"));
+}
+
+#[test]
+fn a_runtime_that_lacks_a_library_of_its_own_is_broken_and_not_absent() {
+    let p = with_library(&simple(""), "libneeded.so", "", "");
+    let code = "int hipGetDeviceCount() { return 35; }
+        const char *hipGetErrorName() { return \"hipErrorInsufficientDriver\"; }";
+    let flags = "-Wl,--no-as-needed -L. -lneeded";
+    let p = with_library(&p, "libamdhip64.so.7", code, flags);
+    p.gpu("targets --detect").fails(
+        2,
+        "hipGetDeviceCount failed with hipErrorInsufficientDriver (35)",
+    );
+    std::fs::remove_file(p.home.join("lib/libneeded.so")).unwrap();
+    p.gpu("targets --detect").fails(
+        2,
+        "the HIP runtime is broken: libamdhip64.so.7 does not load: libneeded.so",
+    );
+}
+
 #[test]
 fn the_real_hip_runtime_answers_no_device() {
     let (loader, libraries) = tools::rocm_loader();

@@ -25,6 +25,15 @@ mod gpu { gpu_bundle::include_bundle!(); }
 use gpu_bundle::launch::{Context, Error, Grid};
 use gpu_bundle::{In, Plain};
 use kernels::k::*;
+use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
+
+unsafe extern "C" { fn _exit(status: i32) -> !; }
+
+struct Counter(AtomicU32);
+impl Plain for Counter {
+    fn from_bytes(bytes: &[u8]) -> Self { Self(u32::from_bytes(bytes).into()) }
+    fn to_bytes(&self, bytes: &mut [u8]) { self.0.load(Relaxed).to_bytes(bytes) }
+}
 
 fn main() {
     for device in gpu_bundle::driver::devices().iter().filter(|device| device.index == 0) {
@@ -68,6 +77,28 @@ fn run(case: &str, gpu: Context) -> Result<String, Error> {
                 tiles.upload(&[mixed().tile; 2])?;
                 assert_eq!(tiles.download()?, [mixed().tile; 2]);
                 tiles.upload(&[])?;
+            }
+            "stream" => {
+                let other = gpu_bundle::driver::try_devices()?.remove(1);
+                module.launch_on(&Context::new(&other)?.stream()?, one, mixed())?;
+            }
+            "values" => {
+                let buffer = gpu.upload(&[Counter(7.into())])?;
+                assert_eq!(buffer.download()?[0].0.load(Relaxed), 7);
+                let pointers = gpu.upload(&[buffer.read()])?;
+                assert_eq!(pointers.download()?, [buffer.read()]);
+            }
+            "leak" => {
+                let file = std::fs::read(concat!(env!("GPU_BUNDLE_DIR"), "/bundle.gpub")).unwrap();
+                let bundle = gpu_bundle::Bundle::from_bytes(file)?;
+                let module = gpu.load(&bundle, "k")?;
+                let image = module.image().bytes()?;
+                let (start, before) = (image.as_ptr(), image.to_vec());
+                std::mem::forget(module);
+                drop(bundle);
+                println!("{}", std::slice::from_raw_parts(start, before.len()) == before);
+                // A pretend GPU reports a leak when the process exits in the usual way.
+                _exit(0);
             }
             "bound" => module.launch(Grid::new([1; 3], [13, 5, 1]), mixed())?,
             "missing" => module.launch(one, OnlyNvidia {})?,
@@ -120,6 +151,9 @@ fn each_driver_gets_the_bytes_that_its_image_describes_and_loses_no_buffer_under
 
     run(&p, "drop").prints(&"[2.0, 2.0, 2.0]\n".repeat(2));
     run(&p, "copies").prints(&"a buffer of 2 values cannot take 0\n".repeat(2));
+    run(&p, "values").prints("done\ndone\n");
+    // With this variable, glibc overwrites memory as it is freed.
+    run(&p.with("MALLOC_PERTURB_", "1"), "leak").prints("true\n");
 }
 
 #[test]
@@ -132,6 +166,10 @@ fn a_refusal_names_its_cause() {
     );
     run(&p, "other")
         .prints(&"the kernel \"mixed\" is in the module `other`, and not in `k`\n".repeat(2));
+    run(&p, "stream").prints(
+        "the stream is of hip device 1, and the module of hip device 0\n\
+         the stream is of hip device 1, and the module of cuda device 0\n",
+    );
     run(&p, "memory").prints(
         "hipMalloc failed with hipErrorOutOfMemory\ncuMemAlloc_v2 failed with CUDA_ERROR_OUT_OF_MEMORY\n",
     );
@@ -169,6 +207,18 @@ fn mistakes_in_a_launch_do_not_compile() {
     ] {
         check(&right.replace(old, new)).exits(101).says(error);
     }
+    let unsized_or_unsendable = "use gpu_bundle::{*, launch::*};
+        struct Unknown(()); struct Shared(std::cell::Cell<u8>);
+        impl Plain for Shared { fn from_bytes(bytes: &[u8]) -> Self { Self(bytes[0].into()) } }
+        fn main() {
+            let _ = Out::<Unknown>::NULL.skip(10);
+            let _ = Context::new(&driver::devices()[0]).unwrap().upload(&[Shared::zeroed()]);
+        }";
+    p.write("src/main.rs", unsized_or_unsendable);
+    p.cargo("build")
+        .says("E0080")
+        .says("`skip` needs a type with a known size")
+        .says("implement `Plain::to_bytes`");
     let bindings = p.read("src/kernels.rs");
     p.write(
         "src/kernels.rs",

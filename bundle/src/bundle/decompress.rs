@@ -1,10 +1,12 @@
 //! Gets an image's bytes out of its compressed group.
 
+use std::fmt;
 use std::io::{self, Read};
+use std::sync::Arc;
 
 use ruzstd::decoding::StreamingDecoder;
 
-use super::{Bundle, Image};
+use super::{Bundle, Image, Unpacked};
 use crate::Error;
 use crate::format::ImageRecord;
 use crate::nvidia::Suffix;
@@ -41,18 +43,19 @@ impl<'a> Image<'a> {
     /// The first call decompresses this module's images for this backend and keeps this one. It
     /// then lives as long as the bundle, because HIP goes on using a loaded code object in place.
     pub fn bytes(&self) -> Result<&'a [u8], Error> {
+        Ok(self.unpacked()?.bytes())
+    }
+
+    pub(crate) fn unpacked(&self) -> Result<&'a Arc<Unpacked>, Error> {
         let slot = &self.contents.unpacked[self.position];
-        let (buffer, start) = match slot.get() {
-            Some(kept) => kept,
-            None => {
-                let mut bytes = self.unpack()?;
-                if self.target().is_ptx() {
-                    bytes.push(0);
-                }
-                slot.get_or_init(|| page_aligned(&bytes))
-            }
-        };
-        Ok(&buffer[*start..])
+        if let Some(kept) = slot.get() {
+            return Ok(kept);
+        }
+        let mut bytes = self.unpack()?;
+        if self.target().is_ptx() {
+            bytes.push(0);
+        }
+        Ok(slot.get_or_init(|| Arc::new(Unpacked::page_aligned(&bytes))))
     }
 
     /// The image as the compiler wrote it. Nothing is kept.
@@ -89,12 +92,24 @@ fn extract(frame: &[u8], raw_bytes: u64, record: &ImageRecord) -> Option<Vec<u8>
     (intact && seen + after == raw_bytes).then_some(bytes)
 }
 
-/// A buffer, and the page boundary in it at which the bytes start, as clang places code objects.
-fn page_aligned(bytes: &[u8]) -> (Vec<u8>, usize) {
-    const PAGE: usize = 4096;
-    let mut buffer: Vec<u8> = Vec::with_capacity(bytes.len() + PAGE);
-    let start = buffer.as_ptr().addr().wrapping_neg() % PAGE;
-    buffer.resize(start, 0);
-    buffer.extend_from_slice(bytes);
-    (buffer, start)
+impl Unpacked {
+    /// Starts the bytes at a page boundary, as clang places code objects.
+    fn page_aligned(bytes: &[u8]) -> Self {
+        const PAGE: usize = 4096;
+        let mut buffer: Vec<u8> = Vec::with_capacity(bytes.len() + PAGE);
+        let start = buffer.as_ptr().addr().wrapping_neg() % PAGE;
+        buffer.resize(start, 0);
+        buffer.extend_from_slice(bytes);
+        Self { buffer, start }
+    }
+
+    pub fn bytes(&self) -> &[u8] {
+        &self.buffer[self.start..]
+    }
+}
+
+impl fmt::Debug for Unpacked {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{} bytes", self.bytes().len())
+    }
 }

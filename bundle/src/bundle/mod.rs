@@ -7,7 +7,7 @@ pub(crate) mod library;
 use std::borrow::Cow;
 use std::fmt;
 use std::path::Path;
-use std::sync::OnceLock;
+use std::sync::{Arc, OnceLock};
 
 use crate::format::{ImageRecord, Index};
 use crate::{Error, Gpu, Target, Version};
@@ -31,8 +31,15 @@ pub struct Bundle {
 struct Contents {
     index: Index,
     group_bounds: Vec<usize>,
-    /// For each image, a buffer and where in it the image starts.
-    unpacked: Vec<OnceLock<(Vec<u8>, usize)>>,
+    /// For each image, its bytes once they have been asked for.
+    unpacked: Vec<OnceLock<Arc<Unpacked>>>,
+}
+
+/// An image's bytes. A loaded module shares them, so that they outlive even one that is leaked.
+#[cfg_attr(not(feature = "decompress"), allow(dead_code))]
+pub(crate) struct Unpacked {
+    buffer: Vec<u8>,
+    start: usize,
 }
 
 /// One module compiled for one target: a code object, a cubin or PTX.

@@ -6,6 +6,9 @@ use super::calls::Address;
 use super::{Context, Error};
 use crate::{In, Out, Plain};
 
+/// How much of a buffer is held as bytes on the host at one time.
+const CHUNK_BYTES: usize = 16 << 20;
+
 /// Memory on the device for some values of `T`. Dropping it waits for the device, so no launch
 /// loses its memory.
 #[derive(Debug)]
@@ -38,8 +41,8 @@ impl Context {
 
 impl<T: Plain> Buffer<T> {
     fn new(context: &Context, len: usize) -> Result<Self, Error> {
-        // No driver has that much, and it says so in its own words.
-        let bytes = len.saturating_mul(size_of::<T>());
+        // No driver has that much, and each says so. A larger size could wrap when it is rounded up.
+        let bytes = len.saturating_mul(size_of::<T>()).min(usize::MAX / 2);
         let mut address = 0;
         // CUDA refuses to allocate nothing.
         if bytes > 0 {
@@ -66,25 +69,32 @@ impl<T: Plain> Buffer<T> {
             return Ok(());
         }
         self.context.synchronize()?;
-        let from = values.as_ptr().cast();
-        self.context.call(|calls| {
-            // SAFETY: both sides have that many bytes.
-            unsafe { calls.copy_in(self.address, from, self.bytes()) }
-        })?;
+        let size = size_of::<T>();
+        let mut bytes = Vec::new();
+        let mut to = self.address;
+        for chunk in values.chunks(Self::chunk_len()) {
+            bytes.resize(size_of_val(chunk), 0_u8);
+            for (value, own) in chunk.iter().zip(bytes.chunks_exact_mut(size)) {
+                value.to_bytes(own);
+            }
+            self.context.call(|calls| {
+                // SAFETY: both sides have that many bytes.
+                unsafe { calls.copy_in(to, bytes.as_ptr().cast(), bytes.len()) }
+            })?;
+            to += bytes.len();
+        }
         // The copy may return before it has arrived, and not every stream would wait for it.
         self.context.synchronize()
     }
 
     /// Waits for the device, and returns the values.
     pub fn download(&self) -> Result<Vec<T>, Error> {
-        const CHUNK_BYTES: usize = 16 << 20;
         self.context.synchronize()?;
         let size = size_of::<T>();
-        let chunk_len = (CHUNK_BYTES / size.max(1)).max(1);
         let mut values = Vec::with_capacity(self.len);
         let mut bytes = Vec::new();
         while values.len() < self.len {
-            let count = chunk_len.min(self.len - values.len());
+            let count = Self::chunk_len().min(self.len - values.len());
             bytes.resize(count * size, 0_u8);
             let to = bytes.as_mut_ptr().cast();
             let from = self.address + values.len() * size;
@@ -92,9 +102,16 @@ impl<T: Plain> Buffer<T> {
                 // SAFETY: both sides have that many bytes.
                 unsafe { calls.copy_out(to, from, count * size) }
             })?;
-            values.extend((0..count).map(|index| T::from_bytes(&bytes[index * size..])));
+            // SAFETY: each address is null, was uploaded as a `T`, or was left by a launch, whose
+            // caller has vouched for it.
+            let value = |index| unsafe { T::from_bytes_with_addresses(&bytes[index * size..]) };
+            values.extend((0..count).map(value));
         }
         Ok(values)
+    }
+
+    fn chunk_len() -> usize {
+        (CHUNK_BYTES / size_of::<T>().max(1)).max(1)
     }
 }
 
@@ -129,7 +146,8 @@ impl<T> Drop for Buffer<T> {
         if self.address != 0 {
             // SAFETY: it was allocated here, and nothing borrows it any more.
             self.context
-                .release(|calls| unsafe { calls.free(self.address) });
+                .release(|calls| unsafe { calls.free(self.address) })
+                .ok();
         }
     }
 }

@@ -5,7 +5,7 @@ use std::ffi::{c_char, c_int, c_uint, c_void};
 
 use libloading::Library;
 
-use crate::driver::{DriverError, symbol};
+use crate::driver::library::symbol;
 
 /// A driver's context, module, function or stream.
 #[derive(Clone, Copy, Debug)]
@@ -37,7 +37,7 @@ macro_rules! calls {
 
         impl $table {
             /// `column` chooses among the symbols of each line.
-            pub fn load(library: &'static Library, column: usize) -> Result<Self, DriverError> {
+            pub fn load(library: &'static Library, column: usize) -> Result<Self, String> {
                 Ok(Self {
                     $($method: {
                         let name = [$(stringify!($symbol)),+][column];

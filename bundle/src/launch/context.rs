@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use super::Error;
 use super::calls::{CUDA_COLUMN, Common, Cuda, HIP_COLUMN, Handle, Hip, Returned};
-use crate::driver::{self, Device};
+use crate::driver::{self, Device, DriverError};
 use crate::{Backend, Version};
 
 /// A GPU that is ready for work. Its clones, buffers, modules and streams keep it open, and any
@@ -36,19 +36,20 @@ enum Vendor {
 }
 
 impl Context {
-    /// Opens one of [`driver::devices`].
+    /// Opens one of [`driver::try_devices`].
     pub fn new(device: &Device) -> Result<Self, Error> {
-        let library = driver::library_of(device.backend())?;
+        let library = &driver::library::of(device.backend())?.library;
+        let broken = |reason| DriverError::broken(device.backend(), reason);
         let index = device.index.cast_signed();
         let (calls, vendor) = match device.backend() {
             Backend::Cuda => (
-                Common::load(library, CUDA_COLUMN)?,
-                Vendor::open_cuda(Cuda::load(library, 0)?, index)?,
+                Common::load(library, CUDA_COLUMN).map_err(broken)?,
+                Vendor::open_cuda(Cuda::load(library, 0).map_err(broken)?, index)?,
             ),
             Backend::Hip => (
-                Common::load(library, HIP_COLUMN)?,
+                Common::load(library, HIP_COLUMN).map_err(broken)?,
                 Vendor::Hip {
-                    calls: Hip::load(library, 0)?,
+                    calls: Hip::load(library, 0).map_err(broken)?,
                     index,
                 },
             ),
@@ -102,10 +103,10 @@ impl Context {
         }
     }
 
-    /// Frees something once no launch can be using it. There is nobody to tell of a failure.
-    pub(super) fn release(&self, call: impl FnOnce(&Common) -> Returned) {
+    /// Frees something once no launch can be using it. A kernel that has faulted uses nothing.
+    pub(super) fn release(&self, call: impl FnOnce(&Common) -> Returned) -> Result<(), Error> {
         self.synchronize().ok();
-        self.call(call).ok();
+        self.call(call)
     }
 
     /// The release of CUDA that the driver supports, or that of the HIP runtime.

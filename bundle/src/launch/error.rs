@@ -10,7 +10,7 @@ use crate::{Backend, Target, Version};
 /// Why something could not be done on a GPU.
 #[non_exhaustive]
 pub enum Error {
-    /// The driver cannot be opened, or lacks a function.
+    /// The driver is not installed, or is broken.
     NoDriver(DriverError),
     /// The bundle has no image for the device.
     Bundle(crate::Error),
@@ -59,6 +59,14 @@ pub enum Error {
         threads: u32,
         /// How many it may have.
         limit: u32,
+    },
+    /// A launch was given a stream of another device than its module's.
+    #[non_exhaustive]
+    OtherDevice {
+        /// The backend and index of the stream's device.
+        stream: (Backend, u32),
+        /// Those of the module's device.
+        module: (Backend, u32),
     },
     /// An upload has another length than its buffer.
     #[non_exhaustive]
@@ -123,6 +131,11 @@ impl fmt::Display for Error {
                     "a block of {kernel:?} may have 1 to {limit} threads, and not {threads}"
                 )
             }
+            Self::OtherDevice { stream, module } => write!(
+                f,
+                "the stream is of {} device {}, and the module of {} device {}",
+                stream.0, stream.1, module.0, module.1
+            ),
             Self::Length { buffer, values } => {
                 write!(f, "a buffer of {buffer} values cannot take {values}")
             }

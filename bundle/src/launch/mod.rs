@@ -30,6 +30,7 @@ mod buffer;
 mod calls;
 mod context;
 mod error;
+mod extents;
 mod grid;
 mod module;
 mod stream;

@@ -3,20 +3,23 @@
 use std::collections::HashMap;
 use std::collections::hash_map::Entry;
 use std::ffi::{CStr, c_void};
-use std::sync::{Mutex, PoisonError};
+use std::sync::{Arc, Mutex, PoisonError};
 
 use super::calls::Handle;
-use super::{Context, Error, Grid, Stream};
+use super::{Context, Error, Grid, Stream, extents};
+use crate::bundle::Unpacked;
 use crate::{Bundle, Image, Kernel};
 
 /// No GPU takes a larger block.
 const MAX_THREADS: u32 = 1024;
 
-/// A kernel module on the device. It borrows its bundle, since HIP uses an image where it lies.
+/// A kernel module on the device.
 #[derive(Debug)]
 pub struct Module<'a> {
     context: Context,
     image: Image<'a>,
+    /// HIP uses an image where it lies, for as long as it is loaded.
+    bytes: Arc<Unpacked>,
     handle: Handle,
     functions: Mutex<HashMap<&'static CStr, Function>>,
 }
@@ -29,13 +32,16 @@ struct Function {
 }
 
 impl Context {
-    /// Loads the best image of `module` for this device.
+    /// Loads the best image of `module` for this device. An image whose headers point outside it is
+    /// refused as damaged.
     pub fn load<'a>(&self, bundle: &'a Bundle, module: &str) -> Result<Module<'a>, Error> {
         let image = bundle.select(module, self.device())?;
-        let bytes = image.bytes()?.as_ptr().cast();
+        let bytes = Arc::clone(image.unpacked()?);
+        extents::check(bytes.bytes(), image.target())?;
+        let start = bytes.bytes().as_ptr().cast();
         let mut handle = Handle::NULL;
-        // SAFETY: the image has passed its checksum, and outlives the module.
-        let loaded = self.call(|calls| unsafe { calls.load_module(&mut handle, bytes) });
+        // SAFETY: the image ends where its headers say, and the module keeps it alive.
+        let loaded = self.call(|calls| unsafe { calls.load_module(&mut handle, start) });
         loaded.map_err(|cause| Error::Load {
             image: image.to_string(),
             backend: image.target().backend(),
@@ -46,6 +52,7 @@ impl Context {
         Ok(Module {
             context: self.clone(),
             image,
+            bytes,
             handle,
             functions: Mutex::default(),
         })
@@ -72,13 +79,14 @@ impl<'a> Module<'a> {
     ///
     /// # Safety
     /// With this grid and these arguments, the kernel must stay within its buffers and be free of
-    /// races. The buffers must be on this device, and the bindings must be those of this bundle.
+    /// races. Each pointer that it follows or stores must be into a live buffer of this device, also
+    /// one that it finds in memory. `K` must be from the bindings of this bundle.
     pub unsafe fn launch<K: Kernel>(&self, grid: Grid, kernel: K) -> Result<(), Error> {
         // SAFETY: null is the default stream, and the caller vouches for the rest.
         unsafe { self.launch_on_raw(std::ptr::null_mut(), grid, kernel) }
     }
 
-    /// Starts a kernel in a stream.
+    /// Starts a kernel in a stream. A stream of another device is an error.
     ///
     /// # Safety
     /// As for [`launch`](Self::launch). No launch in another stream may write what this one uses.
@@ -88,7 +96,15 @@ impl<'a> Module<'a> {
         grid: Grid,
         kernel: K,
     ) -> Result<(), Error> {
-        // SAFETY: the caller vouches for it.
+        let devices = [stream.context(), &self.context].map(Context::device);
+        let [of_stream, of_module] = devices.map(|device| (device.backend(), device.index));
+        if of_stream != of_module {
+            return Err(Error::OtherDevice {
+                stream: of_stream,
+                module: of_module,
+            });
+        }
+        // SAFETY: the stream is of this device, and the caller vouches for the rest.
         unsafe { self.launch_on_raw(stream.as_raw(), grid, kernel) }
     }
 
@@ -181,8 +197,13 @@ impl<'a> Module<'a> {
 
 impl Drop for Module<'_> {
     fn drop(&mut self) {
-        // SAFETY: it was loaded here, and its functions go with it.
-        self.context
-            .release(|calls| unsafe { calls.unload_module(self.handle) });
+        let unloaded = self.context.release(|calls| {
+            // SAFETY: it was loaded here, and its functions go with it.
+            unsafe { calls.unload_module(self.handle) }
+        });
+        if unloaded.is_err() {
+            // The driver may still read the image.
+            std::mem::forget(Arc::clone(&self.bytes));
+        }
     }
 }

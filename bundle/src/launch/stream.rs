@@ -32,6 +32,10 @@ impl Stream {
             .call(|calls| unsafe { calls.await_stream(self.handle) })
     }
 
+    pub(super) fn context(&self) -> &Context {
+        &self.context
+    }
+
     /// Its `CUstream` or `hipStream_t`.
     pub fn as_raw(&self) -> *mut c_void {
         self.handle.0

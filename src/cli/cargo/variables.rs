@@ -38,8 +38,11 @@ pub fn for_scripts(invocation: &Invocation<'_>, terminal: &mut Terminal) -> Resu
             || manifests
                 .iter()
                 .any(|manifest| manifest.lists.detect_fallback.is_some());
-        if detection.devices.is_empty() && !has_fallback && !manifests.is_empty() {
-            return Err(detection.nothing_found());
+        if detection.devices.is_empty() && !manifests.is_empty() {
+            detection.check_drivers()?;
+            if !has_fallback {
+                return Err(detection.nothing_found());
+            }
         }
         variables.extend([handover::detection_variable(detection)]);
     }

@@ -14,6 +14,7 @@ use crate::cli::output::Terminal;
 use crate::cli::output::json::{LossyPath, Message};
 use crate::cli::project::{Project, list_without_package};
 use crate::cli::{Stop, exit_status};
+use crate::detect;
 use crate::support::error::{Error, ErrorKind, Result};
 use crate::support::event::{Reporter, Silent};
 use crate::support::text;
@@ -166,7 +167,11 @@ fn show_gpus(detection: &Detection, terminal: &mut Terminal) {
         let name = format!("{} {}", device.gpu, device.name);
         terminal.show(&format!("  {}, from {source}", name.trim_end()));
     }
-    if detection.devices.is_empty() {
+    let broken = detect::broken_drivers();
+    for fault in &broken {
+        terminal.show(&format!("  {fault}"));
+    }
+    if detection.devices.is_empty() && broken.is_empty() {
         terminal.show("  none was found, and building needs none");
         for tried in &detection.tried {
             terminal.show(&format!("  tried {tried}"));

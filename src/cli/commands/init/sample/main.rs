@@ -9,7 +9,7 @@ mod gpu {
 }
 
 fn main() -> Result<(), Error> {
-    let Some(device) = gpu_bundle::driver::devices().into_iter().next() else {
+    let Some(device) = gpu_bundle::driver::try_devices()?.into_iter().next() else {
         println!("The kernels are built, but there is no GPU here to run them.");
         return Ok(());
     };

@@ -1,0 +1,153 @@
+//! Finds and opens the vendors' libraries, and tells one that is absent from one that is broken.
+
+use std::error::Error as _;
+use std::path::{Path, PathBuf};
+use std::sync::OnceLock;
+
+use libloading::Library;
+
+use super::DriverError;
+use crate::Backend;
+
+const HIP_LIBRARIES: &[&str] = if cfg!(windows) {
+    &["amdhip64_7.dll", "amdhip64_6.dll", "amdhip64.dll"]
+} else {
+    &[
+        "libamdhip64.so.7",
+        "libamdhip64.so.6",
+        "libamdhip64.so.5",
+        "libamdhip64.so",
+    ]
+};
+
+/// Not `libcuda.so`, which may be the toolkit's stub for linking.
+const CUDA_LIBRARIES: &[&str] = if cfg!(windows) {
+    &["nvcuda.dll"]
+} else {
+    &["libcuda.so.1"]
+};
+const WSL_FOLDER: &str = "/usr/lib/wsl/lib";
+
+pub struct Opened {
+    pub library: Library,
+    /// Why a library that would have been preferred does not load.
+    pub passed_over: Option<String>,
+}
+
+/// A library is opened once and never closed, because the runtimes start threads.
+pub fn of(backend: Backend) -> Result<&'static Opened, DriverError> {
+    static HIP: OnceLock<Opened> = OnceLock::new();
+    static CUDA: OnceLock<Opened> = OnceLock::new();
+    let (slot, names, folders) = match backend {
+        Backend::Hip => (&HIP, HIP_LIBRARIES, rocm_folders()),
+        Backend::Cuda => (&CUDA, CUDA_LIBRARIES, vec![WSL_FOLDER.into()]),
+    };
+    if let Some(opened) = slot.get() {
+        return Ok(opened);
+    }
+    let opened = open(backend, names, &folders)?;
+    Ok(slot.get_or_init(|| opened))
+}
+
+/// Opens the first of `names` that the loader finds or that is in one of `folders`. One that the
+/// process has loaded comes first: two HIP runtimes must not share a process.
+fn open(backend: Backend, names: &[&str], folders: &[PathBuf]) -> Result<Opened, DriverError> {
+    let mut passed_over = None;
+    if let Some(library) = names.iter().find_map(|name| already_loaded(name)) {
+        return Ok(Opened {
+            library,
+            passed_over,
+        });
+    }
+    for name in names {
+        let in_folders = folders.iter().map(|folder| folder.join(name));
+        for path in [name.into()]
+            .into_iter()
+            .chain(in_folders.filter(|path| path.exists()))
+        {
+            // SAFETY: these are the vendors' libraries, whose initialisers may run at any time.
+            let reason = match unsafe { Library::new(&path) } {
+                Ok(library) => {
+                    return Ok(Opened {
+                        library,
+                        passed_over,
+                    });
+                }
+                Err(error) => error.source().unwrap_or(&error).to_string(),
+            };
+            if path.is_absolute() || !is_absent(&path, &reason) {
+                passed_over.get_or_insert(format!("{} does not load: {reason}", path.display()));
+            }
+        }
+    }
+    Err(match passed_over {
+        Some(fault) => DriverError::broken(backend, fault),
+        None => DriverError::absent(backend, format!("cannot load any of {}", names.join(", "))),
+    })
+}
+
+/// Whether the loader has failed to find the library itself, rather than one that it needs.
+/// Linux's loaders tell that only in their message, and Windows's not at all.
+fn is_absent(name: &Path, reason: &str) -> bool {
+    if cfg!(target_os = "linux") {
+        const ENOENT: i32 = 2;
+        // The C library words this for the loader too, in the program's language.
+        let no_file = std::io::Error::from_raw_os_error(ENOENT).to_string();
+        let no_file = no_file.trim_end_matches(" (os error 2)");
+        return reason.contains(&format!("{}: ", name.display())) && reason.ends_with(no_file);
+    }
+    let path = std::env::var_os("PATH").unwrap_or_default();
+    !std::env::split_paths(&path).any(|folder| folder.join(name).exists())
+}
+
+/// ROCm from a wheel or a tarball is not on the loader's path, so it is sought where compilers are.
+fn rocm_folders() -> Vec<PathBuf> {
+    let variable = |name: &str| std::env::var_os(name).map(PathBuf::from);
+    let mut roots = Vec::from_iter(
+        ["ROCM_PATH", "HIP_PATH", "CONDA_PREFIX"]
+            .into_iter()
+            .filter_map(variable),
+    );
+    roots.extend(variable("HIPCC").and_then(|hipcc| Some(hipcc.parent()?.parent()?.to_owned())));
+    roots.push("/opt/rocm".into());
+    for prefix in ["VIRTUAL_ENV", "CONDA_PREFIX"]
+        .into_iter()
+        .filter_map(variable)
+    {
+        let pythons = prefix
+            .join("lib")
+            .read_dir()
+            .into_iter()
+            .flatten()
+            .flatten();
+        roots.extend(pythons.map(|python| python.path().join("site-packages/_rocm_sdk_core")));
+    }
+    let below = if cfg!(windows) { "bin" } else { "lib" };
+    roots.retain(|root| root.is_absolute() && root.is_dir());
+    roots.iter().map(|root| root.join(below)).collect()
+}
+
+#[cfg(target_os = "linux")]
+fn already_loaded(name: &str) -> Option<Library> {
+    use libloading::os::unix;
+    const RTLD_NOLOAD: std::ffi::c_int = 4;
+    // SAFETY: with RTLD_NOLOAD nothing is loaded, so no initialiser runs.
+    unsafe { unix::Library::open(Some(name), unix::RTLD_LAZY | RTLD_NOLOAD) }
+        .ok()
+        .map(Library::from)
+}
+
+#[cfg(not(target_os = "linux"))]
+fn already_loaded(_name: &str) -> Option<Library> {
+    None
+}
+
+/// # Safety
+/// `F` must be the function's true type.
+pub unsafe fn symbol<F: Copy>(library: &Library, name: &str) -> Result<F, String> {
+    // SAFETY: the caller vouches for the type.
+    let found = unsafe { library.get::<F>(name) };
+    found
+        .map(|symbol| *symbol)
+        .map_err(|_| format!("it has no {name}"))
+}
