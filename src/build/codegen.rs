@@ -1,6 +1,6 @@
 //! What goes into the crate: the names of its modules, and no more data than a linker can take.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 
 use gpu_bundle::internal::Index;
 
@@ -13,39 +13,20 @@ use crate::support::text;
 const LINK_LIMIT: u64 = 2 << 30;
 
 /// Writes a constant for each module: `ATTN_FWD` is `"attn/fwd"`.
-///
-/// Where two names give the same constant, the later one gets a `_` at its end. A new module can
-/// thus take over an old one's constant, so every use of such a constant gets a warning.
-pub fn module_constants(names: &[&str], reporter: &mut dyn Reporter) -> String {
-    let mut owners: BTreeMap<String, &str> = BTreeMap::new();
-    let mut constants = Vec::new();
-    let mut clashing = BTreeSet::new();
-    for &name in names {
-        let mut constant = plain_constant(name);
-        while let Some(&rival) = owners.get(&constant) {
-            reporter.warn(format!(
-                "the modules `{rival}` and `{name}` both want the constant `{constant}`, which \
-                 names `{rival}`; rename one of them"
-            ));
-            clashing.extend([rival, name]);
-            constant.push('_');
-        }
-        owners.insert(constant.clone(), name);
-        constants.push((constant, name));
-    }
-
+pub fn module_constants(names: &[&str]) -> Result<String> {
+    let mut owners = BTreeMap::new();
     let mut code = String::new();
-    for (constant, name) in constants {
-        code += "/// The name of a kernel module.\n";
-        if clashing.contains(name) {
-            let note = format!(
-                "another module's name clashes with {name:?}, which this stands for; rename one"
-            );
-            code += &format!("#[deprecated(note = {note:?})]\n");
+    for &name in names {
+        let constant = plain_constant(name);
+        if let Some(rival) = owners.insert(constant.clone(), name) {
+            let message =
+                format!("the modules `{rival}` and `{name}` both want the constant `{constant}`");
+            return Err(Error::input(message).help("rename the source file of one"));
         }
+        code += "/// The name of a kernel module.\n";
         code += &format!("pub const {constant}: &str = {name:?};\n");
     }
-    code
+    Ok(code)
 }
 
 fn plain_constant(name: &str) -> String {
@@ -84,24 +65,14 @@ mod tests {
     use super::*;
 
     #[test]
-    fn only_clashing_constants_are_deprecated() {
-        let mut events = Vec::new();
-        let code = module_constants(&["3d", "attn/fwd", "attn_fwd", "gemm"], &mut events);
-        let items: Vec<&str> = code
-            .split("/// The name of a kernel module.\n")
-            .skip(1)
-            .collect();
-        assert_eq!(items[0], "pub const M_3D: &str = \"3d\";\n");
-        assert!(
-            items[1].starts_with("#[deprecated")
-                && items[1].ends_with("ATTN_FWD: &str = \"attn/fwd\";\n")
-        );
-        assert!(
-            items[2].starts_with("#[deprecated")
-                && items[2].ends_with("ATTN_FWD_: &str = \"attn_fwd\";\n")
-        );
-        assert_eq!(items[3], "pub const GEMM: &str = \"gemm\";\n");
-        assert_eq!(events.len(), 1);
+    fn a_constant_that_two_modules_want_is_an_error() {
+        let code = module_constants(&["3d", "attn/fwd"]).unwrap();
+        assert!(code.contains("pub const M_3D: &str = \"3d\";"));
+        assert!(code.contains("pub const ATTN_FWD: &str = \"attn/fwd\";"));
+        for names in [["attn/fwd", "attn_fwd"], ["3d", "m_3d"], ["Gemm", "gemm"]] {
+            let message = module_constants(&names).unwrap_err().to_string();
+            assert!(names.iter().all(|name| message.contains(name)), "{message}");
+        }
     }
 
     #[test]

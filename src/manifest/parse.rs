@@ -277,7 +277,7 @@ fn rule(table: &Table<'_>, features: &DeclaredFeatures) -> Result<Rule> {
         ptx: table.read("ptx", Field::boolean)?,
         host: table.read("host", Field::boolean)?,
         link: link(table)?,
-        cfg: table.read("cfg", |field| values::identifier(field.string()?))?,
+        cfg: table.read("cfg", |field| values::cfg_name(field.string()?))?,
         fallback: table.read("fallback", patterns)?.unwrap_or_default(),
     })
 }

@@ -125,6 +125,19 @@ pub fn identifier(name: &str) -> Result<String> {
     Ok(name.to_owned())
 }
 
+/// A rule's `cfg`. Rust code could not tell the rule from whoever else sets a name.
+pub fn cfg_name(name: &str) -> Result<String> {
+    const TAKEN: &str = "gpu_backend gpu_library gpu_module gpu_target clippy debug_assertions doc \
+        docsrs doctest false feature miri overflow_checks panic proc_macro rustfmt target_abi \
+        target_arch target_endian target_env target_family target_feature target_has_atomic \
+        target_os target_pointer_width target_vendor test true ub_checks unix windows";
+    if TAKEN.split(' ').any(|taken| taken == name) {
+        let error = Error::input(format!("the cfg `{name}` has a meaning already"));
+        return Err(error.help(format!("choose another name, such as `has_{name}`")));
+    }
+    identifier(name)
+}
+
 pub fn size(field: &Field<'_>) -> Result<u64> {
     let size = match field.item.as_value() {
         Some(Value::String(size)) => text::parse_bytes(size.value()),

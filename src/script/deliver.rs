@@ -46,7 +46,7 @@ pub fn deliver(
         .iter()
         .map(|module| module.name.as_str())
         .collect();
-    let constants = codegen::module_constants(&names, reporter);
+    let constants = codegen::module_constants(&names)?;
     files::write_if_changed(&out_dir.folder().join("modules.rs"), constants.as_bytes())?;
 
     directives.add(

@@ -51,6 +51,7 @@ fn manifest_errors_point_at_the_line_and_offer_the_near_miss() {
         ("archs = ['gfx90a',\n'sm80']", "Cargo.toml:7:1"),
         ("archs = ['sm80']", "did you mean `sm_80`"),
         ("archs = [80]", "put the value in quotes"),
+        ("rule = [{ cfg = 'test' }]", "`test` has a meaning already"),
         ("archs = []", "at least one target"),
         (
             "archs = ['Ampere']",

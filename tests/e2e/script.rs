@@ -203,16 +203,15 @@ fn the_jobs_of_two_crates_share_cargos_jobserver() {
 }
 
 #[test]
-fn two_modules_that_want_one_constant_are_reported_wherever_it_is_used() {
+fn a_new_module_cannot_take_over_a_constant() {
     let p = project("archs = 'gfx90a'")
         .file("kernels/attn_fwd.cu", &kernel("1"))
         .with_program(r#"println!("{}", gpu::modules::ATTN_FWD);"#);
     p.cargo("run").prints("attn_fwd\n").lacks("warning");
     p.write("kernels/attn/fwd.cu", kernel("2"));
     p.cargo("build")
-        .ok()
-        .says("`attn/fwd` and `attn_fwd` both want the constant `ATTN_FWD`")
-        .says("use of deprecated constant");
+        .exits(101)
+        .says("`attn/fwd` and `attn_fwd` both want the constant `ATTN_FWD`");
 }
 
 #[test]

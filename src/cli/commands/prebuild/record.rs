@@ -13,7 +13,6 @@ use crate::cli::project::Project;
 use crate::manifest::{ListKey, Manifest};
 use crate::plan::{feature_key, is_only_for_scripts, prebuilt};
 use crate::support::error::{Error, Result};
-use crate::support::event::Silent;
 use crate::support::text;
 
 /// With more than this, only the sets that differ in one feature from the built one are tried.
@@ -41,7 +40,7 @@ pub fn text(
             let mut config = config.clone();
             config.features = features.iter().map(|name| feature_key(name)).collect();
             if let Ok(planned) = hosts::plan(project, config)
-                && let Some(variant) = variant(file, &planned, features)
+                && let Some(variant) = variant(file, &planned, features)?
                 && !record.variants.contains(&variant)
             {
                 record.variants.push(variant);
@@ -135,7 +134,7 @@ fn variant(
     file: &PrebuiltFile,
     planned: &PlannedPackage<'_>,
     features: BTreeSet<String>,
-) -> Option<Variant> {
+) -> Result<Option<Variant>> {
     let PlannedPackage {
         plan,
         manifest,
@@ -148,7 +147,7 @@ fn variant(
     };
     if planned.has_work() {
         if !hosts::differences_for(file, plan, &config.platform.triple).is_empty() {
-            return None;
+            return Ok(None);
         }
         variant.targets = text::strings(plan.all_targets());
     }
@@ -170,9 +169,9 @@ fn variant(
         variant.directives.push(format!("{key}={value}"));
     }
     let modules: Vec<&str> = plan.modules.iter().map(|module| &*module.name).collect();
-    variant.constants = codegen::module_constants(&modules, &mut Silent);
+    variant.constants = codegen::module_constants(&modules)?;
     variant.modules = text::strings(modules);
-    Some(variant)
+    Ok(Some(variant))
 }
 
 fn to_toml(record: &Record) -> DocumentMut {
