@@ -14,11 +14,6 @@ pub const SIGN_OF_NON_ASCII: &str = "Unexpected non-ASCII character";
 pub const HELP_FOR_NON_ASCII: &str = "`--source-in-ptx` copies the source's comments into the PTX, \
                                       and `asm` copies its text; remove that flag or the character";
 
-/// What ptxas says of PTX that is not ASCII.
-pub const SIGN_OF_NON_ASCII: &str = "Unexpected non-ASCII character";
-pub const HELP_FOR_NON_ASCII: &str = "`--source-in-ptx` copies the source's comments into the PTX, \
-                                      and `asm` copies its text; remove that flag or the character";
-
 pub fn read(bytes: &[u8]) -> Result<ImageFacts, Malformed> {
     match elf::machine(bytes) {
         Some(EM_CUDA) => read_cubin(&Elf::parse(bytes)?),
