@@ -4,7 +4,7 @@ use std::io;
 use std::path::{Path, PathBuf};
 
 use crate::support::env::{Env, means_off};
-use crate::support::files;
+use crate::support::{files, owned};
 
 /// Raise this when an entry's encoding changes, or when a step of our own writes other bytes.
 /// Entries of another format or release lie in another folder, so they are misses.
@@ -63,12 +63,22 @@ pub fn all_folders(root: &Path) -> Vec<PathBuf> {
         .collect()
 }
 
+/// Whether a path below a release's folder has the form of an entry's: a section, a hash in two
+/// parts, and for a record a short hash too. A crash may leave a temporary name in the last place.
+pub fn is_entry(name: &Path) -> bool {
+    let is_hash = |part: &str, length: usize| {
+        part.len() == length && part.bytes().all(|digit| digit.is_ascii_hexdigit())
+    };
+    let is_last = |part: &str, length: usize| is_hash(part, length) || files::is_temporary(part);
+    let parts: Option<Vec<&str>> = name.iter().map(|part| part.to_str()).collect();
+    match parts.unwrap_or_default()[..] {
+        [_, shard, rest] => is_hash(shard, 2) && is_last(rest, 62),
+        [_, shard, rest, record] => is_hash(shard, 2) && is_hash(rest, 62) && is_last(record, 16),
+        _ => false,
+    }
+}
+
 /// Opens the lock that builds share, and that trimming and cleaning need alone.
 pub fn open_lock(root: &Path) -> io::Result<std::fs::File> {
-    fs_err::create_dir_all(root)?;
-    let lock = fs_err::OpenOptions::new()
-        .create(true)
-        .append(true)
-        .open(root.join("gpu-build.lock"))?;
-    Ok(lock.into_file())
+    owned::open_lock(&root.join("gpu-build.lock"))
 }

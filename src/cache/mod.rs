@@ -12,7 +12,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 pub use self::file_hashes::FileHashes;
-pub use self::location::{CacheLocation, all_folders, open_lock};
+pub use self::location::{CacheLocation, open_lock};
 pub use self::store::{Section, Store};
 use crate::exec::Scratch;
 use crate::support::env::Env;

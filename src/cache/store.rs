@@ -17,8 +17,8 @@ use super::trim;
 use crate::exec::Scratch;
 use crate::support::env::Env;
 use crate::support::error::{Error, Result};
-use crate::support::files;
 use crate::support::hash::Hash;
+use crate::support::{files, owned};
 
 /// How many records are kept under one key.
 pub const RECORDS_PER_KEY: usize = 16;
@@ -187,10 +187,12 @@ impl Store {
     }
 
     fn record_files(&self, key: Hash) -> Vec<PathBuf> {
+        let name = sharded("records", key);
         let mut paths: Vec<PathBuf> = self
-            .places(&sharded("records", key))
+            .places(&name)
             .flat_map(|folder| files::entries(&folder))
             .filter(|entry| !entry.file_name().as_encoded_bytes().starts_with(b"."))
+            .filter(|entry| location::is_entry(&name.join(entry.file_name())))
             .map(|entry| entry.path())
             .collect();
         paths.sort_by_cached_key(|path| {
@@ -204,7 +206,7 @@ impl Store {
             let footprint = trim::footprint(name, bytes.len() as u64).max(1);
             let is_first_write = self.growth.fetch_add(footprint, Ordering::Relaxed) == 0;
             if is_first_write {
-                files::write_if_changed(&folder.join(TAG_NAME), TAG.as_bytes()).ok();
+                owned::write(&folder.join(TAG_NAME), TAG.as_bytes(), |_| false).ok();
             }
             let path = folder.join(name);
             match files::write_atomically(&path, bytes) {

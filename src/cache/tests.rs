@@ -4,7 +4,7 @@ use std::time::{Duration, SystemTime};
 use super::store::RECORDS_PER_KEY;
 use super::*;
 use crate::support::event::Event;
-use crate::support::files::newest_first;
+use crate::support::files::{newest_first, temporary_beside};
 
 struct Fixture(tempfile::TempDir);
 
@@ -161,7 +161,7 @@ fn a_cache_that_is_known_to_fit_is_not_measured_again() {
         close(cache);
         path
     };
-    let leftover = store_one(1, "1MiB").with_extension("tmp");
+    let leftover = temporary_beside(&store_one(1, "1MiB"));
     std::fs::write(&leftover, "").unwrap();
     store_one(2, "1MiB");
     assert!(leftover.exists());

@@ -1,13 +1,13 @@
 //! Keeps the cache within its size by dropping what has gone unused the longest.
 
-use std::io::Write;
+use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 use std::time::{Duration, SystemTime};
 
-use super::location::{TAG_NAME, all_folders, own_folder};
+use super::location::{TAG, TAG_NAME, all_folders, is_entry, own_folder};
 use crate::support::env::Env;
 use crate::support::error::{Error, Result};
-use crate::support::{self, files, text};
+use crate::support::{self, files, owned, text};
 
 const DEFAULT_SIZE_LIMIT: u64 = 5 << 30;
 /// Its first line is when the cache was last measured. The others are bytes, which add up to at least
@@ -33,27 +33,62 @@ pub fn size_limit(env: &Env) -> Result<u64> {
     })
 }
 
-/// Every entry of every release. Files of the user's in the same folder are not among them.
+/// Every entry of every release. The user's files are not among them, wherever they lie.
 pub fn entries(root: &Path) -> Vec<Entry> {
-    let mut folders = all_folders(root);
     let mut entries = Vec::new();
-    while let Some(folder) = folders.pop() {
-        for entry in files::entries(&folder) {
-            let Ok(metadata) = entry.metadata() else {
-                continue;
-            };
-            if metadata.is_dir() {
-                folders.push(entry.path());
-            } else if entry.file_name() != TAG_NAME && entry.file_name() != LEDGER {
-                entries.push(Entry {
-                    path: entry.path(),
-                    size: metadata.len(),
-                    last_used: metadata.modified().ok(),
-                });
+    for top in all_folders(root) {
+        let mut folders = vec![PathBuf::new()];
+        while let Some(folder) = folders.pop() {
+            for entry in files::entries(&top.join(&folder)) {
+                let name = folder.join(entry.file_name());
+                match entry.metadata() {
+                    Ok(metadata) if metadata.is_dir() => folders.push(name),
+                    Ok(metadata) if metadata.is_file() && is_entry(&name) => entries.push(Entry {
+                        path: entry.path(),
+                        size: metadata.len(),
+                        last_used: metadata.modified().ok(),
+                    }),
+                    _ => {}
+                }
             }
         }
     }
     entries
+}
+
+/// Removes all that any release has put into the cache. The caller must hold the cache's lock alone.
+pub fn clean(root: &Path) -> io::Result<()> {
+    for entry in entries(root) {
+        entry.remove(root)?;
+    }
+    for folder in all_folders(root) {
+        owned::remove(&folder.join(LEDGER), is_ledger)?;
+        let tag = folder.join(TAG_NAME);
+        if owned::remove(&tag, |contents| contents == TAG.as_bytes())? {
+            files::remove_empty_parents(&tag, root);
+        }
+    }
+    Ok(())
+}
+
+impl Entry {
+    fn remove(&self, root: &Path) -> io::Result<()> {
+        fs_err::remove_file(&self.path)?;
+        files::remove_empty_parents(&self.path, root);
+        Ok(())
+    }
+}
+
+/// The time of measuring and the sizes, if `contents` is a ledger.
+fn parse_ledger(contents: &[u8]) -> Option<(u64, Vec<u64>)> {
+    let lines = str::from_utf8(contents).ok()?.lines();
+    let numbers: Vec<u64> = lines.map(|line| line.parse().ok()).collect::<Option<_>>()?;
+    let (measured, sizes) = numbers.split_first()?;
+    (!sizes.is_empty()).then(|| (*measured, sizes.to_vec()))
+}
+
+fn is_ledger(contents: &[u8]) -> bool {
+    parse_ledger(contents).is_some()
 }
 
 /// What a file takes on a disk. A record has a folder of its own too.
@@ -67,21 +102,20 @@ pub fn footprint(path: &Path, size: u64) -> u64 {
 }
 
 pub fn note_growth(root: &Path, bytes: u64) {
-    if let Ok(mut ledger) = fs_err::OpenOptions::new()
-        .append(true)
-        .open(own_folder(root).join(LEDGER))
+    let path = own_folder(root).join(LEDGER);
+    if fs_err::read(&path).is_ok_and(|contents| is_ledger(&contents))
+        && let Ok(mut ledger) = fs_err::OpenOptions::new().append(true).open(path)
     {
         ledger.write_all(format!("{bytes}\n").as_bytes()).ok();
     }
 }
 
 pub fn is_known_to_fit(root: &Path, limit: u64) -> bool {
-    let ledger = fs_err::read_to_string(own_folder(root).join(LEDGER)).unwrap_or_default();
-    let numbers: Option<Vec<u64>> = ledger.lines().map(|line| line.parse().ok()).collect();
-    let Some([measured, bytes @ ..]) = numbers.as_deref() else {
+    let ledger = fs_err::read(own_folder(root).join(LEDGER)).unwrap_or_default();
+    let Some((measured, bytes)) = parse_ledger(&ledger) else {
         return false;
     };
-    let age = support::now().saturating_sub(Duration::from_secs(*measured));
+    let age = support::now().saturating_sub(Duration::from_secs(measured));
     age < LEDGER_LIFE && bytes.iter().copied().fold(0, u64::saturating_add) <= limit
 }
 
@@ -100,11 +134,10 @@ pub fn to_size(root: &Path, limit: u64) {
             .path
             .extension()
             .is_some_and(|extension| extension == "tmp");
-        if (size > goal || was_left_by_a_crash) && fs_err::remove_file(&entry.path).is_ok() {
+        if (size > goal || was_left_by_a_crash) && entry.remove(root).is_ok() {
             size -= footprint(&entry.path, entry.size);
-            files::remove_empty_parents(&entry.path, root);
         }
     }
     let ledger = format!("{}\n{size}\n", support::now().as_secs());
-    files::write_atomically(&own_folder(root).join(LEDGER), ledger.as_bytes()).ok();
+    owned::write(&own_folder(root).join(LEDGER), ledger.as_bytes(), is_ledger).ok();
 }

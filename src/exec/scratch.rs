@@ -12,6 +12,7 @@ use fs_err::File;
 use crate::support::env::Env;
 use crate::support::error::{Error, Result};
 use crate::support::hash::Hash;
+use crate::support::owned::OwnedFolder;
 use crate::support::{files, os, text};
 
 const PREFIX: &str = "gpu-build-scratch-";
@@ -121,10 +122,11 @@ fn is_safe_in_commands(path: &str) -> bool {
             .all(|c| c.is_ascii_alphanumeric() || "/._-".contains(c))
 }
 
-fn create_in(parent: &Path) -> io::Result<LockedFolder> {
+fn create_in(parent: &Path) -> Result<LockedFolder> {
     sweep(parent);
     let path = parent.join(format!("{PREFIX}{}", files::unique_name()));
     os::private_folder(&path)?;
+    OwnedFolder::create(&path)?;
     let folder = TempFolder(path);
     // The lock gets its name only once it is held, so that a sweep cannot take it first.
     let unnamed = folder.join("new");
@@ -140,8 +142,11 @@ fn create_in(parent: &Path) -> io::Result<LockedFolder> {
 
 fn sweep(parent: &Path) {
     for entry in files::entries(parent) {
-        if entry.file_name().to_string_lossy().starts_with(PREFIX) && is_abandoned(&entry) {
-            fs_err::remove_dir_all(entry.path()).ok();
+        if entry.file_name().to_string_lossy().starts_with(PREFIX)
+            && let Some(folder) = OwnedFolder::open(&entry.path())
+            && is_abandoned(&entry)
+        {
+            folder.remove().ok();
         }
     }
 }

@@ -21,6 +21,7 @@ use crate::fetch;
 use crate::manifest::lock::{Component, Lock, PackageSet};
 use crate::support::error::{Error, ErrorKind, Result};
 use crate::support::event::Reporter;
+use crate::support::owned::OwnedFolder;
 use crate::support::{files, text, wait};
 use crate::toolchain::installed::{self, Installed};
 use crate::toolchain::{self, Candidate, Probe};
@@ -50,7 +51,8 @@ struct Unpacked {
     installed: Installed,
     /// What the lock should have for it, unless it needs no entry.
     set: Option<PackageSet>,
-    is_new: bool,
+    /// Its folder, if this run has made that.
+    new_folder: Option<OwnedFolder>,
 }
 
 impl Installer<'_> {
@@ -105,7 +107,7 @@ impl Installer<'_> {
         let present = |installed: Installed, set: Option<PackageSet>| Unpacked {
             installed,
             set,
-            is_new: false,
+            new_folder: None,
         };
         let is_wanted = |each: &Installed| {
             each.is(request.component, request.release)
@@ -125,6 +127,7 @@ impl Installer<'_> {
             return Ok(present(installed, Some(set)));
         }
         self.require_network()?;
+        let new_folder = self.store.create(&folder)?;
         let name = format!("{}@{}", set.component, set.version);
         let count = text::count(set.files.len(), "package");
         reporter.status("Installing", format!("{name}: {count} from {}", set.source));
@@ -150,7 +153,7 @@ impl Installer<'_> {
         Ok(Unpacked {
             installed,
             set: Some(set),
-            is_new: true,
+            new_folder: Some(new_folder),
         })
     }
 
@@ -203,11 +206,14 @@ impl Installer<'_> {
         let Unpacked {
             installed,
             set,
-            is_new,
+            new_folder,
         } = unpacked;
+        if let Some(folder) = &new_folder {
+            folder.seal()?;
+        }
         installed.write_receipt()?;
         let place = installed.folder.display();
-        if is_new {
+        if new_folder.is_some() {
             let size = text::bytes(files::size_of(&installed.folder));
             reporter.status(
                 "Installed",

@@ -62,6 +62,8 @@ pub fn this_host() -> String {
 
 impl Lock {
     pub const FILE_NAME: &str = "gpu-build.lock";
+    /// The file's first line.
+    pub const HEADER: &str = "# `cargo gpu-build toolchain install` writes this file. Commit it.";
 
     /// A missing file is an empty lock.
     pub fn read(path: &Path) -> Result<Self> {
@@ -146,11 +148,7 @@ fn word(field: &Field<'_>) -> Result<String> {
 
 impl fmt::Display for Lock {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        writeln!(
-            f,
-            "# `cargo gpu-build toolchain install` writes this file. Commit it."
-        )?;
-        writeln!(f, "format = {FORMAT}")?;
+        writeln!(f, "{}\nformat = {FORMAT}", Self::HEADER)?;
         for set in &self.sets {
             writeln!(f, "\n[[toolchain]]\nname = \"{}\"", set.component)?;
             writeln!(f, "host = {:?}\nversion = {:?}", set.host, set.version)?;

@@ -8,12 +8,26 @@ use std::sync::atomic::{AtomicU64, Ordering};
 /// Puts `bytes` at `path` by a rename, so that a reader sees the old file or the new one.
 pub fn write_atomically(path: &Path, bytes: &[u8]) -> io::Result<()> {
     fs_err::create_dir_all(path.parent().unwrap_or(path))?;
-    let temporary = path.with_file_name(format!(".{}.tmp", unique_name()));
+    let temporary = temporary_beside(path);
     let result = fs_err::write(&temporary, bytes).and_then(|()| fs_err::rename(&temporary, path));
     if result.is_err() {
         fs_err::remove_file(&temporary).ok();
     }
     result
+}
+
+/// A path in the same folder, from which a rename to `path` is atomic.
+pub fn temporary_beside(path: &Path) -> PathBuf {
+    path.with_file_name(format!(".{}.tmp", unique_name()))
+}
+
+/// Whether [`temporary_beside`] could have given this name.
+pub fn is_temporary(name: &str) -> bool {
+    let unique = name
+        .strip_prefix('.')
+        .and_then(|rest| rest.strip_suffix(".tmp"));
+    let is_number = |part: &str| u64::from_str_radix(part, 16).is_ok();
+    unique.is_some_and(|unique| unique.split('-').map(is_number).eq([true; 3]))
 }
 
 /// Leaves a file that has these bytes alone, so that its time starts no rebuild. Returns whether
@@ -56,6 +70,11 @@ pub fn require_file(path: &Path) -> io::Result<()> {
         "cannot read {}: {problem}",
         path.display()
     )))
+}
+
+/// Whether anything has this name, even a link that leads nowhere.
+pub fn is_taken(path: &Path) -> bool {
+    path.symlink_metadata().is_ok()
 }
 
 /// The entries of a folder that can be read. A missing folder has none.

@@ -8,6 +8,7 @@ pub mod files;
 pub mod hash;
 pub mod limits;
 pub mod os;
+pub mod owned;
 pub mod stamp;
 pub mod text;
 pub mod wait;

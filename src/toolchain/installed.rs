@@ -13,7 +13,7 @@ use crate::manifest::toml::{Document, Field};
 use crate::manifest::{Release, ToolchainPin};
 use crate::support::env::Env;
 use crate::support::error::Result;
-use crate::support::{files, os};
+use crate::support::{files, os, owned};
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Installed {
@@ -51,6 +51,13 @@ impl Installed {
 
     /// Some toolchains hold their own path, so one that was moved does not count.
     pub fn read(folder: &Path) -> Option<Self> {
+        let installed = Self::read_receipt(folder)?;
+        let is_in_place = os::real_path(&installed.folder).ok()? == os::real_path(folder).ok()?;
+        is_in_place.then_some(installed)
+    }
+
+    /// A copy or a link under another name is the user's, and has no receipt of its own.
+    pub fn read_receipt(folder: &Path) -> Option<Self> {
         let receipt = Document::read(&folder.join(Self::RECEIPT)).ok()?;
         let table = receipt.root();
         let text = |key: &str| table.require(key, Field::string).ok();
@@ -63,8 +70,7 @@ impl Installed {
             host_compiler: text("host-compiler").map(PathBuf::from),
             licences: text("licences")?.to_owned(),
         };
-        let is_in_place = os::real_path(&installed.folder).ok()? == os::real_path(folder).ok()?;
-        is_in_place.then_some(installed)
+        (installed.folder.file_name() == folder.file_name()).then_some(installed)
     }
 
     #[cfg(feature = "cli")]
@@ -80,7 +86,9 @@ impl Installed {
             receipt["host-compiler"] = program.display().to_string().into();
         }
         let path = self.folder.join(Self::RECEIPT);
-        files::write_if_changed(&path, receipt.to_string().as_bytes())?;
+        owned::write(&path, receipt.to_string().as_bytes(), |_| {
+            Self::read(&self.folder).is_some()
+        })?;
         Ok(())
     }
 

@@ -141,6 +141,18 @@ fn a_failed_run_leaves_the_folder_whole_and_no_run_deletes_what_it_did_not_write
 }
 
 #[test]
+fn another_packages_release_is_not_replaced() {
+    let p = simple("archs = 'compute_80'");
+    p.gpu("dist --out out").ok();
+    let before = files_in(&p.root.join("out"));
+    p.write("Cargo.toml", p.read("Cargo.toml").replace(&p.name, "other"));
+    p.gpu("dist --out out")
+        .fails(2, &format!("out holds the release of `{}`", p.name));
+    assert!(files_in(&p.root.join("out")) == before);
+    p.gpu("dist --out out/other").ok();
+}
+
+#[test]
 fn max_size_stops_a_release_and_not_an_ordinary_build() {
     let p = simple("archs = 'gfx90a gfx942'\nmax-size = '500 B'");
     p.gpu("coverage").ok().says("is checked once");

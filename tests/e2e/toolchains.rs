@@ -1,8 +1,9 @@
 //! `toolchain`, pins and the lock, with the real pip and a local index.
 
 use std::process::Stdio;
+use std::time::{Duration, UNIX_EPOCH};
 
-use crate::support::{Project, Run, TOOL, simple, tools, workspace};
+use crate::support::{Project, Run, TOOL, files_in, simple, tools, workspace};
 
 const PINNED: &str = "archs = 'gfx90a'\ntoolchain.hip = '7.14'";
 
@@ -209,11 +210,43 @@ fn of_two_installs_at_once_one_does_the_work() {
 }
 
 #[test]
-fn a_users_own_folder_among_the_toolchains_is_kept() {
-    let p = published(PINNED);
-    let own = p.write("../downloads/toolchains/cuda-12.4/notes", "");
-    p.gpu("toolchain install").ok();
-    assert!(own.exists());
+fn the_users_own_folders_among_the_toolchains_are_kept() {
+    let p = Project::new("nothing");
+    let own = [
+        "cuda-12.4",
+        "cuda-12.4-20240315",
+        "gcc-13.2-20231001",
+        "downloads.partial",
+    ]
+    .map(|name| p.write(&format!("opt/toolchains/{name}/bin/mine"), ""));
+    p.with("GPU_BUILD_HOME", "opt")
+        .gpu("toolchain remove cuda")
+        .fails(2, "cuda is not installed");
+    assert!(own.iter().all(|file| file.exists()));
+}
+
+#[test]
+fn a_toolchain_with_only_a_receipt_is_removed_but_for_what_came_after_it() {
+    let p = Project::new("nothing");
+    let folder = p.root.join("opt/toolchains/cuda-13.0.88-0123abcd");
+    let write = |name: &str, text: &str, seconds: u64| {
+        let path = p.write(folder.join(name).to_str().unwrap(), text);
+        let file = std::fs::File::open(&path).unwrap();
+        file.set_modified(UNIX_EPOCH + Duration::from_secs(seconds))
+            .unwrap();
+        path
+    };
+    let compiler = write("bin/nvcc", "", 1);
+    let receipt = format!(
+        "name = 'cuda'\nversion = '13.0.88'\nsource = 'pypi'\nlicences = ''\nfolder = {folder:?}\ncompiler = {compiler:?}"
+    );
+    write("gpu-build-receipt.toml", &receipt, 2);
+    write("include/cudnn.h", "", 3);
+    p.with("GPU_BUILD_HOME", "opt")
+        .gpu("toolchain remove cuda")
+        .ok()
+        .says("include/cudnn.h");
+    assert!(files_in(&folder).into_keys().eq(["include/cudnn.h"]));
 }
 
 #[test]

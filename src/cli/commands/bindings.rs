@@ -13,7 +13,7 @@ use crate::manifest::Manifest;
 use crate::plan::Origin;
 use crate::support::error::{Error, Result};
 use crate::support::event::Reporter;
-use crate::support::{files, text};
+use crate::support::{owned, text};
 
 pub fn run(
     invocation: &Invocation<'_>,
@@ -88,11 +88,15 @@ fn update(path: &Path, code: &str, only_check: bool, terminal: &mut Terminal) ->
         terminal.status("Fresh", name);
         return Ok(());
     }
-    if !old.trim().is_empty() && !old.contains(COMMAND) {
+    if !is_ours(old.as_bytes()) {
         let error = Error::input(format!(
             "{name} is not a file of bindings, and would be lost"
         ));
-        return Err(error.help("remove it, or give `bindings` another path"));
+        return Err(error
+            .note(format!(
+                "bindings start with the comment that `{COMMAND}` writes"
+            ))
+            .help("remove it, or give `bindings` another path"));
     }
     if only_check {
         let error = Error::check(format!("{name} is not up to date"));
@@ -100,9 +104,15 @@ fn update(path: &Path, code: &str, only_check: bool, terminal: &mut Terminal) ->
             .notes(first_difference(old, code))
             .help(format!("run `{COMMAND}`")));
     }
-    files::write_atomically(path, code.as_bytes())?;
+    owned::write(path, code.as_bytes(), is_ours)?;
     terminal.status("Wrote", name);
     Ok(())
+}
+
+/// An empty file counts, since a user makes one to let `mod kernels;` compile.
+fn is_ours(contents: &[u8]) -> bool {
+    let header = format!("// `{COMMAND}` writes this file");
+    owned::has_header(contents, &header) || contents.trim_ascii().is_empty()
 }
 
 fn first_difference(old: &str, new: &str) -> Vec<String> {

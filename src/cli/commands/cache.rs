@@ -52,8 +52,5 @@ pub fn run(env: &Env, action: CacheAction, terminal: &mut Terminal) -> Result<()
 fn clean(root: &Path, terminal: &mut Terminal) -> Result<()> {
     let lock = cache::open_lock(root)?;
     wait::for_lock(&lock, "a build that uses the cache", terminal)?;
-    for folder in cache::all_folders(root) {
-        fs_err::remove_dir_all(folder)?;
-    }
-    Ok(())
+    Ok(trim::clean(root)?)
 }

@@ -1,7 +1,6 @@
 //! `compile-commands`: a compilation database, so that clangd understands the kernels.
 
 use std::collections::BTreeSet;
-use std::path::Path;
 
 use serde::Serialize;
 use serde_json::Value;
@@ -13,7 +12,7 @@ use crate::cli::output::{Terminal, json, shortened};
 use crate::cli::project::Project;
 use crate::support::error::{Error, Result};
 use crate::support::event::Reporter;
-use crate::support::{files, text};
+use crate::support::{owned, text};
 use crate::toolchain::HostTools;
 
 #[derive(Serialize)]
@@ -24,7 +23,7 @@ enum Entry {
         file: String,
         arguments: Vec<String>,
     },
-    /// An entry that the file had already, for a source that is not ours.
+    /// An entry that the file had already, from another tool or for another package.
     Kept(Value),
 }
 
@@ -62,15 +61,26 @@ pub fn run(invocation: &Invocation<'_>, terminal: &mut Terminal) -> Result<(), S
     }
 
     let path = invocation.workspace()?.root.join("compile_commands.json");
-    for entry in earlier_entries(&path)? {
-        if entry["file"]
+    let earlier = if path.exists() {
+        fs_err::read(&path)?
+    } else {
+        Vec::new()
+    };
+    for entry in parse(&earlier).map_err(|why| {
+        Error::input(format!("{} is not a compilation database", path.display()))
+            .note(why)
+            .help("mend it, or move it away")
+    })? {
+        let is_renewed = entry["file"]
             .as_str()
-            .is_none_or(|file| !sources.contains(file))
-        {
+            .is_some_and(|file| sources.contains(file));
+        if !is_renewed || !is_ours(&entry) {
             entries.push(Entry::Kept(entry));
         }
     }
-    files::write_if_changed(&path, &json::to_file_contents(&entries)?)?;
+    owned::write(&path, &json::to_file_contents(&entries)?, |old| {
+        old == earlier
+    })?;
     terminal.status(
         "Wrote",
         format!(
@@ -82,14 +92,29 @@ pub fn run(invocation: &Invocation<'_>, terminal: &mut Terminal) -> Result<(), S
     Ok(())
 }
 
-fn earlier_entries(path: &Path) -> Result<Vec<Value>> {
-    if !path.exists() {
+fn parse(contents: &[u8]) -> Result<Vec<Value>, String> {
+    let contents = contents
+        .strip_prefix("\u{feff}".as_bytes())
+        .unwrap_or(contents);
+    if contents.trim_ascii().is_empty() {
         return Ok(Vec::new());
     }
-    serde_json::from_slice(&fs_err::read(path)?).map_err(|error| {
-        Error::input(format!(
-            "{} is not a compilation database: {error}",
-            path.display()
-        ))
+    let entries: Vec<Value> =
+        serde_json::from_slice(contents).map_err(|error| error.to_string())?;
+    match entries.iter().position(|entry| !entry["file"].is_string()) {
+        Some(index) => Err(format!("entry {} has no `file`", index + 1)),
+        None => Ok(entries),
+    }
+}
+
+/// The format allows no key of our own. But a build system's entry describes a compilation, and only
+/// ours checks the syntax of the device code alone.
+fn is_ours(entry: &Value) -> bool {
+    entry["arguments"].as_array().is_some_and(|words| {
+        words.contains(&"--cuda-device-only".into())
+            && words
+                .iter()
+                .nth_back(1)
+                .is_some_and(|word| word == "-fsyntax-only")
     })
 }

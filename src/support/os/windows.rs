@@ -66,6 +66,9 @@ pub fn symlink(target: impl AsRef<Path>, link: impl AsRef<Path>) -> io::Result<(
     Ok(())
 }
 
+/// A new file inherits its folder's rights.
+pub fn copy_owner(_from: &Metadata, _file: &std::fs::File) {}
+
 /// The folder for temporary files is the user's own.
 pub fn user_id() -> u32 {
     0

@@ -1,70 +1,79 @@
-//! Puts a release into its folder. It replaces an earlier release there, and nothing else.
+//! Puts a release into its folder. It replaces the same package's earlier release there, and
+//! nothing else.
 
-use std::collections::BTreeSet;
-use std::io;
 use std::path::{Component, Path};
 
-use super::{CHECKSUMS, Files, MANIFEST, manifest, sha256};
-use crate::support::error::{Error, Result};
+use super::manifest::Listing;
+use super::{CHECKSUMS, Files, MANIFEST, escaped, sha256};
+use crate::cli::output::shortened;
+use crate::support::error::{Error, ErrorKind, Result};
 use crate::support::files;
+use crate::support::owned::{self, Batch};
 
 /// Everything that can fail is done before the first earlier file is touched.
-pub fn replace_contents(out: &Path, new: &Files) -> Result<()> {
-    let earlier = manifest::listed_files(&out.join(MANIFEST));
-    let mut ours = BTreeSet::new();
-    if let Some(earlier) = &earlier {
-        ours.extend([MANIFEST, CHECKSUMS]);
-        ours.extend(earlier.iter().map(|file| file.path.as_str()));
+pub fn replace_contents(out: &Path, package: &str, new: &Files) -> Result<()> {
+    let earlier = Listing::read(&out.join(MANIFEST));
+    if let Some(other) = earlier.as_ref().filter(|each| each.package != package) {
+        let message = format!(
+            "{} holds the release of `{}`",
+            shortened(out),
+            other.package
+        );
+        return Err(Error::input(message).help(format!(
+            "give each package a folder of its own, as with `--out {}`",
+            shortened(&out.join(package))
+        )));
     }
+    // `dist` makes no link. One may lead to an earlier release that the user means to keep.
+    let is_ours = |name: &str, contents: &[u8]| {
+        !out.join(name).is_symlink()
+            && earlier
+                .as_ref()
+                .is_some_and(|listing| vouches_for(listing, name, contents))
+    };
+
+    let mut batch = Batch::default();
     for (name, bytes) in new {
-        check_is_free(&out.join(name), bytes, ours.contains(name.as_str()))?;
+        batch
+            .add(&out.join(name), bytes, |old| is_ours(name, old))
+            .map_err(|error| match error.kind() {
+                ErrorKind::Input => error.help("or choose another `--out`"),
+                _ => error,
+            })?;
     }
+    batch.commit()?;
 
-    let staging = out.join(format!(".staging-{}", files::unique_name()));
-    let installed = install(new, &staging, out);
-    fs_err::remove_dir_all(&staging).ok();
-    installed?;
-
-    for file in earlier.unwrap_or_default() {
+    for file in earlier.iter().flat_map(|listing| &listing.files) {
         let path = out.join(&file.path);
         let is_inside = Path::new(&file.path)
             .components()
             .all(|part| matches!(part, Component::Normal(_)));
         if is_inside
             && !new.contains_key(&file.path)
-            && fs_err::read(&path).is_ok_and(|bytes| sha256(&bytes) == file.sha256)
+            && owned::remove(&path, |old| is_ours(&file.path, old))?
         {
-            fs_err::remove_file(&path)?;
             files::remove_empty_parents(&path, out);
         }
     }
     Ok(())
 }
 
-fn check_is_free(path: &Path, new: &[u8], is_ours: bool) -> Result<()> {
-    let may_replace = path.is_file() && (is_ours || fs_err::read(path).is_ok_and(|old| old == new));
-    if path.symlink_metadata().is_ok() && !may_replace {
-        return Err(Error::input(format!(
-            "{} is in the way, and `dist` did not write it",
-            path.display()
-        ))
-        .help("move it, or choose another `--out`"));
+/// Whether a file is one that the listed release wrote.
+fn vouches_for(listing: &Listing, name: &str, contents: &[u8]) -> bool {
+    match name {
+        MANIFEST => true,
+        CHECKSUMS => String::from_utf8_lossy(contents).lines().all(|line| {
+            let mut names = listing
+                .files
+                .iter()
+                .map(|file| &*file.path)
+                .chain([MANIFEST]);
+            line.split_once("  ")
+                .is_some_and(|(_, named)| names.any(|name| escaped(name) == named))
+        }),
+        _ => listing
+            .files
+            .iter()
+            .any(|file| file.path == name && file.sha256 == sha256(contents)),
     }
-    Ok(())
-}
-
-fn install(new: &Files, staging: &Path, out: &Path) -> io::Result<()> {
-    fs_err::create_dir_all(staging)?;
-    let mut moves = Vec::new();
-    for (name, bytes) in new {
-        let staged = staging.join(moves.len().to_string());
-        let path = out.join(name);
-        fs_err::write(&staged, bytes)?;
-        fs_err::create_dir_all(path.parent().unwrap_or(out))?;
-        moves.push((staged, path));
-    }
-    for (staged, path) in moves {
-        fs_err::rename(staged, path)?;
-    }
-    Ok(())
 }

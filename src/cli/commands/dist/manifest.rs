@@ -60,16 +60,16 @@ struct GpuCoverage<'a> {
 #[derive(Serialize, Deserialize)]
 pub struct File {
     pub path: String,
-    #[serde(default)]
     bytes: usize,
     pub sha256: String,
 }
 
 /// The part of an earlier manifest that says which files are ours.
 #[derive(Deserialize)]
-struct Listing {
+pub struct Listing {
     generator: String,
-    files: Vec<File>,
+    pub package: String,
+    pub files: Vec<File>,
 }
 
 pub fn write(project: &Project<'_>, outputs: &Outputs, files: &Files) -> Result<Vec<u8>> {
@@ -111,10 +111,12 @@ pub fn write(project: &Project<'_>, outputs: &Outputs, files: &Files) -> Result<
     })?)
 }
 
-/// Returns the files that a manifest lists, if it is one of ours.
-pub fn listed_files(path: &Path) -> Option<Vec<File>> {
-    let listing: Listing = serde_json::from_slice(&fs_err::read(path).ok()?).ok()?;
-    (listing.generator == GENERATOR).then_some(listing.files)
+impl Listing {
+    /// Returns `None` unless the file is a manifest of ours.
+    pub fn read(path: &Path) -> Option<Self> {
+        let listing: Self = serde_json::from_slice(&fs_err::read(path).ok()?).ok()?;
+        (listing.generator == GENERATOR).then_some(listing)
+    }
 }
 
 impl<'a> Image<'a> {

@@ -67,7 +67,7 @@ pub fn run(
         manifest::write(&project, &outputs, &files)?,
     );
     files.insert(CHECKSUMS.to_owned(), checksum_lines(&files).into_bytes());
-    install::replace_contents(&out, &files)?;
+    install::replace_contents(&out, package, &files)?;
 
     let count = text::count(files.len(), "file");
     let size = text::bytes(files.values().map(|bytes| bytes.len() as u64).sum());
@@ -97,9 +97,14 @@ fn checksum_lines(files: &Files) -> String {
         if name.contains('\\') {
             lines.push('\\');
         }
-        lines += &format!("{}  {}\n", sha256(bytes), name.replace('\\', "\\\\"));
+        lines += &format!("{}  {}\n", sha256(bytes), escaped(name));
     }
     lines
+}
+
+/// A name as `sha256sum` spells it.
+fn escaped(name: &str) -> String {
+    name.replace('\\', "\\\\")
 }
 
 fn sha256(bytes: &[u8]) -> String {

@@ -4,6 +4,7 @@
 mod hosts;
 mod packaging;
 mod record;
+mod save;
 
 use std::path::{Path, PathBuf};
 
@@ -22,7 +23,7 @@ use crate::manifest::{Manifest, Pin};
 use crate::plan::prebuilt;
 use crate::support::error::{Error, Result};
 use crate::support::event::Reporter;
-use crate::support::{files, text};
+use crate::support::text;
 
 pub fn run(
     invocation: &Invocation<'_>,
@@ -85,10 +86,7 @@ fn write(
     let whole = BundleFile::parse(file.to_bytes())?;
     release::check_size(&whole, project.manifest())?;
     let record = record::text(&file, invocation, project)?;
-    let has_written = files::write_if_changed(path, &whole.bytes)?;
-    if let Some(record) = record {
-        files::write_if_changed(&record_path(path), record.as_bytes())?;
-    }
+    let has_written = save::both(path, &whole.bytes, record.as_deref())?;
     let mut contents = text::count(file.index.images.len(), "image");
     if !file.archives.is_empty() {
         contents += &format!(", {}", text::count(file.archives.len(), "archive"));

@@ -17,7 +17,7 @@ use crate::manifest::lock::{Component, Lock};
 use crate::manifest::{Manifest, Release, ToolchainPins};
 use crate::support::error::{Error, Result};
 use crate::support::event::Reporter;
-use crate::support::files;
+use crate::support::{files, owned};
 
 /// Each backend and release that some member of the workspace pins.
 type Pinned = BTreeSet<(Backend, Release)>;
@@ -231,7 +231,9 @@ fn write_lock(path: &Path, mut lock: Lock, pinned: &Pinned, terminal: &mut Termi
     lock.sets.dedup();
     // Comparing values leaves a file with other line ends alone.
     if Lock::read(path)? != lock {
-        files::write_atomically(path, lock.to_string().as_bytes())?;
+        owned::write(path, lock.to_string().as_bytes(), |old| {
+            owned::has_header(old, Lock::HEADER)
+        })?;
         terminal.status("Locked", shortened(path));
     }
     Ok(())

@@ -104,8 +104,15 @@ fn remove(invocation: &Invocation<'_>, names: &[String], terminal: &mut Terminal
     }
     for each in removed {
         let size = text::bytes(files::size_of(&each.folder));
-        store.remove(each)?;
+        let users_files = store.remove(&each.folder)?;
         terminal.status("Removed", format!("{} ({size})", each.name()));
+        if !users_files.is_empty() {
+            let names = text::short_list(users_files.iter().map(|file| file.display()));
+            terminal.status(
+                "Kept",
+                format!("what was added or changed after the install: {names}"),
+            );
+        }
     }
     Ok(())
 }

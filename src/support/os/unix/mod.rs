@@ -32,6 +32,12 @@ pub fn make_executable(path: &Path) -> io::Result<()> {
     fs_err::set_permissions(path, std::os::unix::fs::PermissionsExt::from_mode(0o755))
 }
 
+/// Gives `file` another's group and owner, as far as this user may. Root, as in a container, may.
+pub fn copy_owner(from: &Metadata, file: &std::fs::File) {
+    std::os::unix::fs::fchown(file, None, Some(from.gid())).ok();
+    std::os::unix::fs::fchown(file, Some(from.uid()), None).ok();
+}
+
 pub fn user_id() -> u32 {
     // SAFETY: it takes nothing and cannot fail.
     unsafe { libc::geteuid() }
