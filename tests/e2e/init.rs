@@ -1,5 +1,7 @@
 //! `init`, and the other commands of a first five minutes.
 
+use std::os::unix::fs::symlink;
+
 use serde_json::Value;
 
 use crate::support::{Project, REPOSITORY, TOOL, files_in, kernel, simple};
@@ -7,7 +9,7 @@ use crate::support::{Project, REPOSITORY, TOOL, files_in, kernel, simple};
 #[test]
 fn a_new_crate_builds_and_a_second_run_changes_nothing() {
     let outside = Project::new("outside");
-    std::os::unix::fs::symlink(TOOL, outside.home.join("bin/cargo-gpu-build")).unwrap();
+    symlink(TOOL, outside.home.join("bin/cargo-gpu-build")).unwrap();
     outside.cargo("new --vcs none fresh-from-init").ok();
     let p = outside.at("outside/fresh-from-init").with_cargo();
     let untouched = files_in(&p.root);
@@ -41,13 +43,8 @@ fn a_new_crate_builds_and_a_second_run_changes_nothing() {
 
 #[test]
 fn the_first_kernel_is_bound_unless_the_crate_has_a_use_for_the_name() {
-    let library = |code: &str| {
-        let p = Project::new("library")
-            .file(
-                "Cargo.toml",
-                "[package]\nname = 'library'\nedition = '2021'\n",
-            )
-            .file("src/lib.rs", code);
+    let outcome = |code: &str| {
+        let p = library(code);
         p.gpu("init --arch sm_80")
             .ok()
             .says("Created kernels/saxpy.cu");
@@ -56,8 +53,8 @@ fn the_first_kernel_is_bound_unless_the_crate_has_a_use_for_the_name() {
             p.read("Cargo.toml").contains("bindings"),
         )
     };
-    assert_eq!(library("pub fn f() {}\n"), (true, true));
-    assert_eq!(library("pub fn kernels() {}\n"), (false, false));
+    assert_eq!(outcome("pub fn f() {}\n"), (true, true));
+    assert_eq!(outcome("pub fn kernels() {}\n"), (false, false));
 }
 
 #[test]
@@ -105,6 +102,125 @@ fn an_existing_crate_keeps_all_that_it_has() {
     assert!(p.read("src/lib.rs").contains("pub mod gpu_kernels"));
 }
 
+fn library(code: &str) -> Project {
+    Project::new("library")
+        .file(
+            "Cargo.toml",
+            "[package]\nname = 'library'\nedition = '2024'\n",
+        )
+        .file("src/lib.rs", code)
+}
+
+#[test]
+fn a_kernel_of_the_samples_name_is_adopted_wherever_a_build_finds_it() {
+    let linked = library("").file("../shared/other.h", "");
+    symlink("../shared", linked.root.join("kernels")).unwrap();
+    let linked_within = library("").file("cuda/other.h", "");
+    symlink("cuda", linked_within.root.join("kernels")).unwrap();
+    for p in [
+        library("").file("kernels/.git", "gitdir: ../.git/modules/kernels"),
+        library("").file("bench/harness.h", "#include \"../kernels/saxpy.cu\""),
+        linked,
+        linked_within,
+    ] {
+        p.write("kernels/saxpy.cu", kernel("1"));
+        p.gpu("init --arch sm_80").ok().lacks("saxpy");
+        assert_eq!(p.read("kernels/saxpy.cu"), kernel("1"));
+        p.gpu("--dry-run").ok().says_once("saxpy build");
+    }
+}
+
+#[test]
+fn code_is_placed_by_its_syntax() {
+    let tests = "#[cfg(feature = \"slow\")]\n#[cfg(test)]\nmod tests {\n}\n";
+    let decoy = "// cargo_gpu_build\nconst PROBE: &str = r#\"\nfn main() {\n}\n\"#;\n";
+    let mains = |body: &str| {
+        format!(
+            "{decoy}#[cfg(a)]\nfn main() {{\n{body}}}\n#[cfg(not(a))]\nfn main() {{\n{body}}}\n"
+        )
+    };
+    let p = library(&format!(
+        "/// See include_bundle!.\npub fn a() {{}}\n\n{tests}"
+    ))
+    .file("src/unused.rs", "gpu_bundle::include_bundle!();")
+    .file("build.rs", &mains(""));
+    p.gpu("init --arch sm_80").ok().lacks("warning");
+    assert_eq!(
+        p.read("build.rs"),
+        mains("    cargo_gpu_build::build_script();\n")
+    );
+    let root = p.read("src/lib.rs");
+    assert!(
+        root.contains("pub mod gpu {") && root.ends_with(&format!("pub mod kernels;\n\n{tests}")),
+        "{root}"
+    );
+}
+
+#[test]
+fn what_a_crate_has_in_other_modules_is_not_added_again() {
+    let (root, script) = (
+        "mod a;\n",
+        "#[path = \"build/gpu.rs\"]\nmod gpu;\nfn main() { gpu::go() }\n",
+    );
+    let p = library(root)
+        .file("src/a.rs", "mod b { mod c; }")
+        .file("src/a/b/c/mod.rs", "gpu_bundle::include_bundle!();")
+        .file("build.rs", script)
+        .file(
+            "build/gpu.rs",
+            "pub fn go() { cargo_gpu_build::build_script() }",
+        );
+    p.gpu("init --arch sm_80").ok();
+    assert_eq!([p.read("src/lib.rs"), p.read("build.rs")], [root, script]);
+}
+
+#[test]
+fn a_crate_that_cannot_be_set_up_is_left_as_it_was() {
+    let programs = library("")
+        .file("src/bin/a.rs", "")
+        .file("src/bin/b.rs", "");
+    std::fs::remove_file(programs.root.join("src/lib.rs")).unwrap();
+    let custom = "fn main() { cargo_gpu_build::Build::new().run(); }";
+    for (p, reason) in [
+        (
+            library("").file("build.rs", "include!(\"b.rs\");"),
+            "where `main` starts",
+        ),
+        (library("\nfn () {}"), "lib.rs:2:4"),
+        (library("").file("kernels", "mine"), "kernels is in the way"),
+        (
+            library("").file("build.rs", custom),
+            "does more with the engine",
+        ),
+        (programs, "which of the package's crates"),
+    ] {
+        let before = files_in(&p.root);
+        p.gpu("init --arch sm_80 --prebuilt")
+            .fails(2, reason)
+            .says("help:")
+            .lacks("set up");
+        assert!(files_in(&p.root) == before, "{reason}");
+    }
+}
+
+#[test]
+fn a_members_patches_go_to_its_workspace() {
+    let p = library("").file("../Cargo.toml", "[workspace]\nmembers = ['library']\n");
+    let version = env!("CARGO_PKG_VERSION");
+    for name in ["tool", "gpu-bundle", "gpu-prebuilt"] {
+        p.write(&format!("../unpacked/{name}-{version}/Cargo.toml"), "");
+    }
+    p.gpu(&format!(
+        "init --arch sm_80 --path ../unpacked/tool-{version}"
+    ))
+    .ok()
+    .lacks("warning");
+    assert!(
+        p.read("../Cargo.toml")
+            .contains("[patch.crates-io]\ngpu-bundle")
+    );
+}
+
 #[test]
 fn every_commands_help_has_an_example_and_completions_know_them_all() {
     let p = Project::new("nothing");
@@ -141,18 +257,17 @@ fn compile_commands_let_clang_understand_a_kernel_and_keep_other_entries() {
         .file(
             "kernels/k.cu",
             &format!("#include <v.h>\n{}", kernel("threadIdx.x + both[1]")),
-        )
-        .file(
-            "compile_commands.json",
-            r#"[{"file": "/other.c", "command": "cc"}]"#,
         );
+    let mine = serde_json::json!([
+        {"file": "/other.c", "command": "cc"},
+        {"file": p.root.join("kernels/k.cu"), "arguments": ["hipcc", "-c", "kernels/k.cu"]},
+    ]);
+    p.write("build/commands.json", mine.to_string());
+    symlink("build/commands.json", p.root.join("compile_commands.json")).unwrap();
     p.gpu("compile-commands").ok();
     p.gpu("compile-commands").ok();
-    let entries: Vec<Value> = serde_json::from_str(&p.read("compile_commands.json")).unwrap();
-    assert_eq!(
-        (entries.len(), &entries[1]["file"]),
-        (2, &"/other.c".into())
-    );
+    let entries: Vec<Value> = serde_json::from_str(&p.read("build/commands.json")).unwrap();
+    assert_eq!(entries[1..], mine.as_array().unwrap()[..]);
     let words: Vec<&str> = entries[0]["arguments"]
         .as_array()
         .unwrap()

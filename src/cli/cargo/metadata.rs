@@ -28,6 +28,7 @@ pub struct Package {
     pub manifest_path: PathBuf,
     pub features: BTreeMap<String, Vec<String>>,
     pub script: Script,
+    pub targets: Vec<cargo_metadata::Target>,
     pub is_publishable: bool,
     script_path: Option<PathBuf>,
     is_default_member: bool,
@@ -132,6 +133,7 @@ impl Package {
             manifest_path: package.manifest_path.clone().into(),
             features: package.features.clone(),
             script: Script::of(package),
+            targets: package.targets.clone(),
             script_path: package
                 .targets
                 .iter()

@@ -4,8 +4,10 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::path::{MAIN_SEPARATOR, Path, PathBuf};
 
 use crate::job::includes::{self, Request};
-use crate::support::{files, text};
+use crate::support::{files, os, text};
 
+/// The folder that a manifest with no `sources` searches.
+const KERNELS: &str = "kernels";
 const LAUNCHES: &[&str] = &["<<<", "LaunchKernel", "LaunchCooperativeKernel"];
 
 /// Patterns for the manifest.
@@ -14,8 +16,8 @@ pub struct Adopted {
     pub modules: Vec<String>,
     pub library: Vec<String>,
     pub file_count: usize,
-    /// Whether some file is only a part of another.
-    has_parts: bool,
+    /// The sources that other files include.
+    pub parts: Vec<PathBuf>,
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -30,7 +32,7 @@ enum Role {
 
 pub fn find(root: &Path) -> Adopted {
     let mut texts = BTreeMap::new();
-    read_below(root, Path::new(""), &mut texts);
+    read_below(root, Path::new(""), &mut BTreeSet::new(), &mut texts);
     let included = included_names(&texts);
     let mut by_pattern: BTreeMap<String, Vec<(&Path, Role)>> = BTreeMap::new();
     for (path, text) in texts
@@ -58,7 +60,8 @@ impl Adopted {
     /// `pattern` matches all of `files`.
     fn add_folder(&mut self, pattern: String, mut files: Vec<(&Path, Role)>) {
         let has = |wanted: Role| files.iter().any(|(_, role)| *role == wanted);
-        self.has_parts |= has(Role::Included);
+        let parts = files.iter().filter(|(_, role)| *role == Role::Included);
+        self.parts.extend(parts.map(|(path, _)| path.to_path_buf()));
         let usual = if has(Role::Library) && !has(Role::Module) {
             Role::Library
         } else {
@@ -83,10 +86,16 @@ impl Adopted {
         }
     }
 
+    /// Whether a build will find something to compile. If all sources are parts, the manifest gets
+    /// no `sources`, and so builds those in `kernels/`.
+    pub fn has_kernels(&self) -> bool {
+        self.file_count > 0 || self.parts.iter().any(|path| path.starts_with(KERNELS))
+    }
+
     /// Whether the manifest's default finds the same files.
     pub fn are_the_default(&self) -> bool {
-        let is_in_kernels = |pattern: &String| pattern.starts_with("kernels/");
-        let are_plain_modules = self.library.is_empty() && !self.has_parts;
+        let is_in_kernels = |pattern: &String| Path::new(pattern).starts_with(KERNELS);
+        let are_plain_modules = self.library.is_empty() && self.parts.is_empty();
         self.file_count == 0 || (are_plain_modules && self.modules.iter().all(is_in_kernels))
     }
 }
@@ -127,21 +136,34 @@ fn included_names(texts: &BTreeMap<PathBuf, String>) -> BTreeSet<String> {
     names
 }
 
-/// Reads the sources and headers, but not those of a build's output or of another package.
-fn read_below(root: &Path, folder: &Path, texts: &mut BTreeMap<PathBuf, String>) {
-    for entry in files::entries(&root.join(folder)) {
+/// Reads the sources and headers, but not those of a build's output or of another package. In
+/// `kernels/` it reads all that a build would find, even in a submodule or behind a link.
+fn read_below(
+    root: &Path,
+    folder: &Path,
+    seen: &mut BTreeSet<PathBuf>,
+    texts: &mut BTreeMap<PathBuf, String>,
+) {
+    if !os::real_path(root.join(folder)).is_ok_and(|real| seen.insert(real)) {
+        return;
+    }
+    let mut entries = files::entries(&root.join(folder));
+    // Each folder is read once. If `kernels` is a link to another, that is the name to use.
+    entries.sort_by_key(|entry| (entry.file_name() != KERNELS, entry.file_name()));
+    for entry in entries {
         let path = folder.join(entry.file_name());
-        let is_apart = ["CACHEDIR.TAG", "Cargo.toml", ".git"]
-            .iter()
-            .any(|mark| entry.path().join(mark).exists());
+        let is_in_kernels = path.starts_with(KERNELS);
+        let has = |mark: &str| entry.path().join(mark).exists();
+        let is_apart =
+            has("CACHEDIR.TAG") || (!is_in_kernels && (has("Cargo.toml") || has(".git")));
         if is_apart
             || path == Path::new("target")
             || entry.file_name().as_encoded_bytes().starts_with(b".")
         {
             continue;
         }
-        if entry.file_type().is_ok_and(|kind| kind.is_dir()) {
-            read_below(root, &path, texts);
+        if entry.path().is_dir() && (is_in_kernels || !entry.path().is_symlink()) {
+            read_below(root, &path, seen, texts);
         } else if has_extension(&path, &["cu", "hip", "cuh", "h", "hpp"])
             && entry.path().is_file()
             && let Ok(bytes) = fs_err::read(entry.path())

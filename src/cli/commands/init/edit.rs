@@ -1,54 +1,142 @@
-//! Changes a user's text file, and keeps its byte-order mark, line ends and permissions.
+//! Changes a user's text files. Each keeps its byte-order mark, and each line that stays keeps its end.
 
 use std::io;
 use std::path::{Path, PathBuf};
 
 use toml_edit::DocumentMut;
 
+use crate::cli::output::{Terminal, shortened};
 use crate::support::error::{Error, Result};
-use crate::support::{files, os};
+use crate::support::event::Reporter;
+use crate::support::files;
+use crate::support::owned::{self, Batch};
 
 const BYTE_ORDER_MARK: char = '\u{feff}';
 
-/// A file's new text, with Unix line ends.
+#[derive(Clone)]
 pub struct Edit {
     pub path: PathBuf,
+    /// The text to write, with Unix line ends and no byte-order mark.
     pub text: String,
-}
-
-/// Reads a file's text in the form that an [`Edit`] has.
-pub fn read(path: &Path) -> io::Result<String> {
-    Ok(fs_err::read_to_string(path)?
-        .trim_start_matches(BYTE_ORDER_MARK)
-        .replace("\r\n", "\n"))
-}
-
-pub fn read_toml(path: &Path) -> Result<DocumentMut> {
-    read(path)?
-        .parse()
-        .map_err(|error: toml_edit::TomlError| Error::input(error.to_string()))
+    /// The file as it was read. The edit may replace these bytes and no others.
+    original: Option<String>,
 }
 
 impl Edit {
-    pub fn changes_anything(&self) -> bool {
-        !read(&self.path).is_ok_and(|old| old == self.text)
+    pub fn open(path: &Path) -> io::Result<Self> {
+        files::require_file(path)?;
+        let original = fs_err::read_to_string(path)?;
+        Ok(Self {
+            path: path.to_owned(),
+            text: normalized(&original),
+            original: Some(original),
+        })
     }
 
-    pub fn write(&self) -> io::Result<()> {
-        // A link stays a link, since the file behind it is what gets replaced.
-        let Ok(path) = os::real_path(&self.path) else {
-            return files::write_atomically(&self.path, self.text.as_bytes());
+    /// A file that does not exist yet.
+    pub fn create(path: PathBuf, text: &str) -> Result<Self> {
+        if files::is_taken(&path) {
+            return Err(owned::in_the_way(&path));
+        }
+        Ok(Self {
+            path,
+            text: normalized(text),
+            original: None,
+        })
+    }
+
+    pub fn toml(&self) -> Result<DocumentMut> {
+        let parsed = self.text.parse();
+        parsed.map_err(|error: toml_edit::TomlError| Error::input(error.to_string()))
+    }
+
+    /// Printing TOML can move a key, so a document that has gained nothing is not printed.
+    pub fn set_toml(&mut self, document: &DocumentMut) -> Result<()> {
+        let text = document.to_string();
+        if text != self.toml()?.to_string() {
+            self.text = text;
+        }
+        Ok(())
+    }
+
+    /// The new text in the form that the file has.
+    fn contents(&self) -> String {
+        let original = self.original.as_deref().unwrap_or_default();
+        let body = original.trim_start_matches(BYTE_ORDER_MARK);
+        let mut contents = original[..original.len() - body.len()].to_owned();
+        let is_mostly_crlf = 2 * body.matches("\r\n").count() > body.matches('\n').count();
+        let old_text = normalized(body);
+        let [old, new] =
+            [&old_text, &self.text].map(|text| Vec::from_iter(text.split_inclusive('\n')));
+        let mut as_saved = body.split_inclusive('\n');
+        for line in diff::slice(&old, &new) {
+            match line {
+                diff::Result::Both(..) => contents.extend(as_saved.next()),
+                diff::Result::Left(_) => drop(as_saved.next()),
+                diff::Result::Right(line) if is_mostly_crlf => {
+                    contents += &line.replace('\n', "\r\n")
+                }
+                diff::Result::Right(line) => contents += line,
+            }
+        }
+        contents
+    }
+}
+
+fn normalized(text: &str) -> String {
+    text.trim_start_matches(BYTE_ORDER_MARK)
+        .replace("\r\n", "\n")
+}
+
+/// Writes all of the edits, or none. Returns how many files have changed.
+pub fn apply(edits: &[Edit], terminal: &mut Terminal) -> Result<usize> {
+    let contents: Vec<String> = edits.iter().map(Edit::contents).collect();
+    let mut batch = Batch::default();
+    let mut changed = Vec::new();
+    for (edit, contents) in edits.iter().zip(&contents) {
+        let is_as_read = |found: &[u8]| {
+            edit.original
+                .as_ref()
+                .is_some_and(|old| old.as_bytes() == found)
         };
-        let old = fs_err::read_to_string(&path)?;
-        let permissions = fs_err::metadata(&path)?.permissions();
-        let mut text = self.text.clone();
-        if old.contains("\r\n") {
-            text = text.replace('\n', "\r\n");
+        if batch.add(&edit.path, contents.as_bytes(), is_as_read)? {
+            changed.push(edit);
         }
-        if old.starts_with(BYTE_ORDER_MARK) {
-            text.insert(0, BYTE_ORDER_MARK);
+    }
+    batch.commit()?;
+    for edit in &changed {
+        let verb = if edit.original.is_some() {
+            "Updated"
+        } else {
+            "Created"
+        };
+        terminal.status(verb, shortened(&edit.path));
+    }
+    Ok(changed.len())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn old_lines_keep_their_ends_and_new_ones_get_the_usual_end() {
+        for (original, text, expected) in [
+            (
+                "\u{feff}a\r\nb\r\n",
+                "a\nnew\nb\n",
+                "\u{feff}a\r\nnew\r\nb\r\n",
+            ),
+            ("a\r\nb\nc\n", "a\nb\nnew\nc\n", "a\r\nb\nnew\nc\n"),
+            ("a\r\nb", "a\nb\nnew\n", "a\r\nb\r\nnew\r\n"),
+            ("a\r\nb", "new\na\nb", "new\r\na\r\nb"),
+        ] {
+            let edit = Edit {
+                path: PathBuf::new(),
+                text: text.to_owned(),
+                original: Some(original.to_owned()),
+            };
+            assert_eq!(edit.contents(), expected);
         }
-        files::write_atomically(&path, text.as_bytes())?;
-        fs_err::set_permissions(&path, permissions)
     }
 }

@@ -62,6 +62,12 @@ pub fn add_sources(
         Array::from_iter(&adopted.modules),
     )?;
     terminal.status("Adopted", text::count(adopted.file_count, "source"));
+    if !adopted.parts.is_empty() {
+        let parts = text::short_list(adopted.parts.iter().map(|path| path.display()));
+        terminal.note(&format!(
+            "these are left out, since other files include them: {parts}"
+        ));
+    }
     terminal.note("`cargo gpu-build --dry-run` shows them; move their flags over from build.rs");
     if adopted.library.is_empty() {
         return Ok(());
@@ -91,13 +97,12 @@ pub fn add_bindings(document: &mut DocumentMut, path: &str) -> Result<()> {
     )
 }
 
+/// Returns whether any was missing.
 pub fn add_dependencies(
     document: &mut DocumentMut,
     options: &Init,
-    is_workspace_root: bool,
     launches: bool,
-    terminal: &mut Terminal,
-) -> Result<()> {
+) -> Result<bool> {
     let has = |table: &str, name: &str| {
         document
             .get(table)
@@ -105,7 +110,7 @@ pub fn add_dependencies(
             .is_some()
     };
     if has("dependencies", "gpu-bundle") && has("build-dependencies", "cargo-gpu-build") {
-        return Ok(());
+        return Ok(false);
     }
     let source = Source::choose(options)?;
     let mut bundle = source.bundle();
@@ -119,23 +124,13 @@ pub fn add_dependencies(
         "cargo-gpu-build",
         source.tool(),
     )?;
-    add_patches(document, &source, is_workspace_root, terminal)
+    Ok(true)
 }
 
-pub fn add_patches(
-    document: &mut DocumentMut,
-    source: &Source,
-    is_workspace_root: bool,
-    terminal: &mut Terminal,
-) -> Result<()> {
+/// `document` is the workspace's manifest, since cargo reads patches from no other.
+pub fn add_patches(document: &mut DocumentMut, source: &Source) -> Result<()> {
     for (name, patch) in source.patches() {
-        if is_workspace_root {
-            insert(document, &["patch", "crates-io"], name, patch)?;
-        } else {
-            terminal.warn(format!(
-                "add `{name} = {patch}` under [patch.crates-io] in the workspace's Cargo.toml"
-            ));
-        }
+        insert(document, &["patch", "crates-io"], name, patch)?;
     }
     Ok(())
 }

@@ -1,19 +1,22 @@
 //! `init`: adds what a crate lacks, and keeps all that it has.
 
 mod adopt;
+mod code;
 mod edit;
 mod manifest;
 mod prebuilt;
-mod rust;
+mod root;
 mod sample;
+mod script;
 mod source;
 mod workflow;
 
 use self::edit::Edit;
+use self::root::Root;
+use self::source::Source;
 use crate::cli::args::Init;
-
 use crate::cli::invocation::Invocation;
-use crate::cli::output::{Terminal, shortened};
+use crate::cli::output::Terminal;
 use crate::manifest::Manifest;
 use crate::support::error::{Error, Result};
 use crate::support::event::Reporter;
@@ -24,7 +27,8 @@ pub fn run(invocation: &Invocation<'_>, options: &Init, terminal: &mut Terminal)
             .help("run it in the package's folder, or choose with `-p`"));
     };
     let current = Manifest::load(&package.manifest_path)?;
-    let mut document = edit::read_toml(&package.manifest_path)?;
+    let mut manifest_edit = Edit::open(&package.manifest_path)?;
+    let mut document = manifest_edit.toml()?;
 
     manifest::add_archs(&mut document, &current, invocation, terminal)?;
     let names_sources = current.sources.is_some() || !current.libraries.is_empty();
@@ -32,15 +36,16 @@ pub fn run(invocation: &Invocation<'_>, options: &Init, terminal: &mut Terminal)
     if !names_sources {
         let adopted = adopt::find(package.root());
         manifest::add_sources(&mut document, &adopted, terminal)?;
-        has_kernels = adopted.file_count > 0;
+        has_kernels = adopted.has_kernels();
     }
 
     // All is worked out before anything is written, so a refusal leaves the crate as it was.
-    let mut edits = Vec::from_iter(rust::build_script(package, &document, terminal)?);
-    let mut root = rust::bundle_module(package, &document, terminal)?;
+    let mut script = script::with_call(package, &document, terminal)?;
+    let mut root = Root::with_bundle(package)?;
+    let mut edits = Vec::new();
     let mut launches = false;
     if !has_kernels {
-        edits.push(sample::kernel(package));
+        edits.push(sample::kernel(package)?);
         if let Some(root) = root.as_mut().filter(|_| current.bindings.is_none())
             && let Some(bindings) = sample::bindings(package, &document, root)?
         {
@@ -49,35 +54,31 @@ pub fn run(invocation: &Invocation<'_>, options: &Init, terminal: &mut Terminal)
             launches = true;
         }
     }
-    edits.extend(root);
-    let is_workspace_root = invocation.workspace()?.root == current.root;
-    manifest::add_dependencies(
-        &mut document,
-        options,
-        is_workspace_root,
-        launches,
-        terminal,
-    )?;
-    edits.insert(
-        0,
-        Edit {
-            path: package.manifest_path.clone(),
-            text: document.to_string(),
-        },
-    );
-    let mut changed_files = apply(edits, terminal)?;
+    edits.extend(root.map(|root| root.edit));
+    let mut adds_dependencies = manifest::add_dependencies(&mut document, options, launches)?;
     if options.prebuilt {
-        changed_files += apply(
-            prebuilt::edits(package, options, is_workspace_root, terminal)?,
-            terminal,
-        )?;
+        adds_dependencies |= prebuilt::add(&mut document, &mut script, options, terminal)?;
     }
+    if adds_dependencies {
+        let source = Source::choose(options)?;
+        let workspace = &invocation.workspace()?.root;
+        if *workspace == current.root {
+            manifest::add_patches(&mut document, &source)?;
+        } else {
+            let mut edit = Edit::open(&workspace.join("Cargo.toml"))?;
+            let mut document = edit.toml()?;
+            manifest::add_patches(&mut document, &source)?;
+            edit.set_toml(&document)?;
+            edits.push(edit);
+        }
+    }
+    manifest_edit.set_toml(&document)?;
+    edits.splice(..0, [manifest_edit, script]);
+    let mut changed_files = edit::apply(&edits, terminal)?;
     if options.ci {
         // The workflow follows from the plan, which needs the files above.
-        changed_files += apply(
-            workflow::edits(invocation, package, options, terminal)?,
-            terminal,
-        )?;
+        let edits = workflow::edits(invocation, package, options, terminal)?;
+        changed_files += edit::apply(&edits, terminal)?;
     }
     let summary = if changed_files == 0 {
         "was set up already"
@@ -86,19 +87,4 @@ pub fn run(invocation: &Invocation<'_>, options: &Init, terminal: &mut Terminal)
     };
     terminal.status("Finished", format!("`{}` {summary}", package.name));
     Ok(())
-}
-
-/// Returns how many files have changed.
-fn apply(mut edits: Vec<Edit>, terminal: &mut Terminal) -> Result<usize> {
-    edits.retain(Edit::changes_anything);
-    for edit in &edits {
-        let verb = if edit.path.exists() {
-            "Updated"
-        } else {
-            "Created"
-        };
-        edit.write()?;
-        terminal.status(verb, shortened(&edit.path));
-    }
-    Ok(edits.len())
 }

@@ -2,12 +2,12 @@
 
 use toml_edit::{Array, DocumentMut, InlineTable, Item, value};
 
-use super::edit::{self, Edit};
+use super::code::{self, Code};
+use super::edit::Edit;
 use super::manifest::insert;
-use super::rust::{CALL, script_path};
+use super::script::{CALL, ENGINE_CRATE};
 use super::source::Source;
 use crate::cli::args::Init;
-use crate::cli::cargo::Package;
 use crate::cli::output::{Terminal, shortened};
 use crate::manifest::TABLE_NAME;
 use crate::support::error::{Error, Result};
@@ -15,23 +15,35 @@ use crate::support::error::{Error, Result};
 const ENGINE: &str = env!("CARGO_PKG_NAME");
 const FEATURE: &str = "from-source";
 
-/// The crate has been set up for the engine already.
-pub fn edits(
-    package: &Package,
+/// The manifest and the script have been set up for the engine already. Returns whether they change.
+pub fn add(
+    document: &mut DocumentMut,
+    script: &mut Edit,
     options: &Init,
-    is_workspace_root: bool,
     terminal: &mut Terminal,
-) -> Result<Vec<Edit>> {
-    let mut document = edit::read_toml(&package.manifest_path)?;
-    let path = script_path(package, &document);
-    let script = edit::read(&path)?;
-    if script.contains("gpu_prebuilt") {
-        return Ok(Vec::new());
+) -> Result<bool> {
+    let root = Code::parse(&script.path, &script.text)?;
+    let modules = code::below(&script.path, &root);
+    if modules
+        .iter()
+        .chain([&root])
+        .any(|code| code.uses("gpu_prebuilt"))
+    {
+        return Ok(false);
     }
-    let script = with_both_calls(&script).ok_or_else(|| {
+    let calls = [
+        format!("#[cfg(feature = \"{FEATURE}\")]"),
+        CALL.to_owned(),
+        format!("#[cfg(not(feature = \"{FEATURE}\"))]"),
+        "gpu_prebuilt::build_script();".to_owned(),
+    ];
+    let with_both_calls = root
+        .with_calls_replaced([ENGINE_CRATE, "build_script"], &calls)
+        .filter(|_| !modules.iter().any(|code| code.uses(ENGINE_CRATE)));
+    script.text = with_both_calls.ok_or_else(|| {
         Error::input(format!(
             "{} does more with the engine than call `{CALL}`",
-            shortened(&path)
+            shortened(&script.path)
         ))
         .help("such a crate can still be prebuilt, with the engine: set `prebuilt` in the manifest")
     })?;
@@ -46,49 +58,27 @@ pub fn edits(
     }
 
     insert(
-        &mut document,
+        document,
         &["package", "metadata", TABLE_NAME],
         "prebuilt",
         "kernels/prebuilt.gpub",
     )?;
     insert(
-        &mut document,
+        document,
         &["features"],
         FEATURE,
         Array::from_iter([format!("dep:{ENGINE}")]),
     )?;
-    make_optional(&mut document)?;
+    make_optional(document)?;
     let source = Source::choose(options)?;
     insert(
-        &mut document,
+        document,
         &["build-dependencies"],
         "gpu-prebuilt",
         source.prebuilt(),
     )?;
-    super::manifest::add_patches(&mut document, &source, is_workspace_root, terminal)?;
     terminal.note("`cargo gpu-build prebuild` writes the files that plain cargo now needs");
-    Ok(vec![
-        Edit {
-            path: package.manifest_path.clone(),
-            text: document.to_string(),
-        },
-        Edit { path, text: script },
-    ])
-}
-
-fn with_both_calls(script: &str) -> Option<String> {
-    let line = script.lines().find(|line| line.contains(CALL))?;
-    if script.matches("cargo_gpu_build").count() > 1 {
-        return None;
-    }
-    let indent = &line[..line.len() - line.trim_start().len()];
-    let calls = [
-        format!("#[cfg(feature = \"{FEATURE}\")]"),
-        CALL.to_owned(),
-        format!("#[cfg(not(feature = \"{FEATURE}\"))]"),
-        "gpu_prebuilt::build_script();".to_owned(),
-    ];
-    Some(script.replace(CALL, &calls.join(&format!("\n{indent}"))))
+    Ok(true)
 }
 
 fn make_optional(document: &mut DocumentMut) -> Result<()> {

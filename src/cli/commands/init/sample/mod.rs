@@ -1,57 +1,48 @@
 //! The first kernel of a crate that has none, with its bindings and a program that runs it.
 
-use toml_edit::{DocumentMut, Item};
+use cargo_metadata::Edition;
+use toml_edit::DocumentMut;
 
-use super::edit::{self, Edit};
-use super::rust;
+use super::edit::Edit;
+use super::root::Root;
 use crate::cli::cargo::Package;
 use crate::support::error::Result;
-use crate::support::text;
+use crate::support::files;
 
 pub const BINDINGS_PATH: &str = "src/kernels.rs";
 
-/// The program that `cargo new` writes, without its spaces.
-const HELLO_WORLD: &str = r#"fnmain(){println!("Hello,world!");}"#;
+/// The program that `cargo new` writes.
+const HELLO_WORLD: &str = "fn main() {\n    println!(\"Hello, world!\");\n}";
 
-pub fn kernel(package: &Package) -> Edit {
-    Edit {
-        path: package.root().join("kernels/saxpy.cu"),
-        text: include_str!("saxpy.cu").to_owned(),
-    }
+pub fn kernel(package: &Package) -> Result<Edit> {
+    Edit::create(
+        package.root().join("kernels/saxpy.cu"),
+        include_str!("saxpy.cu"),
+    )
 }
 
-/// The bindings, and the crate's root with a module for them. There are none for a crate that has
-/// been set up by hand, that uses their name, or whose edition has no C strings.
-///
-/// `root` is the edit that is to be made to the crate's root anyway.
+/// The bindings, for which `root` gains a module. There are none for a crate that has been set up
+/// by hand, that uses their name, or whose edition has no C strings.
 pub fn bindings(
     package: &Package,
     manifest: &DocumentMut,
-    root: &mut Edit,
+    root: &mut Root,
 ) -> Result<Option<Edit>> {
     let path = package.root().join(BINDINGS_PATH);
-    let old = edit::read(&root.path)?;
-    let key = |table: &str, key: &str| manifest.get(table)?.get(key);
-    let edition = key("package", "edition").map(Item::as_str);
-    let is_unsuited = matches!(edition, None | Some(Some("2015" | "2018")))
-        || key("dependencies", "gpu-bundle").is_some()
-        || text::identifiers(&old).any(|word| word == "kernels")
-        || root.path.parent() != path.parent()
-        || path.exists();
+    let dependencies = manifest.get("dependencies");
+    let is_unsuited = root.target.edition < Edition::E2021
+        || dependencies.is_some_and(|all| all.get("gpu-bundle").is_some())
+        || root.has_name("kernels")
+        || root.edit.path.parent() != path.parent()
+        || files::is_taken(&path)
+        || files::is_taken(&path.with_file_name("kernels/mod.rs"));
     if is_unsuited {
         return Ok(None);
     }
-    let visibility = if root.path.ends_with("main.rs") {
-        ""
+    if root.target.is_bin() && root.old_text.trim_end() == HELLO_WORLD {
+        root.edit.text = include_str!("main.rs").to_owned();
     } else {
-        "pub "
-    };
-    root.text = if old.split_whitespace().collect::<String>() == HELLO_WORLD {
-        include_str!("main.rs").to_owned()
-    } else {
-        let module = format!("/// The kernels' typed interface.\n{visibility}mod kernels;\n");
-        rust::with_item(&root.text, &module)
-    };
-    let text = include_str!("kernels.rs").to_owned();
-    Ok(Some(Edit { path, text }))
+        root.add("The kernels' typed interface.", "mod kernels;")?;
+    }
+    Edit::create(path, include_str!("kernels.rs")).map(Some)
 }

@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use gpu_bundle::{Backend, Target, Version};
 use toml_edit::{DocumentMut, InlineTable};
 
-use super::edit::{self, Edit};
+use super::edit::Edit;
 use super::manifest::insert;
 use super::source::Source;
 use crate::cli::args::Init;
@@ -21,6 +21,7 @@ use crate::manifest::{Manifest, Release, TABLE_NAME};
 use crate::support::env::Env;
 use crate::support::error::{Error, Result};
 use crate::support::event::Reporter;
+use crate::support::files;
 use crate::toolchain::installed;
 
 const PATH: &str = ".github/workflows/gpu-release.yml";
@@ -42,7 +43,8 @@ pub fn edits(
     let project = Project::load(invocation, package, terminal)?;
     let manifest = project.manifest();
     let targets = BTreeSet::from_iter(project.plan().all_targets());
-    let mut document = edit::read_toml(&package.manifest_path)?;
+    let mut manifest_edit = Edit::open(&package.manifest_path)?;
+    let mut document = manifest_edit.toml()?;
     let mut needs_conda = false;
     for backend in BTreeSet::from_iter(targets.iter().map(|target| target.backend())) {
         let release = match manifest.toolchains.get(&backend) {
@@ -51,10 +53,8 @@ pub fn edits(
         };
         needs_conda |= backend == Backend::Cuda && release < NEWEST_CUDA;
     }
-    let mut edits = vec![Edit {
-        path: package.manifest_path.clone(),
-        text: document.to_string(),
-    }];
+    manifest_edit.set_toml(&document)?;
+    let mut edits = vec![manifest_edit];
 
     let workspace: &Path = &invocation.workspace()?.root;
     let lock = Lock::read(&workspace.join(Lock::FILE_NAME))?;
@@ -67,7 +67,7 @@ pub fn edits(
         .find(|folder| folder.join(".git").exists())
         .unwrap_or(workspace);
     let path: PathBuf = repository.join(PATH);
-    if path.exists() {
+    if files::is_taken(&path) {
         terminal.note(&format!(
             "{} is kept; remove it to have it written anew",
             shortened(&path)
@@ -88,7 +88,7 @@ pub fn edits(
         &command_line(&tool)?,
         needs_conda,
     );
-    edits.push(Edit { path, text });
+    edits.push(Edit::create(path, &text)?);
     terminal.note(
         "the workflow needs gpu-build.lock: run `cargo gpu-build toolchain install`, and commit it",
     );

@@ -1,0 +1,68 @@
+//! What `init` adds to a crate's build script.
+
+use toml_edit::{DocumentMut, Item};
+
+use super::code::{self, Code};
+use super::edit::Edit;
+use crate::cli::cargo::Package;
+use crate::cli::output::{Terminal, shortened};
+use crate::support::error::{Error, Result};
+use crate::support::event::Reporter;
+
+pub const ENGINE_CRATE: &str = env!("CARGO_CRATE_NAME");
+pub const CALL: &str = "cargo_gpu_build::build_script();";
+
+/// The package's build script, with the call that builds the kernels.
+pub fn with_call(
+    package: &Package,
+    manifest: &DocumentMut,
+    terminal: &mut Terminal,
+) -> Result<Edit> {
+    let setting = manifest.get("package").and_then(|table| table.get("build"));
+    if setting.and_then(Item::as_bool) == Some(false) {
+        return Err(Error::input(
+            "the package has `build = false`, and its kernels need a build script",
+        )
+        .help("remove that line"));
+    }
+    let path = package
+        .root()
+        .join(setting.and_then(Item::as_str).unwrap_or("build.rs"));
+    if !path.exists() {
+        return Edit::create(path, &format!("fn main() {{\n    {CALL}\n}}\n"));
+    }
+    let mut edit = Edit::open(&path)?;
+    if code::uses(&edit.text, ENGINE_CRATE) {
+        return Ok(edit);
+    }
+    let by_hand =
+        |error: Error| error.help(format!("add `{CALL}` to its `main`, and run `init` again"));
+    let root = Code::parse(&path, &edit.text).map_err(by_hand)?;
+    let modules = code::below(&path, &root);
+    if modules.iter().any(|code| code.uses(ENGINE_CRATE)) {
+        return Ok(edit);
+    }
+    let name = shortened(&path);
+    edit.text = root.with_first_statement(CALL).ok_or_else(|| {
+        by_hand(Error::input(format!(
+            "`init` cannot tell where `main` starts in {name}"
+        )))
+    })?;
+    if root.is_main_empty() {
+        return Ok(edit);
+    }
+    terminal.note(&format!(
+        "the kernels are built first in {name}; move that call below any code that writes for them"
+    ));
+    if !modules
+        .iter()
+        .chain([&root])
+        .any(|code| code.has_string_with("rerun-if-"))
+    {
+        terminal.warn(format!(
+            "cargo will no longer rerun {name} for every change in the package: \
+             print `cargo::rerun-if-changed=FILE` for each file that your own code there reads"
+        ));
+    }
+    Ok(edit)
+}
