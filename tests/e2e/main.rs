@@ -46,5 +46,6 @@ mod stale;
 mod structure;
 mod switching;
 mod toolchains;
+mod users_files;
 mod watching;
 mod workspaces;
