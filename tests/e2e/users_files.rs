@@ -153,7 +153,7 @@ struct World {
 }
 
 impl World {
-    /// Saves the home at three stages of its life.
+    /// Saves the home at four stages of its life.
     fn new() -> Self {
         let p = project("").with_amds_index();
         p.publish_small_rocm("7.14.0", "");
@@ -183,9 +183,14 @@ impl World {
             upstream.root.display(), commit.trim()
         ));
         world.originals = world.paths();
+        world.save("new");
         for command in WRITERS {
             p.gpu(command).ok();
         }
+        // With the edited kernel in the cache too, few cases have to compile.
+        p.write("kernels/k.cu", kernel("2"));
+        p.build("").ok();
+        p.write("kernels/k.cu", kernel("1"));
         world.save("used");
         let pinned = p.read("Cargo.toml").replace("{ hip", "{ cuda = '13', hip");
         p.write("Cargo.toml", pinned);
@@ -264,6 +269,16 @@ impl Case<'_> {
         fs::File::open(path)?.set_modified(UNIX_EPOCH)?;
         self.keep(path);
         Ok(())
+    }
+
+    /// A new name for the parameter makes the bindings stale, and so stops any other build.
+    fn edit_kernel(&mut self, renames: bool) {
+        let path = self.world.p.root.join("kernels/k.cu");
+        let old = fs::read_to_string(&path).unwrap();
+        let (from, to) = if renames { ("*out", "*to") } else { ("= 1", "= 2") };
+        fs::write(&path, old.replace(from, to)).unwrap();
+        self.keep(&path);
+        self.keep(&path.canonicalize().unwrap());
     }
 
     fn pick_name(&mut self) -> PathBuf {
@@ -356,7 +371,7 @@ fn run_case(world: &World, seed: u64, tally: &mut BTreeMap<&str, [u32; 2]>) {
     };
     let stage = case
         .random
-        .choice(["bare", "used", "used", "used", "published"])
+        .choice(["bare", "new", "used", "used", "used", "published"])
         .unwrap();
     world.restore(stage);
     for path in &world.originals {
@@ -388,11 +403,8 @@ fn run_case(world: &World, seed: u64, tally: &mut BTreeMap<&str, [u32; 2]>) {
         let command = *case.random.choice(group).unwrap();
         has_engine |= group == INITS;
         // The next files must differ from the last, or the tool would have nothing to replace.
-        let kernel_path = p.root.join("kernels/k.cu");
-        if step == 1 && kernel_path.is_file() && case.random.bool() {
-            fs::write(&kernel_path, kernel("2").replace("out", "to")).unwrap();
-            case.keep(&kernel_path);
-            case.keep(&kernel_path.canonicalize().unwrap());
+        if stage != "bare" && case.random.bool() {
+            case.edit_kernel(command == "bindings");
         }
         let run = p.gpu(command);
         history.push(command);
