@@ -8,11 +8,16 @@
 mod file;
 #[allow(missing_docs)]
 mod link;
+#[allow(missing_docs)]
+mod link_folder;
 #[cfg(feature = "script")]
 #[allow(missing_docs)]
 mod script;
+mod seal;
 #[allow(missing_docs)]
 mod shared;
+#[allow(missing_docs)]
+mod symbols;
 
 /// Embeds and links what `cargo gpu-build prebuild` has written. Call it from `build.rs`.
 ///
@@ -28,12 +33,15 @@ pub fn build_script() {
 pub mod internal {
     pub use crate::file::{Archive, Frame, Link, PrebuiltFile};
     pub use crate::link::Host;
+    pub use crate::link_folder::{LinkFolder, has_static_crt};
     #[cfg(feature = "script")]
     pub use crate::script::{
         inputs::{file_hash, hash, key_hashes, source_files},
         record::{FORMAT, Record, Variant, record_path},
     };
+    pub use crate::seal::seal;
     pub use crate::shared::*;
+    pub use crate::symbols::{Linkage, Object};
 
     /// Where this crate was compiled from, for `cargo gpu-build init`.
     pub const SOURCE: &str = env!("CARGO_MANIFEST_DIR");

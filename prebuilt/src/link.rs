@@ -7,6 +7,8 @@ use std::{fs, io};
 use gpu_bundle::internal::checksum;
 
 use crate::file::{Archive, Frame, Link};
+use crate::link_folder::{Directive, LinkFolder};
+use crate::seal::seal_archive;
 
 const RUNTIME_SYMBOL_PREFIX: &str = "gpu_build_runtime_";
 
@@ -17,6 +19,7 @@ pub struct Host<'a> {
     pub linker: Option<&'a str>,
     /// `OBJCOPY`.
     pub objcopy: Option<&'a str>,
+    pub has_static_crt: bool,
 }
 
 impl Host<'_> {
@@ -61,45 +64,59 @@ impl Host<'_> {
         }
     }
 
-    /// Writes all of `archive` into `folder`, and returns the values for `rustc-link-lib`.
+    /// Writes all of `archive` into `folder`, and returns what cargo must be told to link it.
     pub fn unpack(
         &self,
         archive: &Archive,
         folder: &Path,
         decompress: impl Fn(&Frame) -> io::Result<Vec<u8>>,
-    ) -> io::Result<Vec<String>> {
-        fs::create_dir_all(folder)?;
-        let write = |name: &str, frame: &Frame| -> io::Result<PathBuf> {
-            let path = folder.join(name);
-            // An earlier build may have left a link to a toolkit's own file there.
-            fs::remove_file(&path).ok();
-            fs::write(&path, decompress(frame)?)?;
+    ) -> io::Result<Vec<Directive>> {
+        let library = &archive.library;
+        let damaged = || io::Error::other(format!("the library `{library}` is damaged"));
+        let [(_, Link::Static(own)), needed @ ..] = &archive.links[..] else {
+            return Err(damaged());
+        };
+        let id = id_of(own);
+        let mut links = LinkFolder::new(self, folder, library, &id, link_or_copy)?;
+        let mut own = decompress(own)?;
+        fs::write(folder.join(self.archive_name(library)), &own)?;
+        // Not every release has sealed its libraries, and sealing one twice does no harm.
+        if !self.triple.contains("-windows-") {
+            own = seal_archive(&own, &id).ok_or_else(damaged)?;
+        }
+
+        let unpacked = links.path.clone();
+        let write = |name: &str, bytes: &[u8]| -> io::Result<PathBuf> {
+            let path = unpacked.join(format!("{name}.unpacked"));
+            fs::write(&path, bytes)?;
             Ok(path)
         };
-        let mut values = Vec::new();
-        let mut users_of_runtime = Vec::new();
-        for (name, link) in &archive.links {
-            values.push(match link {
-                Link::Static(frame) => {
-                    users_of_runtime.push(write(&self.archive_name(name), frame)?);
-                    format!("static={name}")
-                }
+        let mut files = vec![write(library, &own)?];
+        for (name, link) in needed {
+            match link {
+                Link::Static(frame) => files.push(write(name, &decompress(frame)?)?),
                 Link::Runtime { archive, symbols } => {
-                    let id = format!("{:016x}", checksum(&archive.stored));
-                    let runtime = write(&self.archive_name(&format!("{name}_{id}")), archive)?;
+                    let runtime = write(name, &decompress(archive)?)?;
                     let symbols = String::from_utf8_lossy(&decompress(symbols)?).into_owned();
-                    self.keep_runtime_apart(&runtime, &symbols, &id, &users_of_runtime)?;
-                    format!("static={name}_{id}")
+                    self.keep_runtime_apart(&runtime, &symbols, &id_of(archive), &files)?;
                 }
-                // Under the real one's name, `cargo run` would load it.
-                Link::Shared(frame) => {
-                    write(&format!("libgpu_build_{name}.so"), frame)?;
-                    format!("dylib=gpu_build_{name}")
-                }
-                Link::System => self.system_library(name, folder)?,
-            });
+                Link::Shared(_) | Link::System => {}
+            }
         }
-        Ok(values)
+
+        links.add_own(&files[0])?;
+        for (name, link) in needed {
+            let file = unpacked.join(format!("{name}.unpacked"));
+            match link {
+                Link::Static(_) => links.add_static(name, &file)?,
+                Link::Runtime { archive, .. } => {
+                    links.add_runtime(&format!("{name}_{}", id_of(archive)), &file)?
+                }
+                Link::Shared(frame) => links.add_shared(name, &decompress(frame)?)?,
+                Link::System => self.add_system_library(name, &mut links)?,
+            }
+        }
+        Ok(links.directives)
     }
 
     /// Gives a runtime's symbols names of its own, here and in its users. A linker would otherwise
@@ -153,19 +170,26 @@ impl Host<'_> {
     }
 
     /// A machine with no C++ compiler has that library, but not under the name that `-l` looks for.
-    fn system_library(&self, name: &str, folder: &Path) -> io::Result<String> {
+    fn add_system_library(&self, name: &str, links: &mut LinkFolder<'_>) -> io::Result<()> {
         if name == "stdc++"
+            && !links.is_static_program()
             && self.find_library("libstdc++.so").is_none()
             && let Some(real) = self.find_library("libstdc++.so.6")
         {
-            fs::write(
-                folder.join("libgpu_build_stdc++.so"),
-                format!("INPUT(\"{}\")\n", real.display()),
-            )?;
-            return Ok("dylib=gpu_build_stdc++".to_owned());
+            let script = format!("INPUT(\"{}\")\n", real.display());
+            return links.add_shared(name, script.as_bytes());
         }
-        Ok(format!("dylib={name}"))
+        links.add_system(name)
     }
+}
+
+fn id_of(frame: &Frame) -> String {
+    format!("{:016x}", checksum(&frame.stored))
+}
+
+/// Not every file system has hard links.
+fn link_or_copy(file: &Path, alias: &Path) -> io::Result<()> {
+    fs::hard_link(file, alias).or_else(|_| fs::copy(file, alias).map(drop))
 }
 
 fn run(command: &mut Command) -> io::Result<()> {

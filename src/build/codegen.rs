@@ -4,13 +4,11 @@ use std::collections::BTreeMap;
 
 use gpu_bundle::internal::Index;
 
+use crate::image::archive::LINK_LIMIT;
 use crate::image::gpub::sizes;
 use crate::support::error::{Error, Result};
 use crate::support::event::Reporter;
 use crate::support::text;
-
-/// Code reaches its data by signed 32-bit offsets.
-const LINK_LIMIT: u64 = 2 << 30;
 
 /// Writes a constant for each module: `ATTN_FWD` is `"attn/fwd"`.
 pub fn module_constants(names: &[&str]) -> Result<String> {

@@ -238,7 +238,7 @@ impl Finished<'_> {
                 .insert((plan.modules[image.module].name.clone(), image.target));
         }
         for library in &libraries {
-            let built = built_library(library, &results, session, package, reporter)?;
+            let built = built_library(library, &results, session, package)?;
             if options.portable_libraries {
                 let host = HostTools::for_libraries(&package.config.platform, package.config.env)?;
                 let context = session.job_context(plan, &host);
@@ -281,7 +281,6 @@ fn built_library(
     results: &Results,
     session: &Session<'_>,
     package: &PlannedPackage<'_>,
-    reporter: &mut dyn Reporter,
 ) -> Result<BuiltLibrary> {
     let LibraryJobs {
         library,
@@ -289,8 +288,7 @@ fn built_library(
         ..
     } = jobs;
     let archive = session.cache.store.known_blob(results.hash(file)?)?;
-    jobs.check_for_private_copies(&archive, results)?;
-    jobs.warn_of_disputed_host_code(results, reporter);
+    jobs.check(&archive, results, &session.cache.store)?;
     let compiler = &results.jobs[file.job].recipe.compiler;
     let config = &package.config;
     Ok(BuiltLibrary {
@@ -298,6 +296,6 @@ fn built_library(
         backend: library.backend,
         archive,
         file_name: file.name.clone(),
-        link: toolchain::link_items(library, compiler, &config.platform, config.env, reporter),
+        link: toolchain::link_items(library, compiler, &config.platform, config.env),
     })
 }

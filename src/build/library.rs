@@ -1,39 +1,32 @@
 //! One library's jobs, and what can be checked of it only once they have run.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeSet;
 use std::path::Path;
 use std::rc::Rc;
 
-use gpu_bundle::Target;
-
+use crate::cache::Store;
 use crate::engine::Results;
-use crate::image::archive::Expected;
+use crate::image::agreement::{Mismatch, MismatchKind};
 use crate::job::{Artifact, Jobs};
-use crate::plan::{Dissent, Language, LibraryPlan, LibrarySource, Settings};
+use crate::plan::{Alternative, Language, LibraryPlan, LibrarySource, Settings};
 use crate::support::error::{Error, Result};
-use crate::support::event::Reporter;
 use crate::support::text;
+use crate::toolchain::seal::{self, SealedLibrary};
 use crate::toolchain::{self, JobContext, Selected, Toolchain, host_digest};
 
 pub struct LibraryJobs<'a> {
     pub library: &'a LibraryPlan,
     pub archive: Artifact,
-
+    mismatches: Option<Artifact>,
     pub selected: Rc<Selected>,
     comparisons: Vec<Comparison<'a>>,
 }
 
-/// The digests of a source's host code as it is compiled, and as one target would have it.
+/// The digests of a source's preprocessed text for the host as it is compiled, and as one target would have it.
 struct Comparison<'a> {
     source: &'a LibrarySource,
-    dissent: &'a Dissent,
+    alternative: &'a Alternative,
     digests: [Artifact; 2],
-}
-
-/// An archive's members, and what they must hold.
-struct Members {
-    files: Vec<(String, Artifact)>,
-    expected: Expected,
 }
 
 impl<'a> LibraryJobs<'a> {
@@ -49,17 +42,13 @@ impl<'a> LibraryJobs<'a> {
             ..*context
         };
         let toolchain = &*selected.toolchain;
-        let Members { files, expected } = Members::add_jobs(library, toolchain, context, jobs)?;
-        let compiler = toolchain.compiler();
+        let SealedLibrary {
+            archive,
+            mismatches,
+        } = seal::add_jobs(library, toolchain, context, jobs)?;
         Ok(Self {
-            archive: context.host.archive(
-                &library.name,
-                files,
-                expected,
-                compiler,
-                context.probe,
-                jobs,
-            )?,
+            archive,
+            mismatches,
             comparisons: add_comparisons(library, toolchain, context, jobs)?,
             library,
             selected,
@@ -80,7 +69,19 @@ impl<'a> LibraryJobs<'a> {
         )
     }
 
-    pub fn check_for_private_copies(&self, archive: &[u8], results: &Results) -> Result<()> {
+    /// Refuses an archive that links, but would compute a wrong result.
+    pub fn check(&self, archive: &[u8], results: &Results, store: &Store) -> Result<()> {
+        self.check_for_private_copies(archive, results)?;
+        self.check_host_settings(results)?;
+        let Some(file) = &self.mismatches else {
+            return Ok(());
+        };
+        let mismatches = seal::read_mismatches(&store.known_blob(results.hash(file)?)?)?;
+        let mut sources = self.library.built_sources().zip(mismatches);
+        sources.try_for_each(|(source, found)| check_kernels(source, found))
+    }
+
+    fn check_for_private_copies(&self, archive: &[u8], results: &Results) -> Result<()> {
         let own = results
             .successes()
             .filter(|(job, _)| self.has_source(&job.source));
@@ -98,83 +99,77 @@ impl<'a> LibraryJobs<'a> {
             .help(self.rdc_help()))
     }
 
-    /// Warns once for all the sources whose host code depends on the same disputed settings.
-    pub fn warn_of_disputed_host_code(&self, results: &Results, reporter: &mut dyn Reporter) {
-        let mut disputes: BTreeMap<(String, String), BTreeSet<String>> = BTreeMap::new();
+    /// Refuses a source whose host code depends on which of its targets the host follows.
+    fn check_host_settings(&self, results: &Results) -> Result<()> {
+        let (mut sources, mut names, mut lines) =
+            (BTreeSet::new(), BTreeSet::new(), BTreeSet::new());
         for Comparison {
             source,
-            dissent,
+            alternative,
             digests,
         } in &self.comparisons
         {
+            // Settings with which the host's text cannot even be preprocessed differ too.
             let [chosen, other] = digests.each_ref().map(|digest| results.hash(digest).ok());
-            if chosen != other {
-                let names = dissent.differences(&source.host_settings);
-                let names = text::list(names.iter().map(|name| format!("`{name}`")));
-                let lines = dissent
-                    .rule_lines
-                    .iter()
-                    .map(|line| format!("Cargo.toml:{line}"));
-                let sources = disputes.entry((names, text::list(lines))).or_default();
+            if chosen.is_none() || chosen != other {
                 sources.insert(source.path.display().to_string());
+                names.extend(alternative.differences(&source.host_settings));
+                lines.extend(&alternative.rule_lines);
             }
         }
-        for ((names, rules), sources) in disputes {
-            reporter.warn(format!(
-                "the targets of {} disagree on {names}, which changes the host code that they \
-                 share; give the rule at {rules} `host = false` to keep its settings from the \
-                 host, or `host = true`",
-                text::short_list(sources)
-            ));
+        if sources.is_empty() {
+            return Ok(());
         }
+        let rules = text::list(
+            lines
+                .iter()
+                .map(|line: &&usize| format!("Cargo.toml:{line}")),
+        );
+        Err(Error::input(format!(
+            "the targets of {} disagree on {}, which changes the host code that they share",
+            text::short_list(sources),
+            text::list(names.iter().map(|name| format!("`{name}`")))
+        ))
+        .note("the host code is compiled once, and must suit every target's kernels")
+        .help(format!(
+            "if it does, give the rule at {rules} `host = false` to keep its settings from the \
+             host, or `host = true`"
+        )))
     }
 }
 
-impl Members {
-    fn add_jobs(
-        library: &LibraryPlan,
-        toolchain: &dyn Toolchain,
-        context: &JobContext<'_>,
-        jobs: &mut Jobs,
-    ) -> Result<Self> {
-        let mut members = Self {
-            files: Vec::new(),
-            expected: Expected::new(library.backend, &context.host.platform.triple),
-        };
-        let mut plain_objects = Vec::new();
-        for source in &library.plain_sources {
-            let compiler = toolchain.host_compiler(context)?;
-            plain_objects.push((source, compiler.add_object(source, library, context, jobs)?));
-        }
-        if context.is_relocatable && library.units().next().is_some() {
-            let numbered = plain_objects.into_iter().enumerate();
-            let named = numbered.map(|(number, (_, object))| (format!("plain-{number}.o"), object));
-            let object = toolchain.linked_object(library, named.collect(), context, jobs)?;
-            let targets = library.units().map(|unit| unit.target).collect();
-            members.push(Path::new(&library.name), vec![object], targets);
-            return Ok(members);
-        }
-        for source in library.built_sources() {
-            let objects = toolchain.objects(library, source, context, jobs)?;
-            let targets = source.row.units.iter().map(|unit| unit.target).collect();
-            members.push(&source.path, objects, targets);
-        }
-        for (source, object) in plain_objects {
-            members.push(&source.path, vec![object], BTreeSet::new());
-        }
-        Ok(members)
+/// Refuses a kernel that the host can launch and a target cannot run, unless a `host` key allows it.
+fn check_kernels(source: &LibrarySource, mut mismatches: Vec<Mismatch>) -> Result<()> {
+    const MOST_NOTES: usize = 8;
+    // No key explains a kernel that is in an image and still cannot be launched.
+    let may_excuse = |each: &Mismatch| each.kind != MismatchKind::Unregistered;
+    mismatches.retain(|each| !(may_excuse(each) && source.excused_targets.contains(&each.target)));
+    mismatches.sort();
+    let Some(first) = mismatches.first() else {
+        return Ok(());
+    };
+    let path = source.path.display().to_string();
+    let excusable = mismatches.iter().filter(|each| may_excuse(each));
+    let targets: BTreeSet<String> = excusable.map(|it| it.target.to_string()).collect();
+    let hidden = mismatches.len().checked_sub(MOST_NOTES).filter(|n| *n > 0);
+    let error = Error::compiler(format!(
+        "the host code of {path} and its device code disagree on the kernel {}",
+        first.kernel_name()
+    ))
+    .notes(text::strings(mismatches.iter().take(MOST_NOTES)))
+    .notes(hidden.map(|count| format!("and {count} more")))
+    .help(
+        "keep macros that only a device pass defines, such as __CUDA_ARCH__ and __GFX9__, out of \
+         kernels' declarations, template arguments and parameter types",
+    );
+    if targets.is_empty() {
+        return Err(error);
     }
-
-    fn push(&mut self, source: &Path, objects: Vec<Artifact>, targets: BTreeSet<Target>) {
-        self.expected.add_source(source, objects.len(), targets);
-        let stem = source.file_stem().unwrap_or_default().to_string_lossy();
-        let stem = stem.replace(|c: char| !c.is_ascii_alphanumeric(), "_");
-        for object in objects {
-            // The number keeps apart the objects of like-named sources.
-            self.files
-                .push((format!("{}-{stem}.o", self.files.len()), object));
-        }
-    }
+    Err(error.help(format!(
+        "if the program never launches it there, add a [[package.metadata.gpu.rule]] with \
+         sources = [{path:?}], targets = {:?} and host = false",
+        Vec::from_iter(targets)
+    )))
 }
 
 fn add_comparisons<'a>(
@@ -185,7 +180,7 @@ fn add_comparisons<'a>(
 ) -> Result<Vec<Comparison<'a>>> {
     let mut comparisons = Vec::new();
     let sources = library.built_sources().chain(&library.plain_sources);
-    for source in sources.filter(|source| !source.dissents.is_empty()) {
+    for source in sources.filter(|source| !source.host_alternatives.is_empty()) {
         let mut digest_with = |settings: &Settings| -> Result<Artifact> {
             let (recipe, scan) = match source.language {
                 Language::Gpu => toolchain.host_scan(library, source, settings, context)?,
@@ -196,11 +191,11 @@ fn add_comparisons<'a>(
             Ok(host_digest::add_digest(&source.path, recipe, scan, jobs))
         };
         let chosen = digest_with(&source.host_settings)?;
-        for dissent in &source.dissents {
-            let digests = [chosen.clone(), digest_with(&dissent.settings)?];
+        for alternative in &source.host_alternatives {
+            let digests = [chosen.clone(), digest_with(&alternative.settings)?];
             comparisons.push(Comparison {
                 source,
-                dissent,
+                alternative,
                 digests,
             });
         }

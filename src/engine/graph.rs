@@ -280,7 +280,7 @@ impl<'a> Graph<'a> {
                     is_untracked,
                 });
             }
-            Err(_) if job.only_advises() => {}
+            Err(_) if job.may_fail() => {}
             Err(fault) => {
                 outcome.reason = Some(format!("{miss}, and it failed"));
                 outcome.failed = true;

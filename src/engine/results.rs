@@ -84,7 +84,7 @@ impl Results {
     /// Each job that succeeded, with what its compiler printed.
     pub fn successes(&self) -> impl Iterator<Item = (&Job, &str)> {
         self.records()
-            .filter(|(job, _)| !job.only_advises())
+            .filter(|(job, _)| !job.may_fail())
             .map(|(job, record)| (job, record.log.as_str()))
     }
 

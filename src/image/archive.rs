@@ -1,7 +1,6 @@
-//! Reads a library's archive back, and refuses one that would not link or would not launch.
+//! Reads a library's objects back, and refuses those that would not link or would not launch.
 
 use std::collections::BTreeSet;
-use std::path::Path;
 
 use gpu_bundle::internal::PerBackend;
 use gpu_bundle::{Backend, Target};
@@ -24,27 +23,25 @@ pub const GLUE: &[&str] = &[
     "__fatbinwrap",
 ];
 
+/// Code reaches its data by signed 32-bit offsets.
+pub const LINK_LIMIT: u64 = 2 << 30;
+
 /// The runtime's function that a source's initialiser hands its device code to.
 const REGISTRATION: PerBackend<&str> = PerBackend {
     hip: "__hipRegisterFatBinary",
     cuda: "__cudaRegisterFatBinary",
 };
 
-/// What an archive was planned to hold.
+/// What the objects of one source, or of a whole archive, were planned to hold.
 #[derive(Serialize)]
 pub struct Expected {
-    backend: Backend,
-    triple: String,
-    sources: Vec<Source>,
-}
-
-#[derive(Serialize)]
-struct Source {
+    /// The sources, for messages.
     #[serde(skip)]
-    name: String,
-    /// How many of the archive's members are its objects.
-    objects: usize,
-    targets: BTreeSet<Target>,
+    pub name: String,
+    pub backend: Backend,
+    pub triple: String,
+    /// A plain source has none.
+    pub targets: BTreeSet<Target>,
 }
 
 /// What the objects of one source hold.
@@ -57,23 +54,6 @@ struct Found<'a> {
 }
 
 impl Expected {
-    pub fn new(backend: Backend, triple: &str) -> Self {
-        Self {
-            backend,
-            triple: triple.to_owned(),
-            sources: Vec::new(),
-        }
-    }
-
-    /// Sources must be added in the order of their members. A plain one has no targets.
-    pub fn add_source(&mut self, path: &Path, objects: usize, targets: BTreeSet<Target>) {
-        self.sources.push(Source {
-            name: path.display().to_string(),
-            objects,
-            targets,
-        });
-    }
-
     /// Only ELF objects are understood, so an archive for Windows is not checked.
     pub fn check(&self, archive: &[u8]) -> Result<()> {
         if self.triple.contains("-windows-") {
@@ -81,17 +61,16 @@ impl Expected {
         }
         let members = members(archive)
             .map_err(|error| Error::compiler(format!("the archive cannot be read: {error}")))?;
-        let mut rest = members.as_slice();
-        for source in &self.sources {
-            let objects = rest.split_off(..source.objects).unwrap_or_default();
-            self.check_source(source, objects).map_err(|why| {
-                Error::compiler(format!("the object of {} is unusable: {why}", source.name))
-            })?;
-        }
-        Ok(())
+        self.check_objects(&members)
     }
 
-    fn check_source(&self, source: &Source, objects: &[&[u8]]) -> Result<(), String> {
+    pub fn check_objects(&self, objects: &[&[u8]]) -> Result<()> {
+        self.find_fault(objects).map_err(|why| {
+            Error::compiler(format!("the object of {} is unusable: {why}", self.name))
+        })
+    }
+
+    fn find_fault(&self, objects: &[&[u8]]) -> Result<(), String> {
         if objects.is_empty() {
             return Err("the archiver left it out".to_owned());
         }
@@ -101,7 +80,7 @@ impl Expected {
             if machine_of(&self.triple).is_some_and(|wanted| wanted != machine) {
                 return Err(format!("it is for another processor than {}", self.triple));
             }
-            found.add(&Elf::parse(object)?, source)?;
+            found.add(&Elf::parse(object)?, self)?;
         }
         if let Some(name) = found.undefined_glue() {
             return Err(format!("it leaves `{name}` undefined"));
@@ -111,14 +90,14 @@ impl Expected {
             .symbols
             .iter()
             .any(|symbol| symbol.name == registration);
-        if source.targets.is_empty() {
+        if self.targets.is_empty() {
             return Ok(());
         }
         // Clang embeds nothing for a source that has no kernel and no device variable.
         if self.backend == Backend::Hip && !is_registered && !found.has_kernels() {
             return Ok(());
         }
-        if let Some(missing) = source.targets.difference(&found.targets).next() {
+        if let Some(missing) = self.targets.difference(&found.targets).next() {
             return Err(format!("it has no device code for {missing}"));
         }
         if !is_registered {
@@ -129,14 +108,14 @@ impl Expected {
 }
 
 impl<'a> Found<'a> {
-    fn add(&mut self, object: &Elf<'a>, source: &Source) -> Result<(), String> {
+    fn add(&mut self, object: &Elf<'a>, expected: &Expected) -> Result<(), String> {
         self.symbols.extend(object.symbols(SHT_SYMTAB)?);
         let sections = object.sections_by_name()?;
         self.has_offload_entries |= sections.keys().any(|name| name.contains("offload"));
         let bundles = object.section_data(".hip_fatbin")?;
         let targets = if offload_bundle::needs_zlib(bundles) {
             // A build script has no decoder for it.
-            source.targets.clone()
+            expected.targets.clone()
         } else {
             targets_in(bundles, object.section_data(".nv_fatbin")?)
                 .map_err(|error| error.message().to_owned())?
@@ -168,18 +147,24 @@ impl<'a> Found<'a> {
     }
 }
 
-/// How many of an archive's objects define a variable whose symbol passes `test`.
-pub fn count_members_defining(archive: &[u8], test: impl Fn(&str) -> bool) -> usize {
+/// How many variables of an archive have a symbol that passes `test`.
+pub fn count_variables(archive: &[u8], test: impl Fn(&str) -> bool) -> usize {
     let is_it = |symbol: &Symbol<'_>| symbol.entry.st_type() == STT_OBJECT && test(symbol.name);
-    let defines = |object: &&&[u8]| {
-        let symbols = Elf::parse(object).and_then(|object| object.symbols(SHT_SYMTAB));
-        symbols.is_ok_and(|symbols| symbols.iter().any(is_it))
-    };
-    members(archive)
-        .unwrap_or_default()
-        .iter()
-        .filter(defines)
-        .count()
+    let symbols = objects(archive).filter_map(|object| object.symbols(SHT_SYMTAB).ok());
+    symbols.flatten().filter(is_it).count()
+}
+
+/// How much of an archive counts towards [`LINK_LIMIT`].
+pub fn linked_bytes(archive: &[u8]) -> u64 {
+    let sizes = objects(archive).map(|object| object.near_bytes());
+    sizes
+        .reduce(u64::saturating_add)
+        .unwrap_or(archive.len() as u64)
+}
+
+fn objects(archive: &[u8]) -> impl Iterator<Item = Elf<'_>> {
+    let members = members(archive).unwrap_or_default().into_iter();
+    members.filter_map(|member| Elf::parse(member).ok())
 }
 
 pub(super) fn members(archive: &[u8]) -> object::Result<Vec<&[u8]>> {

@@ -4,7 +4,10 @@ use std::collections::BTreeMap;
 
 use gpu_bundle::internal::Table;
 use object::LittleEndian as LE;
-use object::elf::{FileHeader64, Machine, SHT_SYMTAB, SectionHeader64, SectionType, Sym64};
+use object::elf::{
+    EM_X86_64, FileHeader64, Machine, SHF_ALLOC, SHT_SYMTAB, STT_FUNC, SectionHeader64,
+    SectionType, Sym64,
+};
 use object::read::elf::{FileHeader, SectionHeader, SectionTable, Sym};
 
 use super::Malformed;
@@ -21,14 +24,6 @@ pub struct Elf<'a> {
 pub struct Symbol<'a> {
     pub name: &'a str,
     pub entry: &'a Sym64<LE>,
-}
-
-/// Sections of which a linker keeps one copy for each signature. The numbers are positions in the
-/// table of symbols.
-pub struct ComdatGroup {
-    pub signature: usize,
-    pub defines: Vec<usize>,
-    pub refers_to: Vec<usize>,
 }
 
 /// The processor that an ELF file is for. It is `None` for any other kind of file.
@@ -104,40 +99,60 @@ impl<'a> Elf<'a> {
         Ok(symbols)
     }
 
-    pub fn comdat_groups(&self) -> object::Result<Vec<ComdatGroup>> {
-        let table = self.sections.symbols(LE, self.bytes, SHT_SYMTAB)?;
-        let mut symbols_of: BTreeMap<usize, Vec<usize>> = BTreeMap::new();
-        for (position, symbol) in table.enumerate() {
-            if let Some(section) = table.symbol_section(LE, symbol, position)? {
-                symbols_of.entry(section.0).or_default().push(position.0);
-            }
-        }
-        let mut groups = Vec::new();
+    /// The signature of each group of sections, as a position in the table of symbols.
+    pub fn group_signatures(&self) -> object::Result<Vec<usize>> {
+        let mut signatures = Vec::new();
         for section in self.sections.iter() {
-            let Some((_, members)) = section.group(LE, self.bytes)? else {
-                continue;
-            };
-            let mut group = ComdatGroup {
-                signature: section.sh_info(LE) as usize,
-                defines: Vec::new(),
-                refers_to: Vec::new(),
-            };
-            for member in members.iter().map(|member| member.get(LE) as usize) {
-                group
-                    .defines
-                    .extend(symbols_of.remove(&member).unwrap_or_default());
-                let section = self.sections.section(object::SectionIndex(member))?;
-                if let Some((relocations, _)) = section.rela(LE, self.bytes)? {
-                    group.refers_to.extend(
-                        relocations
-                            .iter()
-                            .map(|each| each.r_sym(LE, false) as usize),
-                    );
-                }
+            if section.group(LE, self.bytes)?.is_some() {
+                signatures.push(section.sh_info(LE) as usize);
             }
-            groups.push(group);
         }
-        Ok(groups)
+        Ok(signatures)
+    }
+
+    /// For each function of an object that has a section for each, the symbols that it refers to.
+    pub fn references(&self) -> Result<BTreeMap<&'a str, Vec<&'a str>>, Malformed> {
+        let symbols = self.symbols(SHT_SYMTAB)?;
+        let table = self.sections.symbols(LE, self.bytes, SHT_SYMTAB);
+        let table = table.or(Err(DAMAGED))?;
+        let mut section_of = Vec::new();
+        let mut function_in = BTreeMap::new();
+        for ((position, entry), symbol) in table.enumerate().zip(&symbols) {
+            let section = table.symbol_section(LE, entry, position).or(Err(DAMAGED))?;
+            section_of.push(section.map(|section| section.0));
+            if let (Some(section), STT_FUNC) = (section, entry.st_type()) {
+                function_in.insert(section.0, symbol.name);
+            }
+        }
+        // A reference to a static function names its section.
+        let name_of = |position: usize| {
+            let function = section_of
+                .get(position)?
+                .and_then(|it| function_in.get(&it));
+            Some(function.map_or(symbols.get(position)?.name, |name| *name))
+        };
+        let mut references = BTreeMap::new();
+        for section in self.sections.iter() {
+            if let Some((relocations, _)) = section.rela(LE, self.bytes).or(Err(DAMAGED))?
+                && let Some(function) = function_in.get(&(section.sh_info(LE) as usize))
+            {
+                let used = relocations.iter().map(|it| it.r_sym(LE, false) as usize);
+                references.insert(*function, used.filter_map(name_of).collect());
+            }
+        }
+        Ok(references)
+    }
+
+    /// The size of the sections that a program's code must reach with 32-bit offsets.
+    pub fn near_bytes(&self) -> u64 {
+        const SHF_X86_64_LARGE: u64 = 0x1000_0000;
+        let is_x86 = self.header.e_machine(LE) == EM_X86_64;
+        let is_near = |section: &&SectionHeader64<LE>| {
+            let flags = section.sh_flags(LE).0;
+            flags & SHF_ALLOC.0 != 0 && !(is_x86 && flags & SHF_X86_64_LARGE != 0)
+        };
+        let sizes = self.sections.iter().filter(is_near);
+        sizes.fold(0, |sum, section| sum.saturating_add(section.sh_size(LE)))
     }
 
     /// What a symbol's section holds from the symbol's address on.

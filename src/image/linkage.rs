@@ -128,8 +128,8 @@ pub fn local_group_signatures(archive: &[u8]) -> Result<BTreeSet<String>> {
     for object in members(archive).map_err(unreadable)? {
         let file = Elf::parse(object).map_err(Error::input)?;
         let symbols = file.symbols(SHT_SYMTAB).map_err(Error::input)?;
-        for group in file.comdat_groups().map_err(unreadable)? {
-            if let Some(symbol) = symbols.get(group.signature)
+        for signature in file.group_signatures().map_err(unreadable)? {
+            if let Some(symbol) = symbols.get(signature)
                 && symbol.entry.is_local()
             {
                 signatures.insert(symbol.name.to_owned());

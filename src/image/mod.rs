@@ -1,10 +1,10 @@
 //! The formats that hold GPU code. Bytes go in and facts come out: nothing here runs a program,
 //! and no header is trusted with memory.
 
+pub mod agreement;
 mod amd;
 pub mod archive;
 mod bytes;
-#[cfg(feature = "cli")]
 mod demangle;
 pub mod elf;
 mod fatbin;
@@ -21,7 +21,6 @@ use gpu_bundle::internal::{Encoding, Kind};
 use gpu_bundle::{Target, Version};
 use serde::{Deserialize, Serialize};
 
-#[cfg(feature = "cli")]
 pub use self::demangle::demangle;
 use crate::support::error::{Error, Result};
 

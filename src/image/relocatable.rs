@@ -5,10 +5,9 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use object::elf::{SHT_DYNSYM, SHT_SYMTAB, STB_LOCAL, STB_WEAK, STT_FUNC, STT_OBJECT};
+use object::elf::{SHT_DYNSYM, SHT_SYMTAB, STB_LOCAL, STT_FUNC, STT_OBJECT};
 
-use super::archive::GLUE;
-use super::elf::{self, ComdatGroup, Elf, Symbol};
+use super::elf::{self, Elf};
 use super::{Malformed, fatbin, nvidia, offload_bundle};
 use crate::support::error::{Error, Result};
 use crate::support::text;
@@ -22,76 +21,16 @@ enum Entity {
 
 type Entities = BTreeMap<String, Entity>;
 
-/// The global symbols of a library's one object that no other code needs. Those are all that stand
-/// for something on the device, but for a kernel or a C function, which Rust may name.
-pub fn private_symbols(object: &[u8]) -> Result<BTreeSet<String>> {
-    let object = Elf::parse(object).map_err(unreadable)?;
-    let entities = device_entities(&object)?;
-    let mut private = BTreeSet::new();
-    let symbols = object.symbols(SHT_SYMTAB).map_err(unreadable)?;
-    for symbol in &symbols {
-        let name = symbol.name;
-        let binding = symbol.entry.st_bind();
-        let is_private = match entities.get(name) {
-            Some(Entity::Variable) => true,
-            Some(Entity::Function) => name.starts_with("_Z"),
-            // A template's instance may be in both libraries, and read the variables of each.
-            Some(Entity::Kernel) => binding == STB_WEAK,
-            None if name.contains("__device_stub__") => binding == STB_WEAK,
-            None => text::starts_with_any(name, GLUE),
-        };
-        if is_private && binding != STB_LOCAL && !symbol.is_undefined() {
-            private.insert(name.to_owned());
-        }
-    }
-    let groups = object
-        .comdat_groups()
-        .or(Err(unreadable("a group of sections is damaged")))?;
-    add_their_users(&mut private, groups, &symbols);
-    Ok(private)
-}
-
-/// A linker keeps one copy of an inline function or a template's instance. One that leads to a
-/// private symbol differs from library to library, and so is private too.
-fn add_their_users(
-    private: &mut BTreeSet<String>,
-    mut groups: Vec<ComdatGroup>,
-    symbols: &[Symbol<'_>],
-) {
-    let symbol = |position: &usize| symbols.get(*position);
-    loop {
-        let is_involved = |group: &mut ComdatGroup| {
-            let mut named = group
-                .defines
-                .iter()
-                .chain(&group.refers_to)
-                .filter_map(symbol);
-            named.any(|symbol| private.contains(symbol.name))
-        };
-        let involved: Vec<ComdatGroup> = groups.extract_if(.., is_involved).collect();
-        if involved.is_empty() {
-            return;
-        }
-        for group in involved {
-            let defined = group.defines.iter().filter_map(symbol);
-            let global = defined.filter(|symbol| symbol.entry.st_bind() != STB_LOCAL);
-            let named = global
-                .chain(symbol(&group.signature))
-                .filter(|symbol| !symbol.name.is_empty());
-            private.extend(named.map(|symbol| symbol.name.to_owned()));
-        }
-    }
-}
-
-/// The global symbols that an object defines.
-pub fn defined_symbols(object: &[u8]) -> Result<BTreeSet<String>> {
-    let symbols = Elf::parse(object).and_then(|object| object.symbols(SHT_SYMTAB));
-    let mut symbols = symbols.map_err(unreadable)?;
-    symbols.retain(|symbol| symbol.entry.st_bind() != STB_LOCAL && !symbol.is_undefined());
-    Ok(symbols
-        .iter()
-        .map(|symbol| symbol.name.to_owned())
-        .collect())
+/// The names of an object's device variables and C++ device functions. Kernels and C functions are
+/// not among them, since Rust may name those.
+pub fn device_symbols(object: &[u8]) -> Result<BTreeSet<String>> {
+    let mut entities = device_entities(&Elf::parse(object).map_err(unreadable)?)?;
+    entities.retain(|name, entity| match entity {
+        Entity::Variable => true,
+        Entity::Function => name.starts_with("_Z"),
+        Entity::Kernel => false,
+    });
+    Ok(entities.into_keys().collect())
 }
 
 fn device_entities(object: &Elf<'_>) -> Result<Entities> {

@@ -61,10 +61,12 @@ pub enum Part {
     Link(Target),
     /// The same from bitcode, so that it is compiled only then.
     LinkAndCompile(Target),
-    /// The one object that holds all of a library's relocatable code.
+    /// The object that holds a library's linked device code for all targets.
     Merge,
-    /// What only a warning depends on. Its failure does not fail the build.
-    Advice,
+    /// A digest of a source's preprocessed text for the host. Its failure is a result too.
+    HostText,
+    /// The list of the kernels that a source's host code registers.
+    HostKernels,
     Archive,
     /// A vendor's container of a module's images, with this extension.
     Container(&'static str),
@@ -179,14 +181,14 @@ impl Job {
         )
     }
 
-    pub fn only_advises(&self) -> bool {
-        self.parts == [Part::Advice]
+    pub fn may_fail(&self) -> bool {
+        self.parts == [Part::HostText]
     }
 
     /// What it has done, in cargo's style.
     pub fn verb(&self) -> Option<&'static str> {
         match self.parts[..] {
-            [Part::Advice] => None,
+            [Part::HostText | Part::HostKernels] => None,
             [Part::Check(_)] => Some("Checked"),
             [Part::Link(_) | Part::LinkAndCompile(_)] => Some("Linked"),
             _ if self.only_packs() => Some("Packed"),
@@ -204,7 +206,8 @@ impl fmt::Display for Part {
             Self::Embed => f.write_str("embed"),
             Self::Link(target) | Self::LinkAndCompile(target) => target.fmt(f),
             Self::Merge => f.write_str("merge"),
-            Self::Advice => f.write_str("host check"),
+            Self::HostText => f.write_str("host text"),
+            Self::HostKernels => f.write_str("host check"),
             Self::Archive => f.write_str("archive"),
             Self::Container(extension) => f.write_str(extension),
         }

@@ -254,7 +254,7 @@ fn rule(table: &Table<'_>, features: &DeclaredFeatures) -> Result<Rule> {
         &[CONDITION_KEYS, SETTINGS_KEYS, EFFECT_KEYS, &["host"]],
         "a rule",
     )?;
-    let effects = [SETTINGS_KEYS, EFFECT_KEYS].concat();
+    let effects = [SETTINGS_KEYS, EFFECT_KEYS, &["host"]].concat();
     if effects.iter().all(|key| table.get(key).is_none()) {
         return Err(Error::input("this rule has no effect")
             .at(&table.location)

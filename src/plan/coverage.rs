@@ -8,6 +8,7 @@ use gpu_bundle::{Backend, Gpu, Target, Verdict, Version};
 use serde::{Serialize, Serializer};
 
 use super::{Plan, Row};
+use crate::image::agreement::Mismatch;
 use crate::image::inspect::Contents;
 use crate::image::{min_runtime, nvidia};
 use crate::manifest::FeatureTest;
@@ -18,6 +19,7 @@ pub struct Coverage {
     listed: Vec<Target>,
     components: Vec<Component>,
     switched_off: BTreeMap<Backend, FeatureTest>,
+    mismatches: Vec<Mismatch>,
 }
 
 /// A module, a source of a library, or a container in a file that another tool built.
@@ -81,6 +83,7 @@ impl Coverage {
         Self {
             listed: targets,
             components: vec![component],
+            mismatches: Vec::new(),
             switched_off: BTreeMap::new(),
         }
     }
@@ -126,6 +129,7 @@ impl Coverage {
             listed: plan.targets.clone(),
             components,
             switched_off: plan.switched_off.clone(),
+            mismatches: built.mismatches.clone(),
         }
     }
 
@@ -152,6 +156,7 @@ impl Coverage {
         });
         Some(Self {
             components: components.collect(),
+            mismatches: contents.mismatches,
             listed: used_lists
                 .into_iter()
                 .flat_map(|list| lists[list].clone())
@@ -211,6 +216,16 @@ impl Coverage {
     pub fn missing(&self, gpu: Gpu) -> Vec<&str> {
         let missing = self.served(gpu).into_iter().filter(|each| each.is_missing);
         missing.filter_map(|each| each.name).collect()
+    }
+
+    /// The kernels that a library's host code has, and cannot launch from the images that `gpu` gets.
+    pub fn mismatches(&self, gpu: Gpu) -> BTreeSet<&Mismatch> {
+        if self.mismatches.is_empty() {
+            return BTreeSet::new();
+        }
+        let images: BTreeSet<Target> = self.served(gpu).iter().filter_map(|it| it.image).collect();
+        let all = self.mismatches.iter();
+        all.filter(|it| images.contains(&it.target)).collect()
     }
 
     pub fn summary(&self, gpu: Gpu) -> Summary {

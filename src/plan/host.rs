@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use gpu_bundle::Backend;
+use gpu_bundle::{Backend, Target};
 
 use super::rules::{EnabledRule, Rules};
 use super::{Settings, Unit};
@@ -12,7 +12,7 @@ use crate::support::error::Result;
 /// What the host would get if it followed one target, where rules with no `host` key give the
 /// targets different settings.
 #[derive(Debug)]
-pub struct Dissent {
+pub struct Alternative {
     pub settings: Settings,
     /// The lines of those rules in the manifest.
     pub rule_lines: Vec<usize>,
@@ -41,7 +41,7 @@ impl<'a> HostPlanner<'_, 'a> {
     }
 
     /// One for each other set of settings that some target would give the host.
-    pub fn dissents(&mut self, chosen: &Settings) -> Result<Vec<Dissent>> {
+    pub fn alternatives(&mut self, chosen: &Settings) -> Result<Vec<Alternative>> {
         let units = self.units;
         let undecided = self.rules.enabled.iter();
         let rule_lines: Vec<usize> = undecided
@@ -49,9 +49,9 @@ impl<'a> HostPlanner<'_, 'a> {
             .filter(|rule| !rule.rule.settings.is_empty())
             .map(|rule| rule.rule.location.line)
             .collect();
-        let mut dissents: Vec<Dissent> = Vec::new();
+        let mut alternatives: Vec<Alternative> = Vec::new();
         if rule_lines.is_empty() {
-            return Ok(dissents);
+            return Ok(alternatives);
         }
         for unit in units {
             let settings = self.add_up(|rule| match share(rule, units) {
@@ -59,14 +59,26 @@ impl<'a> HostPlanner<'_, 'a> {
                 Share::AllButFlags => Share::Nothing,
                 decided => decided,
             })?;
-            if settings != *chosen && dissents.iter().all(|known| known.settings != settings) {
-                dissents.push(Dissent {
+            if settings != *chosen && alternatives.iter().all(|known| known.settings != settings) {
+                alternatives.push(Alternative {
                     settings,
                     rule_lines: rule_lines.clone(),
                 });
             }
         }
-        Ok(dissents)
+        Ok(alternatives)
+    }
+
+    /// The targets for which a rule's `host` key says that they and the host may differ.
+    pub fn excused_targets(&self) -> BTreeSet<Target> {
+        let is_excused = |unit: &&Unit| {
+            self.rules.enabled.iter().any(|rule| {
+                let is_for_host = share(rule, self.units) == Share::Everything;
+                rule.rule.host.is_some() && is_for_host != rule.matches_unit(unit)
+            })
+        };
+        let excused = self.units.iter().filter(is_excused);
+        excused.map(|unit| unit.target).collect()
     }
 
     fn add_up(&mut self, share_of: impl Fn(&EnabledRule<'a>) -> Share) -> Result<Settings> {
@@ -97,7 +109,7 @@ fn share(rule: &EnabledRule<'_>, units: &[Unit]) -> Share {
     }
 }
 
-impl Dissent {
+impl Alternative {
     /// The macros, flags and paths in which it differs from `chosen`.
     pub fn differences<'s>(&'s self, chosen: &'s Settings) -> BTreeSet<&'s String> {
         let own = &self.settings;

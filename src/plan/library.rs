@@ -8,7 +8,7 @@ use std::sync::Arc;
 use gpu_bundle::internal::Choice;
 use gpu_bundle::{Backend, Target};
 
-use super::host::{Dissent, HostPlanner};
+use super::host::{Alternative, HostPlanner};
 use super::rules::{EnabledRule, Rules};
 use super::settings::expand_all;
 use super::sources::{LibraryFiles, SourceFiles, is_c};
@@ -47,7 +47,9 @@ pub struct LibrarySource {
     pub path: Arc<Path>,
     pub row: Row,
     pub host_settings: Settings,
-    pub dissents: Vec<Dissent>,
+    pub host_alternatives: Vec<Alternative>,
+    /// The targets whose kernels may differ from the host's, since a rule's `host` key says so.
+    pub excused_targets: BTreeSet<Target>,
     pub language: Language,
 }
 
@@ -78,6 +80,10 @@ impl LibraryPlan {
 impl LibrarySource {
     fn is_built(&self) -> bool {
         !self.row.units.is_empty()
+    }
+
+    pub fn targets(&self) -> BTreeSet<Target> {
+        self.row.units.iter().map(|unit| unit.target).collect()
     }
 
     /// Whether the host and every target have the same settings, so that one command serves all.
@@ -268,7 +274,8 @@ impl Planner<'_, '_> {
         let host_settings = host.settings()?;
         Ok(Some(LibrarySource {
             path: path.clone(),
-            dissents: host.dissents(&host_settings)?,
+            host_alternatives: host.alternatives(&host_settings)?,
+            excused_targets: host.excused_targets(),
             language: if is_c(path) { Language::C } else { language },
             row,
             host_settings,

@@ -26,7 +26,7 @@ use std::sync::Arc;
 use gpu_bundle::{Backend, Target, Version};
 
 pub use self::configuration::{Configuration, Platform, UnsetVariables, feature_key};
-pub use self::host::Dissent;
+pub use self::host::Alternative;
 pub use self::library::{Language, LibraryPlan, LibrarySource};
 use self::rules::{EnabledRule, Rules};
 pub use self::sets::expand_sets;

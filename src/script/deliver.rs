@@ -10,6 +10,7 @@ use super::reporter::ScriptReporter;
 use super::{embed, watch};
 use crate::build::handover::{BUNDLE_FOLDER_VARIABLE, OutDir, Report, ReportedLibrary};
 use crate::build::{Outputs, PlannedPackage, Watched, cfgs, codegen, prebuilt};
+use crate::image::archive;
 use crate::plan::is_only_for_scripts;
 use crate::support::error::Result;
 use crate::support::files;
@@ -24,13 +25,13 @@ pub fn deliver(
     reporter: &mut ScriptReporter,
 ) -> Result<()> {
     let plan = &package.plan;
-    let archive_bytes: usize = outputs
+    let archive_bytes: u64 = outputs
         .libraries
         .iter()
-        .map(|library| library.archive.len())
+        .map(|library| archive::linked_bytes(&library.archive))
         .sum();
     codegen::check_size(
-        (outputs.bundle.bytes.len() + archive_bytes) as u64,
+        outputs.bundle.bytes.len() as u64 + archive_bytes,
         &outputs.bundle.index,
         reporter,
     )?;
@@ -56,13 +57,14 @@ pub fn deliver(
     for (key, value) in cfgs::of(plan, &package.manifest) {
         directives.add(key, value);
     }
+    let host = prebuilt::host(&package.config);
     let mut libraries = Vec::new();
     for library in outputs.libraries {
         files::write_if_changed(
             &out_dir.libraries().join(&library.file_name),
             &library.archive,
         )?;
-        directives.add_links(&library.name, &library.link?, &out_dir.libraries())?;
+        directives.add_links(&library, &host, &out_dir.libraries())?;
         libraries.push(ReportedLibrary {
             name: library.name,
             backend: library.backend,
@@ -71,7 +73,6 @@ pub fn deliver(
     }
 
     for archive in &outputs.archives {
-        let host = prebuilt::host(&package.config);
         directives.add_prebuilt_links(archive, &host, &out_dir.libraries())?;
         libraries.push(ReportedLibrary {
             name: archive.library.clone(),

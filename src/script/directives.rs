@@ -2,11 +2,13 @@
 
 use std::path::Path;
 
-use gpu_prebuilt::internal::{Archive, Host};
+use gpu_prebuilt::internal::{Archive, Host, LinkFolder};
 
+use crate::build::BuiltLibrary;
 use crate::image::gpub::frames;
 use crate::support::error::{Error, Result};
-use crate::support::{files, os};
+use crate::support::hash::Hash;
+use crate::support::os;
 use crate::toolchain::LinkItem;
 
 #[derive(Default)]
@@ -17,16 +19,32 @@ impl Directives {
         self.0.push((key, value));
     }
 
-    /// Links the archive `name`, which lies in `folder`, and the `items` that it needs.
+    /// Links a library, whose archive lies in `folder`, and all that it needs.
     ///
-    /// Those are reached through `folder` too. A toolkit's own folder may hold a C or C++ library
-    /// as well, which must not take the place of the system's.
-    pub fn add_links(&mut self, name: &str, items: &[LinkItem], folder: &Path) -> Result<()> {
-        self.add("rustc-link-search", format!("native={}", folder.display()));
-        self.add("rustc-link-lib", format!("static={name}"));
-        for item in items {
-            self.add("rustc-link-lib", make_reachable(item, folder)?);
+    /// The linker reaches those through a folder of ours. A toolkit's own folder may hold a C or C++
+    /// library as well, which must not take the place of the system's.
+    pub fn add_links(
+        &mut self,
+        library: &BuiltLibrary,
+        host: &Host<'_>,
+        folder: &Path,
+    ) -> Result<()> {
+        let id = Hash::of_bytes(&library.archive).short();
+        let mut links = LinkFolder::new(host, folder, &library.name, &id, |file, alias| {
+            os::symlink(file, alias)
+        })?;
+        links.add_own(&folder.join(&library.file_name))?;
+        for item in library.link.clone()? {
+            match item {
+                LinkItem::System(name) => links.add_system(&name),
+                LinkItem::Static { name, file } => links.add_static(&name, &file),
+                LinkItem::Runtime { name, file } => links.add_runtime(&name, &file),
+                LinkItem::Shared { name, file } => {
+                    links.add_shared(&name, linker_script(&file)?.as_bytes())
+                }
+            }?;
         }
+        self.0.extend(links.directives);
         Ok(())
     }
 
@@ -36,10 +54,8 @@ impl Directives {
         host: &Host<'_>,
         folder: &Path,
     ) -> Result<()> {
-        self.add("rustc-link-search", format!("native={}", folder.display()));
-        for value in host.unpack(archive, folder, frames::decompress)? {
-            self.add("rustc-link-lib", value);
-        }
+        self.0
+            .extend(host.unpack(archive, folder, frames::decompress)?);
         Ok(())
     }
 
@@ -58,31 +74,14 @@ impl Directives {
     }
 }
 
-/// Lets the linker find a library in `folder`, and returns the kind and name to link it by.
-fn make_reachable(item: &LinkItem, folder: &Path) -> Result<String> {
-    match item {
-        LinkItem::System(name) => Ok(format!("dylib={name}")),
-        LinkItem::Static { name, file } => {
-            let link = folder.join(file.file_name().unwrap_or_default());
-            fs_err::remove_file(&link).ok();
-            os::symlink(file, &link)?;
-            Ok(format!("static={name}"))
-        }
-        // Behind a link, a shared library would look for its own dependencies in `folder`. A linker
-        // script has no such effect.
-        LinkItem::Shared { name, file } => {
-            let path = file.display().to_string();
-            if path.contains('"') {
-                return Err(Error::input(format!(
-                    "{path} cannot be linked: its path has a double quote"
-                )));
-            }
-            let script = format!("INPUT(\"{path}\")\n");
-            files::write_if_changed(
-                &folder.join(format!("libgpu_build_{name}.so")),
-                script.as_bytes(),
-            )?;
-            Ok(format!("dylib=gpu_build_{name}"))
-        }
+/// Behind a link, a shared library would look for its own dependencies in our folder. A linker
+/// script has no such effect.
+fn linker_script(shared: &Path) -> Result<String> {
+    let path = shared.display().to_string();
+    if path.contains('"') {
+        return Err(Error::input(format!(
+            "{path} cannot be linked: its path has a double quote"
+        )));
     }
+    Ok(format!("INPUT(\"{path}\")\n"))
 }

@@ -1,17 +1,11 @@
 //! The tools for host code, chosen by the variables that the `cc` crate made conventional.
 
 use std::path::{Path, PathBuf};
-use std::sync::Arc;
 
-use super::Probe;
-use crate::image::archive;
-use crate::job::{
-    Arg, Artifact, Command, Compiler, Expected, Jobs, Output, Part, Recipe, Roots, Step,
-};
+use crate::job::{Arg, Command, Compiler};
 use crate::plan::Platform;
 use crate::support::env::Env;
 use crate::support::error::{Error, Result};
-use crate::support::hash::Hash;
 
 #[derive(Default)]
 pub struct HostTools {
@@ -73,39 +67,41 @@ impl HostTools {
         Ok(tools)
     }
 
-    /// Finds `ld` or `objcopy`: by its variable, or else with the same prefix as the archiver.
-    pub fn binutil(&self, name: &str, env: &Env) -> Result<PathBuf> {
-        let variable = name.to_uppercase();
-        if let Some(named) = NamedTool::first_of(&variable_names(&variable, &self.platform), env)? {
-            return Ok(named.program);
-        }
-        let archiver = self
-            .archiver
-            .as_deref()
-            .and_then(Path::to_str)
-            .unwrap_or_default();
-        let prefix = archiver.trim_end_matches("ar").trim_end_matches("gcc-");
-        env.find_program(&format!("{prefix}{name}"))
-            .or_else(|| env.find_program(name))
-            .ok_or_else(|| {
-                Error::input(format!(
-                    "{name} was not found, and relocatable device code needs it"
-                ))
-                .help(format!("install binutils, or set {variable}"))
-            })
+    /// Only ELF objects can be read back and sealed.
+    pub fn makes_elf(&self) -> bool {
+        !self.platform.triple.contains("-windows-")
     }
 
-    /// Adds the job that gathers `members`, each with a name of its own, into an archive that
-    /// records no times or owners.
-    pub fn archive(
-        &self,
-        library: &str,
-        members: Vec<(String, Artifact)>,
-        expected: archive::Expected,
-        compiler: &Arc<Compiler>,
-        probe: &Probe<'_>,
-        jobs: &mut Jobs,
-    ) -> Result<Artifact> {
+    /// Finds the linker that merges a library's objects. GNU ld is built for one processor, and lld
+    /// serves all.
+    pub(super) fn linker(&self, compiler: &Compiler, env: &Env) -> Result<PathBuf> {
+        let variables = variable_names("LD", &self.platform);
+        if let Some(named) = NamedTool::first_of(&variables, env)? {
+            return Ok(named.program);
+        }
+        let archiver = self.archiver.as_deref().and_then(Path::to_str);
+        let prefix = archiver.unwrap_or_default().trim_end_matches("ar");
+        let prefix = prefix.trim_end_matches("gcc-");
+        let mut names = vec![format!("{prefix}ld"), "ld".to_owned()];
+        if self.platform.is_another_machine() {
+            names = Vec::from_iter(prefix.ends_with('-').then(|| format!("{prefix}ld")));
+            names.push(self.platform.triple.replace("-unknown-", "-") + "-ld");
+        }
+        let beside_compiler = compiler.program.with_file_name("ld.lld");
+        names.extend([beside_compiler.display().to_string(), "ld.lld".to_owned()]);
+        let found = names.iter().find_map(|name| env.find_program(name));
+        found.ok_or_else(|| {
+            Error::input(format!(
+                "no linker for {} was found, and a library's objects must be merged",
+                self.platform.triple
+            ))
+            .help(format!("install binutils or lld, or set {}", variables[1]))
+        })
+    }
+
+    /// The name of a library's archive, and the command that gathers `members` into it with no times
+    /// or owners.
+    pub(super) fn archive(&self, library: &str, members: &[String]) -> Result<(String, Command)> {
         let Some(archiver) = &self.archiver else {
             return Err(Error::input("no archiver was found").help("install binutils, or set AR"));
         };
@@ -120,23 +116,10 @@ impl HostTools {
             name = format!("lib{library}.a");
             command = command.arg("crsD").arg(Arg::job_file(&name));
         }
-        command = command.args(members.iter().map(|(member, _)| Arg::job_file(member)));
-
-        let mut recipe = Recipe::new(compiler, Roots::default());
-        let archiver = probe.hash_files(&[archiver.clone()].into())?;
-        recipe.salt = Hash::of(&(archiver, &expected)).to_string();
-        recipe.inputs = members;
-        recipe.steps = vec![Step::convert(
-            command,
-            recipe.input_names(),
-            Output {
-                name: name.clone(),
-                expected: Expected::Archive(expected),
-            },
-        )];
-        Ok(jobs
-            .add(Path::new(&name), vec![Part::Archive], recipe)
-            .file(&name))
+        Ok((
+            name,
+            command.args(members.iter().map(|it| Arg::job_file(it))),
+        ))
     }
 }
 

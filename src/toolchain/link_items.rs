@@ -9,13 +9,17 @@ use crate::manifest::Runtime;
 use crate::plan::{LibraryPlan, Platform};
 use crate::support::env::Env;
 use crate::support::error::{Error, Result};
-use crate::support::event::Reporter;
 use crate::support::files::newest_first;
 use crate::support::{os, text};
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum LinkItem {
     Static {
+        name: String,
+        file: PathBuf,
+    },
+    /// The vendor's static runtime.
+    Runtime {
         name: String,
         file: PathBuf,
     },
@@ -32,7 +36,6 @@ pub fn link_items(
     compiler: &Compiler,
     platform: &Platform,
     env: &Env,
-    reporter: &mut dyn Reporter,
 ) -> Result<Vec<LinkItem>> {
     let folders = search_path(compiler, platform, env);
     let find = |name: &str| {
@@ -51,14 +54,21 @@ pub fn link_items(
     };
     let runtime = runtime_name(library)?.map(find).transpose()?;
     if let Some(runtime) = &runtime {
-        check_version(runtime, compiler, reporter);
+        check_version(runtime, compiler)?;
     }
     let mut items: Vec<LinkItem> = library
         .link
         .iter()
         .map(|name| find(name))
         .collect::<Result<_>>()?;
-    items.extend(runtime);
+    items.extend(runtime.map(|item| match item {
+        LinkItem::Static { name, file }
+            if Some(&*name) == vendor(library.backend).static_runtime =>
+        {
+            LinkItem::Runtime { name, file }
+        }
+        item => item,
+    }));
     items.extend(cpp_library(platform, env));
     Ok(items)
 }
@@ -155,22 +165,30 @@ fn newest_shared(folder: &Path, name: &str) -> Option<PathBuf> {
         .next()
 }
 
-fn check_version(runtime: &LinkItem, compiler: &Compiler, reporter: &mut dyn Reporter) {
-    if let LinkItem::Static { file, name } | LinkItem::Shared { file, name } = runtime
-        && let Some(major) = major_version(name, file)
-        && major != compiler.version.major
-    {
-        reporter.warn(format!(
+/// Code that is compiled for one major version passes other structs than another version expects.
+fn check_version(runtime: &LinkItem, compiler: &Compiler) -> Result<()> {
+    let (file, shared) = match runtime {
+        LinkItem::Shared { file, .. } => (file, vec![os::real_path(file)?]),
+        // A static library's name has no version, but the names of the shared ones beside it have.
+        LinkItem::Static { file, name } => {
+            let pattern = format!("lib{}.so.[0-9]*", name.trim_end_matches("_static"));
+            (file, newest_first(&file.with_file_name(""), &pattern))
+        }
+        LinkItem::Runtime { .. } | LinkItem::System(_) => return Ok(()),
+    };
+    let majors: Vec<u32> = shared.iter().filter_map(|it| major_version(it)).collect();
+    match majors.first() {
+        Some(major) if !majors.contains(&compiler.version.major) => Err(Error::input(format!(
             "the runtime {} is of major version {major}, but the compiler is {}",
             file.display(),
             compiler.name
-        ));
+        ))
+        .help("put the folder of the compiler's own runtime first in LIBRARY_PATH")),
+        _ => Ok(()),
     }
 }
 
-/// A static library's name has no version, but the name of the shared one beside it has.
-fn major_version(name: &str, file: &Path) -> Option<u32> {
-    let shared = newest_shared(file.parent()?, name.trim_end_matches("_static"))?;
-    let (_, version) = shared.to_str()?.rsplit_once(".so.")?;
+fn major_version(shared: &Path) -> Option<u32> {
+    let (_, version) = shared.file_name()?.to_str()?.rsplit_once(".so.")?;
     version.split('.').next()?.parse().ok()
 }

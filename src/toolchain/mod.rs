@@ -11,12 +11,12 @@ mod host;
 pub mod host_digest;
 pub mod installed;
 mod link_items;
-mod merge;
 pub mod messages;
 mod options;
 mod plain_source;
 pub mod portable_link;
 mod probe;
+pub mod seal;
 mod select;
 pub mod signatures;
 
@@ -169,24 +169,13 @@ pub trait Toolchain {
         jobs: &mut Jobs,
     ) -> Result<()>;
 
-    /// Adds the jobs for one source of a library, and returns the objects for the archive.
-    fn objects(
+    /// Adds the jobs that make objects of a library's GPU sources.
+    fn library_objects(
         &self,
         library: &LibraryPlan,
-        source: &LibrarySource,
         context: &JobContext<'_>,
         jobs: &mut Jobs,
-    ) -> Result<Vec<Artifact>>;
-
-    /// Adds the jobs for a library of relocatable code, and returns the one object that holds it. The
-    /// objects of its plain sources go into that too, each under the name that it is given.
-    fn linked_object(
-        &self,
-        library: &LibraryPlan,
-        plain_objects: Vec<(String, Artifact)>,
-        context: &JobContext<'_>,
-        jobs: &mut Jobs,
-    ) -> Result<Artifact>;
+    ) -> Result<seal::Objects>;
 
     /// The compiler of a library's plain C and C++ files.
     fn host_compiler(&self, context: &JobContext<'_>) -> Result<HostCompiler>;

@@ -6,7 +6,7 @@ use std::path::Path;
 use gpu_prebuilt::internal::{Archive, Link};
 
 use super::plain_source::HostCompiler;
-use super::{JobContext, LinkItem, Toolchain, vendor};
+use super::{JobContext, LinkItem, Toolchain};
 use crate::image::gpub::frames::compress;
 use crate::image::linkage::{self, GlobalSymbol};
 use crate::plan::{LibraryPlan, prebuilt};
@@ -34,10 +34,10 @@ pub fn gather(
                 )?;
                 (name.clone(), Link::Shared(compress(&stub)?))
             }
-            LinkItem::Static { name, file } => {
+            LinkItem::Static { name, file } | LinkItem::Runtime { name, file } => {
                 let bytes = fs_err::read(file)?;
                 let archive = compress(&bytes)?;
-                let is_runtime = vendor(library.backend).static_runtime == Some(name);
+                let is_runtime = matches!(item, LinkItem::Runtime { .. });
                 let link = if is_runtime && !platform.is_msvc() {
                     Link::Runtime {
                         archive,

@@ -9,23 +9,26 @@ fn an_archive_that_would_not_link_or_launch_is_refused() {
     let p = p.with("AR", p.home.join("other/ar"));
     for (edit, expected) in [
         (
-            "printf '\\267' | dd of=$host bs=1 seek=18 conv=notrunc",
+            "printf '\\267' | dd of=$object bs=1 seek=18 conv=notrunc",
             "it is for another processor",
         ),
-        ("echo IR >$host", "it is not machine code"),
-        ("as /dev/null -o $device", "it leaves `__hip_fatbin"),
+        ("echo IR >$object", "it is not machine code"),
         (
-            "objcopy --rename-section .hip_fatbin=.other $device",
+            "echo '.quad __hip_fatbin_0' | as -o $object",
+            "it leaves `__hip_fatbin",
+        ),
+        (
+            "objcopy --rename-section .hip_fatbin=.other $object",
             "no device code for gfx90a",
         ),
         (
-            "objcopy --redefine-sym __hipRegisterFatBinary=other $host",
+            "objcopy --redefine-sym __hipRegisterFatBinary=other $object",
             "does not register",
         ),
     ] {
         p.script(
             "other/ar",
-            &format!("host=$3 device=$4\n{edit} || exit\nexec ar \"$@\""),
+            &format!("object=$3\n{edit} || exit\nexec ar \"$@\""),
         );
         p.build("")
             .fails(101, expected)

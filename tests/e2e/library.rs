@@ -185,19 +185,12 @@ fn fanned_out_objects_hold_what_one_command_writes() {
             )
         };
         p.build("").ok();
-        let fanned_out = contents(
-            &p,
-            if section == ".hip_fatbin" {
-                "1-l.o"
-            } else {
-                "0-l.o"
-            },
-        );
+        let fanned_out = contents(&p, "liblaunchers.o");
         p.with("GPU_BUILD_PLAIN", "1")
             .build("-v")
             .ok()
             .says("compiled by one command");
-        let whole = contents(&p, "0-l.o");
+        let whole = contents(&p, "liblaunchers.o");
         assert_eq!(fanned_out.0, whole.0);
         assert!(fanned_out.1 == whole.1, "{archs}");
     }

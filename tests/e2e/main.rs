@@ -4,6 +4,7 @@
 #[path = "../support/mod.rs"]
 mod support;
 
+mod agreement;
 mod archives;
 mod audit;
 mod bindings;
@@ -41,6 +42,7 @@ mod released;
 mod rules;
 mod scheduler;
 mod script;
+mod sealing;
 mod shortcuts;
 mod stale;
 mod structure;

@@ -275,7 +275,11 @@ impl Case<'_> {
     fn edit_kernel(&mut self, renames: bool) {
         let path = self.world.p.root.join("kernels/k.cu");
         let old = fs::read_to_string(&path).unwrap();
-        let (from, to) = if renames { ("*out", "*to") } else { ("= 1", "= 2") };
+        let (from, to) = if renames {
+            ("*out", "*to")
+        } else {
+            ("= 1", "= 2")
+        };
         fs::write(&path, old.replace(from, to)).unwrap();
         self.keep(&path);
         self.keep(&path.canonicalize().unwrap());

@@ -31,6 +31,22 @@ fn a_library_is_built_for_the_target() {
 }
 
 #[test]
+fn the_targets_compiler_wins_over_one_that_the_shell_names_for_nvcc() {
+    let p = library("sm_87", "").env("CXX_aarch64_unknown_linux_gnu", "aarch64-linux-gnu-g++");
+    let archive = format!("target/gpu/{TARGET}/debug/{}/liblaunchers.a", p.name);
+    for (name, value) in [
+        ("NVCC_CCBIN", "g++"),
+        ("NVCC_PREPEND_FLAGS", "-ccbin /usr/bin"),
+    ] {
+        p.with(name, value)
+            .build(&format!("--target {TARGET}"))
+            .ok();
+        p.exec("readelf", &["-h", &archive])
+            .says("Machine: AArch64");
+    }
+}
+
+#[test]
 fn the_cc_crates_variables_are_obeyed_and_this_machines_gpu_is_not_detected() {
     let p = library("sm_87", "");
     p.with("CXX_aarch64_unknown_linux_gnu", "no-such-g++")

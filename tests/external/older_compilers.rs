@@ -88,7 +88,7 @@ fn their_libraries_link_and_a_launch_returns_the_runtimes_error() {
 }
 
 #[test]
-fn the_new_hipccs_host_objects_run_with_condas_runtime_and_an_older_major_is_named() {
+fn the_new_hipccs_host_objects_run_with_condas_runtime_and_an_older_major_is_refused() {
     let runtime = tools::installed("hip-runtime/lib");
     let p = launching("gfx90a gfx1100", "").env("LIBRARY_PATH", &runtime);
     p.gpu("").ok().lacks("warning");
@@ -97,7 +97,7 @@ fn the_new_hipccs_host_objects_run_with_condas_runtime_and_an_older_major_is_nam
         .prints("100\n");
     p.with("LIBRARY_PATH", "/usr/lib/x86_64-linux-gnu")
         .gpu("")
-        .ok()
+        .exits(2)
         .says("is of major version 5, but the compiler is HIP");
 }
 

@@ -19,6 +19,7 @@ use self::cargo::{given, tell, watched};
 use self::record::{Record, Variant, entries, find, record_path, string, strings};
 use crate::file::{Frame, PrebuiltFile};
 use crate::link::Host;
+use crate::link_folder::has_static_crt;
 use crate::shared::{BYTES_FILE, FETCH_KEY, INCLUDED_BYTES, MARKER_FILE, stub_warning};
 
 struct Script<'a> {
@@ -205,6 +206,7 @@ impl Script<'_> {
             triple: &self.triple,
             linker: linker.as_deref(),
             objcopy: objcopy.as_deref(),
+            has_static_crt: has_static_crt(given),
         };
         for name in &variant.libraries {
             let archive = file
@@ -213,12 +215,11 @@ impl Script<'_> {
             if let Some(shortfall) = host.shortfall(archive) {
                 return Err(shortfall);
             }
-            let values = host
+            let directives = host
                 .unpack(archive, folder, decompress)
                 .map_err(|error| error.to_string())?;
-            tell("rustc-link-search", format!("native={}", folder.display()));
-            for value in values {
-                tell("rustc-link-lib", value);
+            for (key, value) in directives {
+                tell(key, value);
             }
         }
         Ok(())

@@ -57,6 +57,15 @@ pub enum Message<'a> {
         #[serde(skip_serializing_if = "Option::is_none")]
         file: Option<&'a str>,
     },
+    #[serde(rename = "gpu-unusable-kernel")]
+    UnusableKernel {
+        gpu: Gpu,
+        kernel: &'a str,
+        image: Target,
+        cause: &'a str,
+        #[serde(skip_serializing_if = "Option::is_none")]
+        file: Option<&'a str>,
+    },
     #[serde(rename = "gpu-binary")]
     Binary {
         input: LossyPath<'a>,

@@ -5,6 +5,7 @@ use object::read::archive::ArchiveFile;
 use object::{FileKind, Object, ObjectSection};
 
 use super::Reader;
+use crate::image::agreement::{self, Mismatch};
 use crate::image::bytes::{after_padding, number};
 use crate::image::elf;
 use crate::support::error::{Error, Result};
@@ -76,6 +77,10 @@ fn read_object(reader: &mut Reader<'_>, bytes: &[u8], name: &str) -> Result<()> 
     };
     reader.add_offload_bundles(after_padding(offload_bundles, 0), name)?;
     reader.add_fatbins(after_padding(fatbins, 0), name)?;
+    for line in String::from_utf8_lossy(section([agreement::SECTION; 2])?).lines() {
+        reader.spend(size_of::<Mismatch>() + 8 * line.len())?;
+        reader.contents.mismatches.extend(Mismatch::from_line(line));
+    }
     reader.contents.is_split_off |=
         offload_bundles.is_empty() && file.section_by_name(".rocm_kpack_ref").is_some();
 

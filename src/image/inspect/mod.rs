@@ -10,6 +10,7 @@ use gpu_bundle::internal::{Encoding, Index, Kind, MAGIC};
 use gpu_bundle::{Backend, Target, Version};
 use object::elf::{EM_AMDGPU, EM_CUDA};
 
+use super::agreement::Mismatch;
 use super::kernels::{self, Kernel};
 use super::{amd, elf, fatbin, gpub, min_runtime, nvidia, offload_bundle};
 use crate::support::error::{Error, Result};
@@ -29,6 +30,8 @@ pub struct Contents {
     pub is_quick: bool,
     /// The package that it was built from, if the whole file is a bundle of ours.
     pub bundle_of: Option<String>,
+    /// The kernels that its libraries record as unusable on some target.
+    pub mismatches: Vec<Mismatch>,
 }
 
 /// The images of which a GPU needs one: those of a module, or of a source file of a host binary.
@@ -141,7 +144,9 @@ pub fn read_all<'b>(
 ) -> Result<Contents> {
     let mut all = Contents::default();
     for (name, bytes) in files {
-        all.containers.extend(read(bytes, name, depth)?.containers);
+        let contents = read(bytes, name, depth)?;
+        all.containers.extend(contents.containers);
+        all.mismatches.extend(contents.mismatches);
     }
     Ok(all)
 }

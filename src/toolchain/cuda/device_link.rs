@@ -11,10 +11,10 @@ use super::library::gencode_flags;
 use super::nvcc::Nvcc;
 use super::pipeline::placeholder;
 use super::{ArchGroup, Cuda, printed};
-use crate::job::{Action, Arg, Artifact, Command, Jobs, Output, Part, Recipe, SourceUse, Step};
+use crate::job::{Action, Arg, Artifact, Command, Jobs, Output, Part, Recipe, Roots, Step};
 use crate::plan::LibraryPlan;
 use crate::support::error::{Error, Result};
-use crate::toolchain::merge::{self, Merger};
+use crate::toolchain::seal;
 use crate::toolchain::{JobContext, link_items};
 
 const LINK_OBJECT: &str = "dlink.o";
@@ -22,16 +22,13 @@ const LINK_OBJECT: &str = "dlink.o";
 const ANY_OBJECT: &str = "gpu-build-objects.o";
 const WRITES_REGISTRATION: &str = "--register-link-binaries=";
 
-/// Returns the one object that stands for all of `objects`.
 pub fn add_jobs(
     cuda: &Cuda,
     library: &LibraryPlan,
     objects: Vec<Artifact>,
-    plain_objects: Vec<(String, Artifact)>,
     context: &JobContext<'_>,
     jobs: &mut Jobs,
-) -> Result<Artifact> {
-    let merger = Merger::new(library, context)?;
+) -> Result<seal::DeviceLink> {
     let name = PathBuf::from(format!("lib{}", library.name));
     let link = DeviceLink {
         run: dry_run(cuda, library, &name, context)?,
@@ -55,10 +52,13 @@ pub fn add_jobs(
     let new_recipe = || Recipe {
         inputs: link.objects.clone(),
         named_files: Vec::from_iter(link.runtime.clone()),
-        ..merger.recipe(&cuda.compiler)
+        ..Recipe::new(&cuda.compiler, Roots::new(&cuda.compiler.roots, &[]))
     };
 
-    let mut embed = new_recipe();
+    let mut embed = Recipe {
+        inputs: Vec::new(),
+        ..new_recipe()
+    };
     for nvlink in nvlinks {
         let (target, step) = link.nvlink_step(nvlink).ok_or_else(not_understood)?;
         let outputs: Vec<String> = step
@@ -77,25 +77,19 @@ pub fn add_jobs(
                 .map(|file| (file.clone(), job.file(&file))),
         );
     }
-    let mut all_objects = link.object_names();
-    all_objects.push(LINK_OBJECT.to_owned());
-    all_objects.extend(plain_objects.iter().map(|(name, _)| name.clone()));
-    embed.steps = vec![
-        Step {
-            actions: vec![
-                Action::Run(link.command(fatbinary)),
-                Action::Run(link.command(compile)),
-            ],
-            sources: SourceUse::None,
-            reads: embed.input_names().split_off(link.objects.len()),
-            writes: vec![Output::file(LINK_OBJECT)],
-        },
-        merger.step(all_objects, link.runtime.as_deref()),
-    ];
-    embed.inputs.extend(plain_objects);
-    Ok(jobs
-        .add(&name, vec![Part::Merge], embed)
-        .file(merge::OBJECT))
+    embed.steps = vec![Step {
+        actions: vec![
+            Action::Run(link.command(fatbinary)),
+            Action::Run(link.command(compile)),
+        ],
+        reads: embed.input_names(),
+        writes: vec![Output::file(LINK_OBJECT)],
+        ..Step::default()
+    }];
+    Ok(seal::DeviceLink {
+        object: jobs.add(&name, vec![Part::Merge], embed).file(LINK_OBJECT),
+        runtime: link.runtime,
+    })
 }
 
 /// The link gets the flags that all of the library's sources have.
@@ -148,9 +142,9 @@ impl DeviceLink {
         let command = command.arg("--suppress-arch-warning");
         let step = Step {
             actions: vec![Action::Run(command)],
-            sources: SourceUse::None,
             reads: self.object_names(),
             writes,
+            ..Step::default()
         };
         printed.runs("nvlink").then_some((target, step))
     }

@@ -95,6 +95,18 @@ impl PrintedCommand {
         self.args.iter().any(|arg| arg == word)
     }
 
+    /// The same command without `-o` and its value.
+    pub fn without_output(&self) -> Self {
+        let mut args = self.args.clone();
+        if let Some(position) = args.windows(2).position(|pair| pair[0] == "-o") {
+            args.drain(position..position + 2);
+        }
+        Self {
+            program: self.program.clone(),
+            args,
+        }
+    }
+
     /// The word after `flag`.
     pub fn value_of(&self, flag: &str) -> Option<&str> {
         self.args

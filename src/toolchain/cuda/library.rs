@@ -3,15 +3,18 @@
 //! Separate `-cubin` runs would not do, since cub puts the whole list of targets into the names of
 //! its kernels.
 
+use gpu_bundle::Version;
+
 use super::nvcc::Nvcc;
 use super::replay::Replay;
-use super::{ArchGroup, Cuda};
-use crate::job::{Artifact, Jobs, Note, Output, Part, Recipe, Step};
+use super::{ArchGroup, Cuda, host_kernels};
+use crate::job::{Arg, JobId, Jobs, Note, Output, Part, Recipe, Step};
 use crate::plan::{LibraryPlan, LibrarySource};
 use crate::support::error::{Error, Result};
 use crate::support::text;
 use crate::toolchain::JobContext;
 use crate::toolchain::options::Shortcut;
+use crate::toolchain::seal::{HOST_KERNELS, SourceObjects};
 
 /// nvcc names its temporary files for it, and the object records one of those names. Without an
 /// extension, that name is the same as in a replay.
@@ -23,7 +26,22 @@ pub fn add_object(
     source: &LibrarySource,
     context: &JobContext<'_>,
     jobs: &mut Jobs,
-) -> Result<Artifact> {
+) -> Result<SourceObjects> {
+    let job = add_jobs(cuda, library, source, context, jobs)?;
+    Ok(SourceObjects {
+        objects: vec![job.file(OBJECT)],
+        host_kernels: context.host.makes_elf().then(|| job.file(HOST_KERNELS)),
+    })
+}
+
+/// Returns the last job.
+fn add_jobs(
+    cuda: &Cuda,
+    library: &LibraryPlan,
+    source: &LibrarySource,
+    context: &JobContext<'_>,
+    jobs: &mut Jobs,
+) -> Result<JobId> {
     let path = source.path.display();
     let nvcc_with = |settings| Nvcc::for_library(cuda, &source.path, settings, library, context);
     let host = nvcc_with(&source.host_settings)?;
@@ -38,9 +56,9 @@ pub fn add_object(
             .iter()
             .map(|group| nvcc_with(group.settings))
             .collect::<Result<_>>()?;
-        let replay = Replay::ask(&source.path, &host, &groups, &devices, context)?;
+        let replay = Replay::ask(source, &host, &groups, &devices, context)?;
         match replay.add_jobs(jobs) {
-            Ok(object) => return Ok(object),
+            Ok(job) => return Ok(job),
             Err(why) => notes.push(format!(
                 "the steps of {} are not understood: {why}",
                 cuda.compiler.name
@@ -68,7 +86,7 @@ pub fn add_object(
         .flat_map(ArchGroup::parts)
         .chain([Part::Host])
         .collect();
-    Ok(jobs.add(&source.path, parts, recipe).file(OBJECT))
+    Ok(jobs.add(&source.path, parts, recipe))
 }
 
 fn arch_groups(source: &LibrarySource) -> Result<Vec<ArchGroup<'_>>> {
@@ -106,13 +124,31 @@ fn single_command(nvcc: &Nvcc<'_>, groups: &[ArchGroup<'_>]) -> Result<Recipe> {
     }
     recipe.scans.push(nvcc.scan(None)?);
     // Without --objdir-as-tempdir, the object would hold the name of a temporary file.
-    let command = nvcc
-        .command()
-        .args(["-c", "--objdir-as-tempdir"])
-        .args(gencode_flags(groups))
-        .args(nvcc.stable_naming())
-        .args(nvcc.stable_path_flag("-Xcudafe"));
-    let command = nvcc.with_source(command)?.output(OBJECT).wrappable();
+    let compile = || {
+        let command = nvcc
+            .command()
+            .args(["-c", "--objdir-as-tempdir"])
+            .args(gencode_flags(groups))
+            .args(nvcc.stable_naming())
+            .args(nvcc.stable_path_flag("-Xcudafe"));
+        nvcc.with_source(command)
+    };
+    let command = compile()?.output(OBJECT).wrappable();
     recipe.steps = vec![Step::compile(command, Output::file(OBJECT))];
+    if !nvcc.is_msvc {
+        let skips_code = nvcc.compiler().version >= Version::new(12, 8);
+        let command = compile()?
+            .arg("-w")
+            .args(skips_code.then_some("-fdevice-syntax-only"))
+            .forward("-Xcompiler", host_kernels::FLAGS)
+            .arg(Arg::job_file_after(
+                "-Xcompiler=-iquote,",
+                host_kernels::HEADERS,
+            ))
+            .output(host_kernels::OBJECT);
+        recipe
+            .steps
+            .push(host_kernels::step(command, Vec::new(), None));
+    }
     Ok(recipe)
 }

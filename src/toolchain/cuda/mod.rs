@@ -4,6 +4,7 @@
 mod device_link;
 mod diagnose;
 mod dry_run;
+mod host_kernels;
 mod library;
 mod module;
 mod nvcc;
@@ -24,6 +25,7 @@ use gpu_bundle::internal::{Arch, Kind, Suffix};
 use self::nvcc::Nvcc;
 use super::discovery::Layout;
 use super::plain_source::HostCompiler;
+use super::seal::Objects;
 use super::{Candidate, JobContext, Probe, Toolchain, Vendor};
 use crate::image::nvidia::first_toolkit;
 use crate::job::{Arg, Artifact, Command, Compiler, Jobs, Part, Recipe, Scan};
@@ -168,30 +170,27 @@ impl Toolchain for Cuda {
         module::add_check(&nvcc, unit, jobs)
     }
 
-    fn objects(
+    fn library_objects(
         &self,
         library: &LibraryPlan,
-        source: &LibrarySource,
         context: &JobContext<'_>,
         jobs: &mut Jobs,
-    ) -> Result<Vec<Artifact>> {
-        Ok(vec![library::add_object(
-            self, library, source, context, jobs,
-        )?])
-    }
-
-    fn linked_object(
-        &self,
-        library: &LibraryPlan,
-        plain_objects: Vec<(String, Artifact)>,
-        context: &JobContext<'_>,
-        jobs: &mut Jobs,
-    ) -> Result<Artifact> {
-        let mut objects = Vec::new();
+    ) -> Result<Objects> {
+        let mut sources = Vec::new();
         for source in library.built_sources() {
-            objects.push(library::add_object(self, library, source, context, jobs)?);
+            sources.push(library::add_object(self, library, source, context, jobs)?);
         }
-        device_link::add_jobs(self, library, objects, plain_objects, context, jobs)
+        let mut device_link = None;
+        if context.is_relocatable && !sources.is_empty() {
+            let objects = sources.iter().flat_map(|it| it.objects.clone()).collect();
+            device_link = Some(device_link::add_jobs(
+                self, library, objects, context, jobs,
+            )?);
+        }
+        Ok(Objects {
+            sources,
+            device_link,
+        })
     }
 
     fn host_compiler(&self, _context: &JobContext<'_>) -> Result<HostCompiler> {

@@ -51,6 +51,8 @@ pub struct HostSteps<'a> {
     pub module_id: &'a str,
     /// The file of launch stubs that the host's C++ includes. One target's cicc writes it.
     pub stubs: &'a str,
+    /// The file of images that the stubs include.
+    pub images: &'a str,
 }
 
 pub struct DeviceSteps<'a> {
@@ -85,10 +87,16 @@ impl<'a> HostSteps<'a> {
             return Err("cudafe++ does not run".to_owned());
         };
         let fatbinary = commands.iter().find(|command| command.runs("fatbinary"));
+        let fatbinary = fatbinary.ok_or("fatbinary does not run")?;
+        let mut words = fatbinary.args.iter();
+        let images = words.find_map(|word| word.strip_prefix("--embedded-fatbin="));
         Ok(Self {
+            images: images
+                .and_then(placeholder::file_name)
+                .ok_or("fatbinary writes no C")?,
             preprocess: Stage::preprocessing(preprocess)?,
             split: Stage::new(split, "--gen_c_file_name")?,
-            fatbinary: fatbinary.ok_or("fatbinary does not run")?,
+            fatbinary,
             compile,
             module_id: file_after(split, "--module_id_file_name")?,
             stubs: split

@@ -9,7 +9,7 @@ use crate::toolchain::options::Options;
 const WARNING_NUMBER: &str = "20044";
 pub const WARNING_END: &str = " is treated as a static definition";
 
-/// The name of a variable that a log warns of, and that several of the archive's objects have.
+/// The name of a variable that a log warns of, and that the archive has several of.
 pub fn find<'l>(logs: &[&'l str], archive: &[u8]) -> Option<&'l str> {
     let lines = logs.iter().flat_map(|log| log.lines());
     let mut names = lines.filter_map(|line| {
@@ -21,7 +21,7 @@ pub fn find<'l>(logs: &[&'l str], archive: &[u8]) -> Option<&'l str> {
         let mangled = format!("{}{last}", last.len());
         let is_it =
             |symbol: &str| symbol == last || symbol.trim_end_matches('E').ends_with(&mangled);
-        archive::count_members_defining(archive, is_it) > 1
+        archive::count_variables(archive, is_it) > 1
     })
 }
 

@@ -31,7 +31,35 @@ pub fn host_compiler(from_cxx: Option<&Path>, probe: &Probe<'_>) -> Result<Optio
         (None, Some(path)) => path.to_owned(),
         (None, None) => return Ok(None),
     };
-    at_plain_path(&path, 1, probe).map(Some)
+    // A shell may name this machine's compiler for nvcc, and a cross build must not get that one.
+    let path = match from_cxx {
+        Some(wanted) if wanted != path && is_only_cross_compiler(wanted, &path, probe)? => wanted,
+        _ => &path,
+    };
+    at_plain_path(path, 1, probe).map(Some)
+}
+
+/// Whether `compiler` is for a processor that is neither this machine's nor that of `other`.
+fn is_only_cross_compiler(compiler: &Path, other: &Path, probe: &Probe<'_>) -> Result<bool> {
+    let processor_of = |program: &Path| -> Result<Option<String>> {
+        probe.remember(&("-dumpmachine", program), || {
+            let exit = probe.run(probe.command(program).arg("-dumpmachine"), &[])?;
+            let triple = exit.output.lines().last().filter(|_| exit.succeeded());
+            Ok(Answer {
+                value: triple.and_then(|it| Some(it.split_once('-')?.0.to_owned())),
+                rests_on: [program.to_owned()].into(),
+            })
+        })
+    };
+    let foreign = processor_of(compiler)?.filter(|it| !it.starts_with(std::env::consts::ARCH));
+    let other = match other.is_dir() {
+        true => program_in(other, "gcc"),
+        false => Some(other.to_owned()),
+    };
+    match other {
+        Some(other) if foreign.is_some() => Ok(processor_of(&other)? != foreign),
+        _ => Ok(false),
+    }
 }
 
 /// nvcc puts its own path and its host compiler's into shell commands. So an awkward path is

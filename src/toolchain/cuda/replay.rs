@@ -3,22 +3,23 @@
 
 use std::path::Path;
 
-use super::ArchGroup;
 use super::dry_run::{DryRun, PrintedCommand};
 use super::library::{OBJECT, gencode_flags};
 use super::nvcc::{self, Nvcc};
 use super::pipeline::{DeviceSteps, HostSteps, Stage, Unexpected, placeholder};
 use super::printed::{self, ask_for_steps};
+use super::{ArchGroup, host_kernels};
 use crate::job::{
-    Action, Arg, Artifact, Command, DEPFILE, Jobs, Output, Part, Recipe, Scan, SourceUse, Step,
-    Summarise,
+    Action, Arg, Artifact, Command, DEPFILE, JobId, Jobs, Output, Part, Recipe, Scan, SourceUse,
+    Step, Summarise,
 };
+use crate::plan::LibrarySource;
 use crate::support::error::Result;
 use crate::toolchain::JobContext;
 use crate::toolchain::options::{Shortcut, gnu};
 
 pub struct Replay<'a> {
-    source: &'a Path,
+    source: &'a LibrarySource,
     groups: &'a [ArchGroup<'a>],
     host: Pass<'a>,
     /// One for each group. Each has a dry run of its own, since rules can give it other flags.
@@ -41,14 +42,14 @@ struct FrontEnd {
 impl<'a> Replay<'a> {
     /// Asks nvcc what it would run.
     pub fn ask(
-        source: &'a Path,
+        source: &'a LibrarySource,
         host: &'a Nvcc<'a>,
         groups: &'a [ArchGroup<'a>],
         devices: &'a [Nvcc<'a>],
         context: &'a JobContext<'a>,
     ) -> Result<Self> {
         let pass = |nvcc: &'a Nvcc<'a>| {
-            let run = dry_run(nvcc, groups, source, context)?;
+            let run = dry_run(nvcc, groups, &source.path, context)?;
             Ok(Pass { nvcc, run })
         };
         Ok(Self {
@@ -59,8 +60,8 @@ impl<'a> Replay<'a> {
         })
     }
 
-    /// Returns the object. It adds no job if the commands are not as expected.
-    pub fn add_jobs(&self, jobs: &mut Jobs) -> Result<Artifact, Unexpected> {
+    /// Returns the job that makes the object. It adds no job if the commands are not as expected.
+    pub fn add_jobs(&self, jobs: &mut Jobs) -> Result<JobId, Unexpected> {
         let host = HostSteps::find(&self.host.run, self.groups)?;
         let mut devices = Vec::new();
         for (group, pass) in self.groups.iter().zip(&self.devices) {
@@ -72,6 +73,13 @@ impl<'a> Replay<'a> {
         {
             return Err("no run of cicc writes the host's launch stubs".to_owned());
         }
+        // nvcc takes the stubs from its last target. A kernel that a rule keeps from that target
+        // would then be registered for none, so such a target is passed over.
+        let is_excused = |target| self.source.excused_targets.contains(target);
+        let agreeing = devices
+            .iter()
+            .rfind(|(group, ..)| !group.targets.iter().any(is_excused));
+        let stubs = agreeing.map_or(host.stubs, |(_, _, steps)| steps.stubs);
 
         let mut front_ends = vec![FrontEnd {
             parts: vec![Part::Host],
@@ -81,7 +89,7 @@ impl<'a> Replay<'a> {
         for (group, pass, steps) in devices {
             front_ends.push(FrontEnd {
                 parts: group.parts(),
-                recipe: pass.device_recipe(&steps, group, &host),
+                recipe: pass.device_recipe(&steps, group, stubs),
                 writes_module_id: steps.cicc.writes_module_id(),
             });
         }
@@ -109,12 +117,15 @@ impl<'a> Replay<'a> {
             } else {
                 recipe.steps[0].writes.push(Output::file(host.module_id));
             }
-            let job = jobs.add(self.source, parts, recipe);
+            let job = jobs.add(&self.source.path, parts, recipe);
             module_id.get_or_insert(job.file(host.module_id));
-            embedded.extend(outputs.iter().map(|name| job.file(name)));
+            for name in &outputs {
+                let local_name = if name == stubs { host.stubs } else { name };
+                embedded.push((local_name.to_owned(), job.file(name)));
+            }
         }
         let embed = self.host.embed_recipe(&host, embedded);
-        Ok(jobs.add(self.source, vec![Part::Embed], embed).file(OBJECT))
+        Ok(jobs.add(&self.source.path, vec![Part::Embed], embed))
     }
 }
 
@@ -164,10 +175,9 @@ impl Pass<'_> {
         &self,
         device: &DeviceSteps<'_>,
         group: &ArchGroup<'_>,
-        host: &HostSteps<'_>,
+        wanted_stubs: &str,
     ) -> Recipe {
         let mut recipe = self.recipe();
-
         recipe.scans = vec![self.scan(&device.preprocess, nvcc::summarise_device)];
 
         let ptx = device.cicc.output;
@@ -175,7 +185,7 @@ impl Pass<'_> {
             self.device_tool(device.cicc.command),
             Output::image(ptx, group.ptx()),
         );
-        if device.stubs == host.stubs {
+        if device.stubs == wanted_stubs {
             front_end.writes.push(Output::file(device.stubs));
         }
         recipe.steps.push(front_end);
@@ -190,12 +200,9 @@ impl Pass<'_> {
         recipe
     }
 
-    fn embed_recipe(&self, host: &HostSteps<'_>, files: Vec<Artifact>) -> Recipe {
+    fn embed_recipe(&self, host: &HostSteps<'_>, files: Vec<(String, Artifact)>) -> Recipe {
         let mut recipe = self.recipe();
-        recipe.inputs = files
-            .into_iter()
-            .map(|file| (file.name.clone(), file))
-            .collect();
+        recipe.inputs = files;
         // The host's assembler runs here, and reads the files that the source names in `.incbin`.
         recipe.scans = vec![self.scan(&host.preprocess, nvcc::summarise_host)];
         recipe.steps = vec![Step {
@@ -207,6 +214,14 @@ impl Pass<'_> {
             reads: recipe.input_names(),
             writes: vec![Output::file(OBJECT)],
         }];
+        let list_kernels = self
+            .command(&host.compile.without_output())
+            .args(host_kernels::FLAGS)
+            .args(["-iquote".into(), Arg::job_file(host_kernels::HEADERS)])
+            .output(host_kernels::OBJECT);
+        let reads = vec![host.split.output.to_owned(), host.stubs.to_owned()];
+        let step = host_kernels::step(list_kernels, reads, Some(host.images));
+        recipe.steps.push(step);
         recipe
     }
 

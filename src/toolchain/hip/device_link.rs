@@ -1,5 +1,5 @@
 //! A library of relocatable code as jobs: bitcode for each source and target, a link for each
-//! target, and one job that embeds the results beside the host's objects.
+//! target, and one job that embeds the results for the host's objects.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
@@ -9,14 +9,14 @@ use gpu_bundle::internal::Kind;
 
 use super::clang::Clang;
 use super::embed::{self, DEVICE_OBJECT};
-use super::{Hip, container, dry_run};
-use crate::job::{Arg, Artifact, Command, Jobs, Output, Part, Recipe, Step};
+use super::{Hip, container, dry_run, host_kernels};
+use crate::job::{Arg, Artifact, Command, Jobs, Output, Part, Recipe, Roots, Step};
 use crate::plan::{LibraryPlan, Unit};
 use crate::support::error::{Error, Result};
 use crate::toolchain::JobContext;
-use crate::toolchain::merge::{self, Merger};
 use crate::toolchain::options::Tool;
 use crate::toolchain::probe::Answer;
+use crate::toolchain::seal::{DeviceLink, Objects, SourceObjects};
 
 const BITCODE: &str = "device.bc";
 const HOST_OBJECT: &str = "host.o";
@@ -24,18 +24,18 @@ const IMAGE: &str = "image.hsaco";
 /// The dry run names it in place of the library's objects.
 const ANY_OBJECT: &str = "gpu-build-objects.o";
 
-/// Returns the one object that stands for all of the library's sources.
 pub fn add_jobs(
     hip: &Hip,
     library: &LibraryPlan,
-    plain_objects: Vec<(String, Artifact)>,
     context: &JobContext<'_>,
     jobs: &mut Jobs,
-) -> Result<Artifact> {
+) -> Result<Objects> {
     check_targets(library)?;
-    let merger = Merger::new(library, context)?;
     let mut clang = Clang::for_libraries(hip, context)?.relocatable();
-    let mut merge = merger.recipe(&clang.compiler);
+    let compiler = clang.compiler.clone();
+    let new_recipe = || Recipe::new(&compiler, Roots::new(&compiler.roots, &[]));
+    let mut embed = new_recipe();
+    let mut sources = Vec::new();
     let mut bitcode: BTreeMap<Target, Vec<(String, Artifact)>> = BTreeMap::new();
     for (number, source) in library.built_sources().enumerate() {
         let flags = clang.flags(&source.path, &source.host_settings, Some(library))?;
@@ -60,7 +60,11 @@ pub fn add_jobs(
         let object = jobs
             .add(&source.path, vec![Part::Host], host)
             .file(HOST_OBJECT);
-        merge.inputs.push((format!("{number}.o"), object));
+        embed.inputs.push((format!("{number}.o"), object.clone()));
+        sources.push(SourceObjects {
+            objects: vec![object],
+            host_kernels: Some(host_kernels::add_job(&clang, &source.path, &flags, jobs)),
+        });
     }
 
     let name = PathBuf::from(format!("lib{}", library.name));
@@ -68,7 +72,7 @@ pub fn add_jobs(
     for (target, inputs) in bitcode {
         let mut recipe = Recipe {
             inputs,
-            ..merger.recipe(&clang.compiler)
+            ..new_recipe()
         };
         let lld = ask_for_linker(&clang, library, target, &name, context)?;
         let command = link_command(&lld, &recipe.input_names());
@@ -84,17 +88,16 @@ pub fn add_jobs(
         ));
     }
 
-    merge.inputs.extend(plain_objects);
-    let mut objects = merge.input_names();
-    merge
-        .steps
-        .push(embed::step(&clang, objects.clone(), context));
-    objects.push(DEVICE_OBJECT.to_owned());
-    merge.steps.push(merger.step(objects, None));
-    container::add_step(&mut merge, images);
-    Ok(jobs
-        .add(&name, vec![Part::Merge], merge)
-        .file(merge::OBJECT))
+    embed.steps = vec![embed::step(&clang, embed.input_names(), context)];
+    container::add_step(&mut embed, images);
+    let job = jobs.add(&name, vec![Part::Merge], embed);
+    Ok(Objects {
+        sources,
+        device_link: Some(DeviceLink {
+            object: job.file(DEVICE_OBJECT),
+            runtime: None,
+        }),
+    })
 }
 
 /// A GPU loads one image of the whole library. If a source were built for a processor's generic

@@ -7,14 +7,14 @@ use gpu_bundle::Target;
 
 use super::clang::{self, Clang};
 use super::embed::{self, DEVICE_OBJECT};
-use super::{Hip, container};
-
+use super::{Hip, container, host_kernels};
 use crate::job::{Arg, Artifact, Command, Jobs, Note, Output, Part, Recipe, Step};
 use crate::plan::{LibraryPlan, LibrarySource};
 use crate::support::error::Result;
 use crate::toolchain::flags::{self, Flags};
 use crate::toolchain::options::{Opt, Shortcut, Tool};
 use crate::toolchain::probe::Answer;
+use crate::toolchain::seal::SourceObjects;
 use crate::toolchain::{JobContext, Probe};
 
 const HOST_OBJECT: &str = "host.o";
@@ -25,11 +25,24 @@ pub fn add_objects(
     source: &LibrarySource,
     context: &JobContext<'_>,
     jobs: &mut Jobs,
-) -> Result<Vec<Artifact>> {
+) -> Result<SourceObjects> {
     let mut clang = Clang::for_libraries(hip, context)?;
     let flags = clang.flags(&source.path, &source.host_settings, Some(library))?;
     clang.source_id = Some(flags.source_id(&context.scope_of(library)));
+    let list_kernels = |jobs: &mut Jobs| host_kernels::add_job(&clang, &source.path, &flags, jobs);
+    Ok(SourceObjects {
+        objects: add_compilation(&clang, source, &flags, context, jobs)?,
+        host_kernels: context.host.makes_elf().then(|| list_kernels(jobs)),
+    })
+}
 
+fn add_compilation(
+    clang: &Clang<'_>,
+    source: &LibrarySource,
+    flags: &Flags,
+    context: &JobContext<'_>,
+    jobs: &mut Jobs,
+) -> Result<Vec<Artifact>> {
     // The host's own flags cannot change how the passes fit together, and some do not survive
     // `-Xarch_host`. Targets whose settings differ have no plain command at all.
     let mut shared = flags
@@ -39,9 +52,9 @@ pub fn add_objects(
     let obstacle = shared.find(|option| !option.effect.allows(Shortcut::FanOut));
     if source.is_uniform() && (context.is_plain || obstacle.is_some()) {
         return Ok(vec![add_single_job(
-            &clang,
+            clang,
             source,
-            &flags,
+            flags,
             context.probe,
             jobs,
         )?]);
@@ -51,13 +64,13 @@ pub fn add_objects(
     for unit in &source.row.units {
         images.push((unit.target, clang.add_image(unit, jobs)?));
     }
-    let pass = clang.host_pass(&flags);
-    let mut host = clang.recipe(pass.clone(), &flags, Output::file(HOST_OBJECT));
+    let pass = clang.host_pass(flags);
+    let mut host = clang.recipe(pass.clone(), flags, Output::file(HOST_OBJECT));
 
     if !clang.host_obeys_source_id() || context.host.platform.is_msvc() {
         host.pch = None;
         let pass = clang.with_forced_source_id(pass);
-        host.steps = vec![compile_with_bundle(clang.with_source(pass, &flags))];
+        host.steps = vec![compile_with_bundle(clang.with_source(pass, flags))];
         container::add_step(&mut host, images);
         return Ok(vec![
             jobs.add(&source.path, vec![Part::Host], host)
@@ -71,7 +84,7 @@ pub fn add_objects(
     embed.inputs.push((HOST_OBJECT.to_owned(), host.clone()));
     embed
         .steps
-        .push(embed::step(&clang, embed.input_names(), context));
+        .push(embed::step(clang, embed.input_names(), context));
     container::add_step(&mut embed, images);
     Ok(vec![
         host,

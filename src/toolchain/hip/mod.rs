@@ -8,6 +8,7 @@ mod diagnose;
 mod dry_run;
 mod editor;
 mod embed;
+mod host_kernels;
 mod library;
 pub(super) mod options;
 pub mod pch;
@@ -25,6 +26,7 @@ use self::probe::Installation;
 use super::discovery::Layout;
 use super::options::Options;
 use super::plain_source::HostCompiler;
+use super::seal::Objects;
 use super::{Candidate, JobContext, Probe, Toolchain, Vendor};
 use crate::job::{Artifact, Compiler, Jobs, Part, Recipe, Roots, Scan};
 use crate::manifest::Runtime;
@@ -147,24 +149,21 @@ impl Toolchain for Hip {
         }
     }
 
-    fn objects(
+    fn library_objects(
         &self,
         library: &LibraryPlan,
-        source: &LibrarySource,
         context: &JobContext<'_>,
         jobs: &mut Jobs,
-    ) -> Result<Vec<Artifact>> {
-        library::add_objects(self, library, source, context, jobs)
-    }
-
-    fn linked_object(
-        &self,
-        library: &LibraryPlan,
-        plain_objects: Vec<(String, Artifact)>,
-        context: &JobContext<'_>,
-        jobs: &mut Jobs,
-    ) -> Result<Artifact> {
-        device_link::add_jobs(self, library, plain_objects, context, jobs)
+    ) -> Result<Objects> {
+        if context.is_relocatable && library.units().next().is_some() {
+            return device_link::add_jobs(self, library, context, jobs);
+        }
+        let sources = library.built_sources();
+        let sources = sources.map(|it| library::add_objects(self, library, it, context, jobs));
+        Ok(Objects {
+            sources: sources.collect::<Result<_>>()?,
+            device_link: None,
+        })
     }
 
     fn host_compiler(&self, context: &JobContext<'_>) -> Result<HostCompiler> {

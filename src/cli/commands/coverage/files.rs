@@ -122,6 +122,9 @@ fn show_binaries(input: &Path, binaries: &[Binary], gpus: &[Gpu], terminal: &mut
             elastic: None,
         },
     );
+    for binary in binaries {
+        table::show_mismatches(&binary.coverage, gpus, Some(&binary.name(input)), terminal);
+    }
 }
 
 fn show_alone(input: &Path, binary: &Binary, question: &Question, terminal: &mut Terminal) {

@@ -96,6 +96,10 @@ fn of_project(
         terminal
             .note("until this list has been built, `needs` leaves the toolkit's own demands out");
     }
+    let mut sources = project.plan().libraries.iter().flat_map(|it| &it.sources);
+    if built.is_none() && sources.any(|source| !source.excused_targets.is_empty()) {
+        terminal.note("the kernels that `host` keys keep from a target are named once this list has been built");
+    }
     let coverage = Coverage::of_plan(project.plan(), &built.unwrap_or_default());
     if question.is_only_about_required {
         let outcome = report_package(project, &coverage, question, index, terminal);

@@ -8,6 +8,7 @@ use gpu_bundle::{Gpu, Target, Verdict};
 
 use crate::cli::output::json::Message;
 use crate::cli::output::{Columns, Terminal, needs};
+use crate::image::agreement::Mismatch;
 use crate::plan::coverage::{Coverage, Grade, Served};
 use crate::support::text;
 
@@ -49,12 +50,39 @@ pub fn show(
     if !unserved.is_empty() {
         terminal.show_sentence(&format!("\nNo image runs on {}.", text::list(unserved)));
     }
+    show_mismatches(coverage, gpus, file, terminal);
     for gpu in disputed {
         terminal.note(&format!(
             "reports conflict on whether Jetson parts run another chip's machine code; {} or PTX \
              settles it",
             gpu.target()
         ));
+    }
+}
+
+/// Names each kernel that a rule's `host` key allows to be unusable on some of `gpus`.
+pub fn show_mismatches(
+    coverage: &Coverage,
+    gpus: &[Gpu],
+    file: Option<&str>,
+    terminal: &mut Terminal,
+) {
+    let mut affected: BTreeMap<&Mismatch, Vec<Gpu>> = BTreeMap::new();
+    for &gpu in gpus {
+        for mismatch in coverage.mismatches(gpu) {
+            affected.entry(mismatch).or_default().push(gpu);
+            terminal.json(Message::UnusableKernel {
+                gpu,
+                kernel: &mismatch.kernel,
+                image: mismatch.target,
+                cause: mismatch.kind.word(),
+                file,
+            });
+        }
+    }
+    for (mismatch, gpus) in affected {
+        let sentence = format!("Not for {}: {mismatch}.", text::list(gpus));
+        terminal.show(&sentence.replace(char::is_control, "?"));
     }
 }
 

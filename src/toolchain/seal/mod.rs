@@ -1,0 +1,278 @@
+//! The job that makes a library's archive.
+//!
+//! It checks the sources' objects, merges them with `ld -r`, and seals the result. A linker takes
+//! only those members of an archive that it needs, so with one member it can drop no source.
+
+mod checks;
+mod private;
+
+use std::collections::BTreeSet;
+use std::path::{Path, PathBuf};
+
+use gpu_bundle::{Backend, Target};
+use serde::Serialize;
+
+use super::{JobContext, Toolchain};
+use crate::image::agreement::{HostKernels, Mismatch};
+use crate::image::archive;
+use crate::job::{
+    Action, Arg, Artifact, Command, Expected, Jobs, Output, Part, Recipe, Roots, Step,
+};
+use crate::plan::{Language, LibraryPlan, LibrarySource};
+use crate::support::error::{Error, Result};
+use crate::support::hash::Hash;
+use crate::support::text;
+
+/// The file in which a source's job leaves its [`HostKernels`].
+pub(super) const HOST_KERNELS: &str = "host-kernels.list";
+const MISMATCHES: &str = "mismatches";
+const NOTES_SOURCE: &str = "mismatches.s";
+const NOTES: &str = "mismatches.o";
+const LINK_OBJECT: &str = "device-link.o";
+const MERGED: &str = "merged.o";
+
+/// What a toolchain's jobs make of a library's GPU sources.
+pub struct Objects {
+    /// They are in the order of [`LibraryPlan::built_sources`].
+    pub sources: Vec<SourceObjects>,
+    pub device_link: Option<DeviceLink>,
+}
+
+pub struct SourceObjects {
+    pub objects: Vec<Artifact>,
+    /// A plain source has none, and neither has any source for Windows.
+    pub host_kernels: Option<Artifact>,
+}
+
+/// The object that holds and registers a library's relocatable code once that is linked.
+pub struct DeviceLink {
+    pub object: Artifact,
+    /// The archive of the runtime that kernels call.
+    pub runtime: Option<PathBuf>,
+}
+
+pub struct SealedLibrary {
+    pub archive: Artifact,
+    /// The file for [`read_mismatches`]. A library for Windows has none.
+    pub mismatches: Option<Artifact>,
+}
+
+/// The files in the job's folder, and all else that its own work depends on.
+#[derive(Clone, Serialize)]
+struct Layout {
+    library: String,
+    /// It keeps the library's private names apart from those of a like library in another crate.
+    scope: String,
+    backend: Backend,
+    triple: String,
+    sources: Vec<SourceFiles>,
+    is_relocatable: bool,
+}
+
+#[derive(Clone, Serialize)]
+struct SourceFiles {
+    /// It is only for messages, and may be absolute.
+    #[serde(skip)]
+    path: String,
+    objects: Vec<String>,
+    host_kernels: Option<String>,
+    targets: BTreeSet<Target>,
+}
+
+/// Adds all of a library's jobs.
+pub fn add_jobs(
+    library: &LibraryPlan,
+    toolchain: &dyn Toolchain,
+    context: &JobContext<'_>,
+    jobs: &mut Jobs,
+) -> Result<SealedLibrary> {
+    if context.is_relocatable && !context.host.makes_elf() {
+        return Err(Error::input(format!(
+            "the library `{}` needs relocatable device code, which is not supported with MSVC",
+            library.name
+        )));
+    }
+    let Objects {
+        mut sources,
+        device_link,
+    } = toolchain.library_objects(library, context, jobs)?;
+    for source in &library.plain_sources {
+        let compiler = toolchain.host_compiler(context)?;
+        sources.push(SourceObjects {
+            objects: vec![compiler.add_object(source, library, context, jobs)?],
+            host_kernels: None,
+        });
+    }
+
+    let compiler = toolchain.compiler();
+    let mut recipe = Recipe::new(compiler, Roots::new(&compiler.roots, &[]));
+    let mut layout = Layout {
+        library: library.name.clone(),
+        scope: context.scope_of(library),
+        backend: library.backend,
+        triple: context.host.platform.triple.clone(),
+        sources: Vec::new(),
+        is_relocatable: device_link.is_some(),
+    };
+    for (source, made) in library
+        .built_sources()
+        .chain(&library.plain_sources)
+        .zip(sources)
+    {
+        layout.sources.push(add_inputs(source, made, &mut recipe));
+    }
+    if let Some(DeviceLink { object, runtime }) = device_link {
+        recipe.inputs.push((LINK_OBJECT.to_owned(), object));
+        recipe.named_files.extend(runtime);
+    }
+
+    let mut step = Step {
+        reads: recipe.input_names(),
+        ..Step::default()
+    };
+    let mut members = layout.objects();
+    let mut tools = BTreeSet::new();
+    if context.host.makes_elf() {
+        let linker = context.host.linker(compiler, context.probe.env)?;
+        let mut merge = Command::new(&linker)
+            .args(["-r", "-d"])
+            .args(members.iter().map(|name| Arg::job_file(name)));
+        tools.insert(linker);
+        step.actions
+            .push(layout.call("check the objects", checks::run));
+        step.writes.push(Output::file(MISMATCHES));
+        if library
+            .built_sources()
+            .any(|source| !source.excused_targets.is_empty())
+        {
+            let assembler = toolchain.host_compiler(context)?.command;
+            let assemble = assembler.arg("-c").arg(Arg::job_file(NOTES_SOURCE));
+            step.actions.push(Action::Run(assemble.output(NOTES)));
+            merge = merge.arg(Arg::job_file(NOTES));
+        }
+        let runtime = recipe.named_files.iter();
+        let merge = merge.args(runtime.map(|path| Arg::path(path.to_string_lossy())));
+        step.actions.extend([
+            layout.call("keep the sources' kernels apart", private::separate_sources),
+            Action::Run(merge.output(MERGED)),
+            layout.call("seal the object", private::seal_merged),
+        ]);
+        members = vec![layout.member()];
+    }
+    let (name, archive) = context.host.archive(&library.name, &members)?;
+    tools.insert(archive.program.clone());
+    step.actions.push(Action::Run(archive));
+    step.writes.push(Output {
+        name: name.clone(),
+        expected: Expected::Archive(layout.expected_archive()),
+    });
+    recipe.salt = Hash::of(&(context.probe.hash_files(&tools)?, &layout)).to_string();
+    recipe.steps = vec![step];
+    let job = jobs.add(Path::new(&name), vec![Part::Archive], recipe);
+    Ok(SealedLibrary {
+        archive: job.file(&name),
+        mismatches: context.host.makes_elf().then(|| job.file(MISMATCHES)),
+    })
+}
+
+fn add_inputs(source: &LibrarySource, made: SourceObjects, recipe: &mut Recipe) -> SourceFiles {
+    let stem = source
+        .path
+        .file_stem()
+        .unwrap_or_default()
+        .to_string_lossy();
+    let stem = stem.replace(|c: char| !c.is_ascii_alphanumeric(), "_");
+    let mut add = |file: Artifact, extension: &str| {
+        // The number keeps apart the files of like-named sources.
+        let name = format!("{}-{stem}.{extension}", recipe.inputs.len());
+        recipe.inputs.push((name.clone(), file));
+        name
+    };
+    SourceFiles {
+        path: source.path.display().to_string(),
+        objects: made.objects.into_iter().map(|it| add(it, "o")).collect(),
+        host_kernels: made.host_kernels.map(|file| add(file, "kernels")),
+        targets: match source.language {
+            Language::Gpu => source.targets(),
+            Language::C | Language::Cpp => BTreeSet::new(),
+        },
+    }
+}
+
+impl Layout {
+    fn objects(&self) -> Vec<String> {
+        let of_sources = self
+            .sources
+            .iter()
+            .flat_map(|source| source.objects.clone());
+        let of_link = self.is_relocatable.then(|| LINK_OBJECT.to_owned());
+        of_sources.chain(of_link).collect()
+    }
+
+    fn member(&self) -> String {
+        format!("lib{}.o", self.library)
+    }
+
+    fn call(&self, name: &'static str, work: fn(&Self, &Path) -> Result<()>) -> Action {
+        let layout = self.clone();
+        Action::call(name, move |folder| work(&layout, folder))
+    }
+
+    fn expected(&self, name: String, targets: BTreeSet<Target>) -> archive::Expected {
+        archive::Expected {
+            name,
+            backend: self.backend,
+            triple: self.triple.clone(),
+            targets,
+        }
+    }
+
+    /// A source with no kernels may have no images. So unless the device code is linked, the archive
+    /// is sure to have only the targets that all sources share.
+    fn expected_archive(&self) -> archive::Expected {
+        let lists = self.sources.iter().map(|source| source.targets.clone());
+        let lists = lists.filter(|targets| !targets.is_empty());
+        let targets = lists.reduce(|a, b| {
+            if self.is_relocatable {
+                &a | &b
+            } else {
+                &a & &b
+            }
+        });
+        let name = text::short_list(self.sources.iter().map(|source| &source.path));
+        self.expected(name, targets.unwrap_or_default())
+    }
+}
+
+impl SourceFiles {
+    fn read_objects(&self, folder: &Path) -> Result<Vec<Vec<u8>>> {
+        let read = |name: &String| Ok(fs_err::read(folder.join(name))?);
+        self.objects.iter().map(read).collect()
+    }
+
+    fn read_host_kernels(&self, folder: &Path) -> Result<HostKernels> {
+        match &self.host_kernels {
+            Some(name) => postcard::from_bytes(&fs_err::read(folder.join(name))?).map_err(damaged),
+            None => Ok(HostKernels::default()),
+        }
+    }
+}
+
+pub(super) fn write_host_kernels(folder: &Path, kernels: &HostKernels) -> Result<()> {
+    let bytes = postcard::to_stdvec(kernels).map_err(damaged)?;
+    Ok(fs_err::write(folder.join(HOST_KERNELS), bytes)?)
+}
+
+/// Each source's mismatches, in the order of [`LibraryPlan::built_sources`].
+pub fn read_mismatches(bytes: &[u8]) -> Result<Vec<Vec<Mismatch>>> {
+    postcard::from_bytes(bytes).map_err(damaged)
+}
+
+fn damaged(error: postcard::Error) -> Error {
+    Error::io(format!("a list of kernels is damaged: {error}"))
+}
+
+fn parse_object(bytes: &[u8]) -> Result<gpu_prebuilt::internal::Object<'_>> {
+    gpu_prebuilt::internal::Object::parse(bytes)
+        .ok_or_else(|| Error::compiler("the symbols of an object cannot be read"))
+}

@@ -1,0 +1,89 @@
+//! Renames the symbols that must not be shared: between a library's sources, and with the rest of a
+//! program.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::path::Path;
+
+use gpu_bundle::Target;
+use gpu_prebuilt::internal::{Linkage, Object, seal};
+
+use super::{Layout, MERGED, SourceFiles, parse_object};
+use crate::image::archive::GLUE;
+use crate::image::relocatable;
+use crate::support::error::Result;
+use crate::support::hash::Hash;
+use crate::support::text;
+
+/// Sources with different targets get their own copies of template kernels and of inline code. One
+/// copy for all would launch from one source's images, which lack some target of another's.
+pub fn separate_sources(layout: &Layout, folder: &Path) -> Result<()> {
+    let mut by_targets: BTreeMap<&BTreeSet<Target>, Vec<&SourceFiles>> = BTreeMap::new();
+    for source in layout.sources.iter().filter(|it| !it.targets.is_empty()) {
+        by_targets.entry(&source.targets).or_default().push(source);
+    }
+    // Linked code has one image for each target, which serves every source.
+    if by_targets.len() < 2 || layout.is_relocatable {
+        return Ok(());
+    }
+    let mut taken = BTreeSet::new();
+    for (number, sources) in by_targets.into_values().enumerate() {
+        let mut code = BTreeSet::new();
+        for source in &sources {
+            let kernels = source.read_host_kernels(folder)?.registered;
+            for object in source.read_objects(folder)? {
+                for symbol in parse_object(&object)?.symbols {
+                    let is_code = symbol.is_function
+                        || symbol.name.starts_with("_ZTV")
+                        || kernels.contains_key(symbol.name);
+                    if symbol.linkage == Linkage::Inline && is_code {
+                        code.insert(symbol.name.to_owned());
+                    }
+                }
+            }
+        }
+        let repeated = code.intersection(&taken).map(String::as_str).collect();
+        for name in sources.iter().flat_map(|source| &source.objects) {
+            let object = fs_err::read(folder.join(name))?;
+            let object = parse_object(&object)?;
+            let renamed = object.edit(&repeated, &number.to_string(), &BTreeSet::new());
+            fs_err::write(folder.join(name), renamed)?;
+        }
+        taken.extend(code);
+    }
+    Ok(())
+}
+
+/// Writes the archive's one member.
+pub fn seal_merged(layout: &Layout, folder: &Path) -> Result<()> {
+    let bytes = fs_err::read(folder.join(MERGED))?;
+    let merged = parse_object(&bytes)?;
+    let mut private = defined_by(&merged);
+    let (mut own, mut on_device) = (None, BTreeSet::new());
+    if layout.is_relocatable {
+        on_device = relocatable::device_symbols(&bytes)?;
+        let own = own.insert(BTreeSet::new());
+        for name in layout.objects() {
+            own.extend(defined_by(&parse_object(&fs_err::read(
+                folder.join(name),
+            )?)?));
+        }
+    }
+    // What is not the library's own comes from the runtime that kernels call.
+    private.retain(|name| {
+        text::starts_with_any(name, GLUE)
+            || on_device.contains(name)
+            || own.as_ref().is_some_and(|own| !own.contains(name))
+    });
+    // Two versions of a crate have one scope, so the contents must tell them apart.
+    let suffix = Hash::of(&(&layout.scope, Hash::of_bytes(&bytes))).short();
+    for object in seal(&[merged], &private, &suffix) {
+        fs_err::write(folder.join(layout.member()), object)?;
+    }
+    Ok(())
+}
+
+fn defined_by(object: &Object<'_>) -> BTreeSet<String> {
+    let linkages = [Linkage::Strong, Linkage::Weak, Linkage::Inline];
+    let names = linkages.into_iter().flat_map(|it| object.names(it));
+    names.map(str::to_owned).collect()
+}
