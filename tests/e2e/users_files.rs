@@ -456,7 +456,9 @@ fn no_command_changes_what_is_the_users() {
 
 #[test]
 fn a_generated_file_is_not_written_over_one_that_only_resembles_it() {
-    let p = simple("archs = 'compute_80'\nbindings = 'src/kernels.rs'\nprebuilt = 'k.gpub'");
+    let p = simple(
+        "archs = 'compute_80'\nbindings = 'src/kernels.rs'\nprebuilt = 'k.gpub'\ndefines.N = 1",
+    );
     for (command, path) in [("bindings", "src/kernels.rs"), ("prebuild", "k.gpub")] {
         let mine = format!("pub fn launch() {{}}\n// TODO: try `cargo gpu-build {command}`.\n");
         p.write(path, &mine);
@@ -465,4 +467,14 @@ fn a_generated_file_is_not_written_over_one_that_only_resembles_it() {
         p.write(path, "");
         p.gpu(command).ok();
     }
+    let generated = p.read("src/kernels.rs");
+    p.write(
+        "src/kernels.rs",
+        format!("{generated}pub fn launch() {{}}\n"),
+    );
+    p.gpu("bindings")
+        .fails(2, "has code of your own")
+        .says("pub fn launch");
+    p.write("src/kernels.rs", generated.replace("= 1;", "= 2;"));
+    p.gpu("bindings").ok().says("Wrote");
 }

@@ -1,6 +1,10 @@
 //! `bindings`: the typed Rust interface of the kernels, written into the crate.
 
+use std::ops::Range;
 use std::path::Path;
+
+use syn::spanned::Spanned;
+use syn::{Attribute, Item, ItemConst, ItemMod};
 
 use crate::bindings::{self, COMMAND};
 use crate::build;
@@ -11,7 +15,7 @@ use crate::cli::output::{Terminal, shortened};
 use crate::cli::project::{Project, nothing_to_build};
 use crate::manifest::Manifest;
 use crate::plan::Origin;
-use crate::support::error::{Error, Result};
+use crate::support::error::{Error, Location, Result};
 use crate::support::event::Reporter;
 use crate::support::{owned, text};
 
@@ -98,6 +102,13 @@ fn update(path: &Path, code: &str, only_check: bool, terminal: &mut Terminal) ->
             ))
             .help("remove it, or give `bindings` another path"));
     }
+    if let Some(span) = users_item(old) {
+        return Err(
+            Error::input(format!("{name} has code of your own, which would be lost"))
+                .at(&Location::new(path, old, span))
+                .help("move it to another module"),
+        );
+    }
     if only_check {
         let error = Error::check(format!("{name} is not up to date"));
         return Err(error
@@ -113,6 +124,25 @@ fn update(path: &Path, code: &str, only_check: bool, terminal: &mut Terminal) ->
 fn is_ours(contents: &[u8]) -> bool {
     let header = format!("// `{COMMAND}` writes this file");
     owned::has_header(contents, &header) || contents.trim_ascii().is_empty()
+}
+
+/// Finds an item that the user has added. Each of ours is a module or a constant that rustfmt skips.
+/// A file that does not parse, as after a merge conflict, is simply written again.
+fn users_item(code: &str) -> Option<Range<usize>> {
+    let is_skip = |attribute: &Attribute| {
+        let path = attribute.path().segments.iter();
+        path.map(|part| part.ident.to_string())
+            .eq(["rustfmt", "skip"])
+    };
+    let is_generated = |item: &&Item| match item {
+        Item::Mod(ItemMod { attrs, .. }) | Item::Const(ItemConst { attrs, .. }) => {
+            attrs.iter().any(is_skip)
+        }
+        _ => false,
+    };
+    let file = syn::parse_file(code).ok()?;
+    let item = file.items.iter().find(|item| !is_generated(item))?;
+    Some(item.span().byte_range())
 }
 
 fn first_difference(old: &str, new: &str) -> Vec<String> {
