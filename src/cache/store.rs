@@ -97,7 +97,7 @@ impl Store {
     /// Each record is a file of its own, so that a copy of another cache adds to them.
     pub fn add_record(&self, key: Hash, record: &impl Serialize) -> Result<()> {
         for unused in self.record_files(key).iter().skip(RECORDS_PER_KEY - 1) {
-            fs_err::remove_file(unused).ok();
+            files::remove(unused).ok();
         }
         let bytes = with_checksum(record)?;
         let name = sharded("records", key).join(Hash::of_bytes(&bytes).short());

@@ -73,7 +73,7 @@ pub fn clean(root: &Path) -> io::Result<()> {
 
 impl Entry {
     fn remove(&self, root: &Path) -> io::Result<()> {
-        fs_err::remove_file(&self.path)?;
+        files::remove(&self.path)?;
         files::remove_empty_parents(&self.path, root);
         Ok(())
     }

@@ -19,7 +19,7 @@ use self::output::Terminal;
 use crate::install;
 use crate::support::env::Env;
 use crate::support::error::{Error, ErrorKind, Result};
-use crate::support::os;
+use crate::support::{files, os};
 
 /// Runs `cargo gpu-build` with these arguments, and gives its exit status.
 ///
@@ -72,7 +72,7 @@ pub fn unpack_debian(suite: &str, packages: &[&str], folder: &Path) -> Result<()
     let env = Env::capture();
     let clients = install::Clients::new(folder.join(".downloads"), &env)?;
     install::debian::unpack_alone(suite, packages, folder, &clients)?;
-    Ok(fs_err::remove_dir_all(clients.folder)?)
+    Ok(files::remove_all(clients.folder)?)
 }
 
 fn execute(

@@ -18,7 +18,7 @@ use crate::job::{Action, Command, Expected, Recipe, SourceUse, Step};
 use crate::support::error::{Error, Result};
 use crate::support::hash::Hash;
 use crate::support::stamp::Stamp;
-use crate::support::{lock, os, text};
+use crate::support::{files, lock, os, text};
 
 /// How often a job starts again because its sources changed under it.
 pub const ATTEMPTS: usize = 6;
@@ -81,7 +81,7 @@ impl<'a> Run<'a> {
         let engine = lookup.engine;
         let folder = engine.scratch.folder()?;
         for (name, contents) in &recipe.files {
-            fs_err::write(folder.join(name), contents)?;
+            files::write(folder.join(name), contents)?;
         }
         Ok(Self {
             engine,
@@ -226,10 +226,10 @@ impl<'a> Run<'a> {
     ) -> Result<StepResult, Fault> {
         let store = &self.engine.cache.store;
         for (name, hash) in files.iter().filter(|(name, _)| step.reads.contains(name)) {
-            fs_err::write(self.folder.join(name), store.known_blob(*hash)?)?;
+            files::write(self.folder.join(name), store.known_blob(*hash)?)?;
         }
         for output in &step.writes {
-            fs_err::remove_file(self.folder.join(&output.name)).ok();
+            files::remove(self.folder.join(&output.name)).ok();
         }
         let mut log = String::new();
         let mut last_command = &Command::default();

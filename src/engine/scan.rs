@@ -14,6 +14,7 @@ use crate::job::depfile::{self, SearchPath};
 use crate::job::{DEPFILE, Header, Scan, Summary, digest};
 use crate::support;
 use crate::support::error::Error;
+use crate::support::files;
 use crate::support::hash::Hash;
 
 /// What a job's scans found.
@@ -188,7 +189,7 @@ impl Run<'_> {
 
     fn preprocess(&mut self, scan: &Scan, extra_args: &[&str]) -> Result<Preprocessed, Fault> {
         let depfile_path = self.folder.join(DEPFILE);
-        fs_err::remove_file(&depfile_path).ok();
+        files::remove(&depfile_path).ok();
         let output = self
             .command(&scan.command, None, extra_args)
             .map_err(|fault| {

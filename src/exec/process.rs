@@ -8,7 +8,7 @@ use std::time::{Duration, Instant};
 use std::{fmt, iter};
 
 use crate::support::error::{Error, Result};
-use crate::support::{limits, os, text};
+use crate::support::{files, limits, os, text};
 
 pub struct Exit {
     pub ending: Ending,
@@ -28,15 +28,15 @@ pub enum Ending {
 /// Runs a command with its output in the file `log`. A pipe could fill, or be held open by a child
 /// that outlives the command.
 pub fn run(command: &mut Command, log: &Path, time_limit: Duration) -> Result<Exit> {
-    let file = fs_err::File::create(log)?.into_file();
+    let file = files::create(log)?.into_file();
     command.stdout(file.try_clone()?);
     run_logging_errors(command, &file, log, time_limit)
 }
 
 /// Runs a command whose stdout is an answer to be parsed, and goes whole into the file `answer`.
 pub fn run_for_answer(command: &mut Command, answer: &Path, log: &Path) -> Result<Exit> {
-    command.stdout(fs_err::File::create(answer)?.into_file());
-    let file = fs_err::File::create(log)?.into_file();
+    command.stdout(files::create(answer)?.into_file());
+    let file = files::create(log)?.into_file();
     run_logging_errors(command, &file, log, Duration::MAX)
 }
 

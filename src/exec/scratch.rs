@@ -130,9 +130,9 @@ fn create_in(parent: &Path) -> Result<LockedFolder> {
     let folder = TempFolder(path);
     // The lock gets its name only once it is held, so that a sweep cannot take it first.
     let unnamed = folder.join("new");
-    let lock = File::create(&unnamed)?;
+    let lock = files::create(&unnamed)?;
     if lock.file().try_lock().is_ok() {
-        fs_err::rename(unnamed, folder.join(LOCK))?;
+        files::rename(unnamed, folder.join(LOCK))?;
     }
     Ok(LockedFolder {
         folder,
@@ -179,9 +179,9 @@ impl Deref for TempFolder {
 impl Drop for TempFolder {
     fn drop(&mut self) {
         // A process that has just been killed can still finish creating a file.
-        if fs_err::remove_dir_all(&self.0).is_err() {
+        if files::remove_all(&self.0).is_err() {
             std::thread::sleep(Duration::from_millis(20));
-            fs_err::remove_dir_all(&self.0).ok();
+            files::remove_all(&self.0).ok();
         }
     }
 }

@@ -10,7 +10,7 @@ use ureq::Agent;
 use ureq::tls::{RootCerts, TlsConfig};
 
 use crate::support::error::{Error, Result};
-use crate::support::{os, text};
+use crate::support::{files, os, text};
 
 pub fn download(url: &str, sha256: &str, path: &Path) -> Result<()> {
     let response = agent()
@@ -18,7 +18,7 @@ pub fn download(url: &str, sha256: &str, path: &Path) -> Result<()> {
         .call()
         .map_err(|error| Error::io(error.to_string()))?;
     let mut body = response.into_body().into_reader();
-    let mut file = fs_err::File::create(path)?;
+    let mut file = files::create(path)?;
     let mut hasher = Sha256::new();
     let mut buffer = vec![0; 64 << 10];
     loop {

@@ -113,7 +113,7 @@ pub(super) fn unpack(set: &PackageSet, folder: &Path, clients: &Clients<'_>) -> 
         if licences.is_dir() {
             merge(&licences, &folder.join("licenses").join(&file.name))?;
         }
-        fs_err::remove_dir_all(unpacked.join("info"))?;
+        files::remove_all(unpacked.join("info"))?;
         merge(&unpacked, folder)?;
     }
     let pattern = if set.component == Component::Gcc {
@@ -135,7 +135,7 @@ fn merge(from: &Path, to: &Path) -> Result<()> {
         let entry = entry?;
         let place = to.join(entry.file_name());
         if place.symlink_metadata().is_err() {
-            fs_err::rename(entry.path(), place)?;
+            files::rename(entry.path(), place)?;
         } else if entry.file_type()?.is_dir() {
             merge(&entry.path(), &place)?;
         }

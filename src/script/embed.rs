@@ -25,7 +25,7 @@ pub fn write(
     files::write_if_changed(&out_dir.bundle(), bundle)?;
     let folder = out_dir.folder().join("embedded");
     if folder.exists() {
-        fs_err::remove_dir_all(&folder)?;
+        files::remove_all(&folder)?;
     }
     // The assembly is for ELF, and only a native build is sure to have an assembler.
     let can_assemble = cfg!(target_os = "linux") && !platform.is_cross();

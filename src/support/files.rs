@@ -1,9 +1,32 @@
-//! Writes files so that no reader sees half of one, and lists folders.
+//! Lists folders, and changes files where all is the tool's own: in `target/`, in a scratch folder,
+//! and in a folder that [`super::owned`] has made. Any other place needs that module.
+
+#![allow(clippy::disallowed_methods, reason = "this is one of the two doors")]
 
 use std::fs::DirEntry;
 use std::io::{self, Read};
 use std::path::{Component, Path, PathBuf};
 use std::sync::atomic::{AtomicU64, Ordering};
+
+pub fn create(path: impl AsRef<Path>) -> io::Result<fs_err::File> {
+    fs_err::File::create(path.as_ref())
+}
+
+pub fn write(path: impl AsRef<Path>, contents: impl AsRef<[u8]>) -> io::Result<()> {
+    fs_err::write(path, contents)
+}
+
+pub fn rename(from: impl AsRef<Path>, to: impl AsRef<Path>) -> io::Result<()> {
+    fs_err::rename(from, to)
+}
+
+pub fn remove(file: impl AsRef<Path>) -> io::Result<()> {
+    fs_err::remove_file(file)
+}
+
+pub fn remove_all(folder: impl AsRef<Path>) -> io::Result<()> {
+    fs_err::remove_dir_all(folder)
+}
 
 /// Puts `bytes` at `path` by a rename, so that a reader sees the old file or the new one.
 pub fn write_atomically(path: &Path, bytes: &[u8]) -> io::Result<()> {

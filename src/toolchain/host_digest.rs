@@ -5,6 +5,7 @@ use std::path::Path;
 
 use crate::job::preprocessed::{Line, lines, macro_name, reachable_macros};
 use crate::job::{Action, Artifact, Jobs, Output, Part, Recipe, Scan, SourceUse, Step};
+use crate::support::files;
 use crate::support::hash::Hash;
 use crate::support::text::identifiers;
 
@@ -15,7 +16,7 @@ pub fn add_digest(source: &Path, mut recipe: Recipe, scan: Scan, jobs: &mut Jobs
     let preprocessed = scan.output.clone();
     let write = move |folder: &Path| {
         let digest = digest(&fs_err::read(folder.join(&preprocessed))?);
-        Ok(fs_err::write(folder.join(DIGEST), digest.to_string())?)
+        Ok(files::write(folder.join(DIGEST), digest.to_string())?)
     };
     recipe.scans = vec![scan];
     recipe.steps = vec![Step {

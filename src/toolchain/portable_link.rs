@@ -11,7 +11,7 @@ use crate::image::gpub::frames::compress;
 use crate::image::linkage::{self, GlobalSymbol};
 use crate::plan::{LibraryPlan, prebuilt};
 use crate::support::error::{Error, Result};
-use crate::support::text;
+use crate::support::{files, text};
 
 const SYSTEM_LIBRARIES: &[&str] = &["libc.so.6", "libm.so.6", "libstdc++.so.6"];
 
@@ -103,7 +103,7 @@ fn stub_of(real: &Path, compiler: &HostCompiler, context: &JobContext<'_>) -> Re
         source += &format!(".globl {name}\n.type {name}, %function\n{name}:\n");
     }
     let folder = context.probe.scratch.folder()?;
-    fs_err::write(
+    files::write(
         folder.join("stub.s"),
         format!(".text\n{source}.zero 4\n.section .note.GNU-stack,\"\",%progbits\n"),
     )?;

@@ -18,6 +18,7 @@ use crate::job::Environment;
 use crate::support;
 use crate::support::env::Env;
 use crate::support::error::{Error, Result};
+use crate::support::files;
 use crate::support::hash::Hash;
 use crate::support::stamp::Stamps;
 
@@ -68,7 +69,7 @@ impl<'a> Probe<'a> {
     pub(super) fn run(&self, command: &mut Command, files: &[(&str, &str)]) -> Result<Exit> {
         let folder = self.scratch.folder()?;
         for (name, contents) in files {
-            fs_err::write(folder.join(name), contents)?;
+            files::write(folder.join(name), contents)?;
         }
         self.run_in(&folder, command)
     }

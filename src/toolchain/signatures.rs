@@ -9,6 +9,7 @@ use crate::image::kernels::{self, Kernel};
 use crate::job::{Action, Artifact, Output, SourceUse, Step};
 use crate::signature::Signatures;
 use crate::support::error::{Error, Result};
+use crate::support::files;
 
 /// The file that holds what a compiler says of a source's kernels.
 pub(super) const DESCRIBED: &str = "described.signatures";
@@ -49,7 +50,7 @@ pub(super) fn read_text(path: &Path) -> Result<String> {
 
 pub(super) fn save(signatures: &Signatures, path: &Path) -> Result<()> {
     let bytes = postcard::to_stdvec(signatures).map_err(|error| Error::io(error.to_string()))?;
-    Ok(fs_err::write(path, bytes)?)
+    Ok(files::write(path, bytes)?)
 }
 
 pub fn decode(bytes: &[u8]) -> Result<Signatures> {

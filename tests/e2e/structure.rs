@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 use std::path::Path;
 
-use crate::support::{REPOSITORY, files_in, repository_manifest};
+use crate::support::{REPOSITORY, contains, files_in, repository_manifest};
 
 /// A folder may use only those of the layers before its own.
 const LAYERS: &[&[&str]] = &[
@@ -61,6 +61,17 @@ fn each_folder_uses_only_the_layers_below_it() {
         );
     }
     assert!(imports > 100);
+}
+
+/// Clippy sends every change through `files` or `owned`. A command's files lie among the user's, so
+/// it may use only the second.
+#[test]
+fn no_command_changes_a_file_without_proof() {
+    for (path, code) in files_in(&Path::new(REPOSITORY).join("src/cli/commands")) {
+        for function in ["create", "write", "rename", "remove(", "remove_all"] {
+            assert!(!contains(&code, &format!("files::{function}")), "{path}");
+        }
+    }
 }
 
 #[test]

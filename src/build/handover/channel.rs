@@ -44,7 +44,7 @@ pub struct Sender {
 impl Listener {
     pub fn new(scratch: &Scratch) -> Result<Self> {
         let folder = scratch.folder()?;
-        let lock = File::create(folder.join(LOCK))?;
+        let lock = files::create(folder.join(LOCK))?;
         // On a file system without locks, the scripts' attempts fail too, and they carry on.
         lock.file().lock().ok();
         Ok(Self {
@@ -108,7 +108,7 @@ impl Sender {
             return None;
         }
         let folder = PathBuf::from(folder);
-        let file = File::create(folder.join(files::unique_name())).ok()?;
+        let file = files::create(folder.join(files::unique_name())).ok()?;
         interrupt_once_unlocked(&folder.join(LOCK));
         Some(Self { folder, file })
     }

@@ -63,7 +63,7 @@ impl ResultsFolder {
     ) -> Result<()> {
         fs_err::create_dir_all(&self.path)?;
         // Two builds with other lists would each remove what the other writes.
-        let lock = fs_err::File::create(&self.lock)?;
+        let lock = files::create(&self.lock)?;
         lock.file().lock().ok();
 
         let index = &bundle.index;
@@ -214,7 +214,7 @@ fn remove_all_but(current: &BTreeSet<PathBuf>, folder: &Path) -> Result<()> {
             // This fails, as it should, for a folder that still holds something.
             fs_err::remove_dir(&path).ok();
         } else if !current.contains(&path) {
-            fs_err::remove_file(&path)?;
+            files::remove(&path)?;
         }
     }
     Ok(())

@@ -75,9 +75,9 @@ impl<'a> Apt<'a> {
         for folder in ["lists/partial", "archives/partial", "none"] {
             fs_err::create_dir_all(apt.state.join(folder))?;
         }
-        fs_err::write(apt.state.join("sources.list"), sources)?;
-        fs_err::write(apt.state.join("apt.conf"), CONFIGURATION)?;
-        fs_err::write(apt.state.join("status"), "")?;
+        files::write(apt.state.join("sources.list"), sources)?;
+        files::write(apt.state.join("apt.conf"), CONFIGURATION)?;
+        files::write(apt.state.join("status"), "")?;
         clients.run(apt.command().args(["update", "--error-on=any"]))?;
         Ok(apt)
     }

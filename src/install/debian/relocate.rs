@@ -7,7 +7,7 @@ use std::process::Command;
 use crate::install::Clients;
 use crate::support::error::{Error, Result};
 use crate::support::files::newest_first;
-use crate::support::os;
+use crate::support::{files, os};
 
 /// Before this LLVM, Debian's hipcc works only in `/usr`.
 const FIRST_LLVM_WITH_A_MOVABLE_HIPCC: u32 = 18;
@@ -25,7 +25,7 @@ pub fn hip(root: &Path, clients: &Clients<'_>) -> Result<PathBuf> {
         .replace('"', "\\\"");
     let flags = format!("\"--sysroot={quoted}\"\n\"--rocm-path={quoted}/usr\"\n");
     for driver in ["clang", "clang++"] {
-        fs_err::write(llvm.join(format!("bin/{driver}.cfg")), &flags)?;
+        files::write(llvm.join(format!("bin/{driver}.cfg")), &flags)?;
     }
     for (target, link) in [
         (Path::new("usr/lib"), "lib"),

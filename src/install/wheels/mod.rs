@@ -112,7 +112,7 @@ impl Product {
             )
         };
         let requirements = clients.folder.join("requirements.txt");
-        fs_err::write(
+        files::write(
             &requirements,
             set.files.iter().map(line).collect::<String>(),
         )?;

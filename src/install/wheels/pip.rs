@@ -75,7 +75,7 @@ impl Client for Pip<'_> {
                 .map_err(|error| {
                     Error::io(format!("cannot unpack {}: {error}", wheel.display()))
                 })?;
-            fs_err::remove_file(wheel)?;
+            files::remove(wheel)?;
         }
         Ok(())
     }

@@ -11,6 +11,7 @@ use crate::install::client::unreadable;
 use crate::manifest::lock::PackageFile;
 use crate::manifest::toml::{Document, Field, Table};
 use crate::support::error::{Error, ErrorKind, Result};
+use crate::support::files;
 
 pub struct Uv<'a> {
     pub program: PathBuf,
@@ -35,7 +36,7 @@ impl Uv<'_> {
 impl Client for Uv<'_> {
     fn resolve(&self, requirement: &str, dependencies: Dependencies) -> Result<Vec<PackageFile>> {
         let input = self.clients.folder.join("requirements.in");
-        fs_err::write(&input, requirement)?;
+        files::write(&input, requirement)?;
         let mut command = self.command("compile");
         command
             .args(["--format=pylock.toml", "--generate-hashes"])

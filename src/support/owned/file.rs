@@ -1,6 +1,6 @@
 //! Replaces and removes single files. The caller supplies `is_ours`, which judges a file's contents.
 
-#![allow(clippy::disallowed_methods, reason = "this is the one door")]
+#![allow(clippy::disallowed_methods, reason = "this is one of the two doors")]
 
 use std::io::{self, Write};
 use std::path::{Path, PathBuf};

@@ -4,7 +4,7 @@
 //! name is not ours. While the mark has no other line, all that the folder holds is ours. A folder
 //! that is to stay is sealed: the mark then lists the contents, and what comes later is the user's.
 
-#![allow(clippy::disallowed_methods, reason = "this is the one door")]
+#![allow(clippy::disallowed_methods, reason = "this is one of the two doors")]
 
 use std::collections::BTreeSet;
 use std::fs::Metadata;

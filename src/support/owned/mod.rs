@@ -18,7 +18,6 @@ pub use self::folder::OwnedFolder;
 use super::error::Error;
 
 /// Opens a file that is only ever locked. If the user has a file of that name, it serves unchanged.
-#[allow(clippy::disallowed_methods, reason = "this is the one door")]
 pub fn open_lock(path: &Path) -> io::Result<std::fs::File> {
     fs_err::create_dir_all(path.parent().unwrap_or(path))?;
     let lock = fs_err::OpenOptions::new()

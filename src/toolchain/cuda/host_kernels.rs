@@ -13,6 +13,7 @@ use crate::image::agreement::HostKernels;
 use crate::image::elf::Elf;
 use crate::job::{Action, Command, Output, SourceUse, Step};
 use crate::support::error::{Error, Result};
+use crate::support::files;
 use crate::toolchain::seal::{HOST_KERNELS, write_host_kernels};
 
 /// What the command of [`step`] must write.
@@ -50,9 +51,9 @@ pub fn step(command: Command, reads: Vec<String>, fatbin: Option<&str>) -> Step 
     let prepare = move |folder: &Path| -> Result<()> {
         let headers = folder.join(HEADERS).join("crt");
         fs_err::create_dir_all(&headers)?;
-        fs_err::write(headers.join("host_runtime.h"), HEADER)?;
+        files::write(headers.join("host_runtime.h"), HEADER)?;
         if let Some(name) = &fatbin {
-            fs_err::write(folder.join(name), NO_IMAGES)?;
+            files::write(folder.join(name), NO_IMAGES)?;
         }
         Ok(())
     };

@@ -7,6 +7,7 @@ use gpu_bundle::Target;
 use crate::image::offload_bundle;
 use crate::job::{Action, Artifact, Output, Recipe, SourceUse, Step};
 use crate::support::error::Result;
+use crate::support::files;
 use crate::targets;
 
 pub const FILE: &str = "device.hipfb";
@@ -36,7 +37,7 @@ fn write(folder: &Path, targets: &[Target]) -> Result<()> {
             fs_err::read(folder.join(targets::file_name(target)))?,
         ));
     }
-    Ok(fs_err::write(
+    Ok(files::write(
         folder.join(FILE),
         offload_bundle::write(images)?,
     )?)

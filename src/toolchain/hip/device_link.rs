@@ -13,6 +13,7 @@ use super::{Hip, container, dry_run, host_kernels};
 use crate::job::{Arg, Artifact, Command, Jobs, Output, Part, Recipe, Roots, Step};
 use crate::plan::{LibraryPlan, Unit};
 use crate::support::error::{Error, Result};
+use crate::support::files;
 use crate::toolchain::JobContext;
 use crate::toolchain::options::Tool;
 use crate::toolchain::probe::Answer;
@@ -157,7 +158,7 @@ fn ask_for_linker(
         || {
             let folder = probe.scratch.folder()?;
             let object = folder.join(ANY_OBJECT);
-            fs_err::write(&object, "")?;
+            files::write(&object, "")?;
             let mut command = probe.command(&question.program);
             command
                 .envs(question.env.clone())

@@ -11,6 +11,7 @@ use super::container;
 use crate::image::elf::Elf;
 use crate::job::{Action, Arg, Command, Output, SourceUse, Step};
 use crate::support::error::{Error, Result};
+use crate::support::files;
 use crate::toolchain::JobContext;
 
 pub const DEVICE_OBJECT: &str = "device.o";
@@ -36,7 +37,7 @@ pub fn step(clang: &Clang<'_>, host_objects: Vec<String>, context: &JobContext<'
             )
             .help("set GPU_BUILD_PLAIN=1"));
         }
-        Ok(fs_err::write(folder.join(ASSEMBLY), assembly(&wanted))?)
+        Ok(files::write(folder.join(ASSEMBLY), assembly(&wanted))?)
     };
     Step {
         actions: vec![

@@ -13,7 +13,7 @@ use crate::image::archive::LINK_LIMIT;
 use crate::image::demangle;
 use crate::image::elf::Elf;
 use crate::support::error::{Error, Result};
-use crate::support::text;
+use crate::support::{files, text};
 
 /// What one source, or the device link, adds to a program.
 struct Size<'a> {
@@ -61,8 +61,8 @@ pub fn run(layout: &Layout, folder: &Path) -> Result<()> {
     check_size(&layout.library, sizes)?;
 
     let list = postcard::to_stdvec(&mismatches).map_err(damaged)?;
-    fs_err::write(folder.join(MISMATCHES), list)?;
-    fs_err::write(folder.join(NOTES_SOURCE), notes(&mismatches.concat()))?;
+    files::write(folder.join(MISMATCHES), list)?;
+    files::write(folder.join(NOTES_SOURCE), notes(&mismatches.concat()))?;
     Ok(())
 }
 

@@ -21,7 +21,7 @@ use crate::job::{
 use crate::plan::{Language, LibraryPlan, LibrarySource};
 use crate::support::error::{Error, Result};
 use crate::support::hash::Hash;
-use crate::support::text;
+use crate::support::{files, text};
 
 /// The file in which a source's job leaves its [`HostKernels`].
 pub(super) const HOST_KERNELS: &str = "host-kernels.list";
@@ -260,7 +260,7 @@ impl SourceFiles {
 
 pub(super) fn write_host_kernels(folder: &Path, kernels: &HostKernels) -> Result<()> {
     let bytes = postcard::to_stdvec(kernels).map_err(damaged)?;
-    Ok(fs_err::write(folder.join(HOST_KERNELS), bytes)?)
+    Ok(files::write(folder.join(HOST_KERNELS), bytes)?)
 }
 
 /// Each source's mismatches, in the order of [`LibraryPlan::built_sources`].

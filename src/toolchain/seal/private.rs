@@ -12,7 +12,7 @@ use crate::image::archive::GLUE;
 use crate::image::relocatable;
 use crate::support::error::Result;
 use crate::support::hash::Hash;
-use crate::support::text;
+use crate::support::{files, text};
 
 /// Sources with different targets get their own copies of template kernels and of inline code. One
 /// copy for all would launch from one source's images, which lack some target of another's.
@@ -46,7 +46,7 @@ pub fn separate_sources(layout: &Layout, folder: &Path) -> Result<()> {
             let object = fs_err::read(folder.join(name))?;
             let object = parse_object(&object)?;
             let renamed = object.edit(&repeated, &number.to_string(), &BTreeSet::new());
-            fs_err::write(folder.join(name), renamed)?;
+            files::write(folder.join(name), renamed)?;
         }
         taken.extend(code);
     }
@@ -77,7 +77,7 @@ pub fn seal_merged(layout: &Layout, folder: &Path) -> Result<()> {
     // Two versions of a crate have one scope, so the contents must tell them apart.
     let suffix = Hash::of(&(&layout.scope, Hash::of_bytes(&bytes))).short();
     for object in seal(&[merged], &private, &suffix) {
-        fs_err::write(folder.join(layout.member()), object)?;
+        files::write(folder.join(layout.member()), object)?;
     }
     Ok(())
 }

@@ -12,6 +12,7 @@ use crate::job::includes::{Directive, directives};
 use crate::job::preprocessed::{Line, lines, macro_name};
 use crate::job::{Action, Arg, Command, Output, Prelude, Recipe, SourceUse, Step};
 use crate::support::error::{Error, Result};
+use crate::support::files;
 use crate::support::os::find_bytes;
 use crate::toolchain::hip::clang::{self, PREPROCESSED};
 
@@ -53,11 +54,11 @@ fn write_files(folder: &Path, package: &Path) -> Result<()> {
             "the compiler's own header cannot be skipped",
         ));
     };
-    fs_err::write(
+    files::write(
         folder.join(Prelude::TEXT),
         [sections.before, sections.wrapper].concat(),
     )?;
-    fs_err::write(
+    files::write(
         folder.join(Prelude::MACROS),
         restore_macros(sections.wrapper, &final_macros),
     )?;
