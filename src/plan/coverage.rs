@@ -203,15 +203,6 @@ impl Coverage {
         self.support(gpu).grade()
     }
 
-    /// The best verdict of any component.
-    pub fn verdict(&self, gpu: Gpu) -> Verdict {
-        self.support(gpu).0.into_iter().max().unwrap_or(Verdict::No)
-    }
-
-    pub fn notable_gpus(&self, also: &[Gpu]) -> Vec<Gpu> {
-        notable_gpus(also, &self.targets())
-    }
-
     /// The names of the components that `gpu` needs and cannot run.
     pub fn missing(&self, gpu: Gpu) -> Vec<&str> {
         let missing = self.served(gpu).into_iter().filter(|each| each.is_missing);

@@ -169,6 +169,10 @@ fn a_module_that_a_rule_leaves_out_makes_a_bundle_partial_and_does_not_fail_its_
         .file("kernels/other.cu", &kernel("2"));
     p.gpu("coverage --gpu sm_80").ok().says("A30 partial");
     p.gpu("dist --out dist --split").ok();
+    assert!(
+        p.read("dist/manifest.json")
+            .contains(r#""verdict": "partial""#)
+    );
     let bundle = format!("dist/{}.gpub", p.name);
     p.gpu(&format!("coverage {bundle} --gpu sm_80"))
         .fails(1, "it cannot run other");

@@ -93,9 +93,7 @@ impl Collection {
                 None => names.extend(text::strings(missing)),
                 Some(_) if missing.is_empty() => {}
                 Some(member) if coverage.grade(gpu) == Grade::No => names.push(member.clone()),
-                Some(member) => {
-                    names.extend(missing.iter().map(|name| format!("{member}({name})")))
-                }
+                Some(member) => names.push(format!("{member} ({})", text::short_list(missing))),
             }
         }
         names.extend(self.unread_for(gpu).map(|unread| unread.file.clone()));

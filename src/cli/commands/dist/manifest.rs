@@ -12,7 +12,7 @@ use crate::build::Outputs;
 use crate::cli::output::json;
 use crate::cli::project::Project;
 use crate::image::inspect::{self, Depth};
-use crate::plan::coverage::Coverage;
+use crate::plan::coverage::{Coverage, Grade, notable_gpus};
 use crate::support::error::Result;
 use crate::support::hash::Hash;
 
@@ -53,7 +53,7 @@ struct Image<'a> {
 #[derive(Serialize)]
 struct GpuCoverage<'a> {
     gpu: Gpu,
-    verdict: Verdict,
+    verdict: Grade,
     missing_modules: Vec<&'a str>,
 }
 
@@ -82,7 +82,7 @@ pub fn write(project: &Project<'_>, outputs: &Outputs, files: &Files) -> Result<
     let built = inspect::read_all(outputs.files(), Depth::Images)?;
     let coverage = Coverage::of_plan(project.plan(), &built);
     let min_runtimes = built.min_runtimes().into_iter();
-    let gpus = coverage.notable_gpus(&project.required_gpus());
+    let gpus = notable_gpus(&project.required_gpus(), &coverage.targets());
     let files = files.iter().map(|(path, bytes)| File {
         path: path.clone(),
         bytes: bytes.len(),
@@ -141,7 +141,7 @@ impl<'a> GpuCoverage<'a> {
             .filter(|served| served.verdict == Verdict::No);
         Self {
             gpu,
-            verdict: coverage.verdict(gpu),
+            verdict: coverage.grade(gpu),
             missing_modules: missing.filter_map(|served| served.name).collect(),
         }
     }
