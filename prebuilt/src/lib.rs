@@ -4,6 +4,7 @@
 #![forbid(unsafe_code)]
 #![warn(clippy::unwrap_used)]
 
+mod credentials;
 #[allow(missing_docs)]
 mod file;
 #[allow(missing_docs)]
@@ -31,6 +32,7 @@ pub fn build_script() {
 /// release.
 #[doc(hidden)]
 pub mod internal {
+    pub use crate::credentials::{hide_credentials, hide_credentials_around};
     pub use crate::file::{Archive, Frame, Link, PrebuiltFile};
     pub use crate::link::Host;
     pub use crate::link_folder::{LinkFolder, has_static_crt};

@@ -1,9 +1,11 @@
 //! The one error type: what went wrong, where, what to do about it, and of which kind it is.
+//! No text enters an error with the credentials of a URL in it.
 
 use std::ops::Range;
 use std::path::{Path, PathBuf};
 use std::{fmt, io};
 
+use gpu_prebuilt::internal::{hide_credentials, hide_credentials_around};
 use serde::{Deserialize, Serialize};
 
 pub(crate) type Result<T, E = Error> = std::result::Result<T, E>;
@@ -51,7 +53,7 @@ impl Error {
     pub(crate) fn new(kind: ErrorKind, message: impl Into<String>) -> Self {
         Self::from_details(Details {
             kind,
-            message: message.into(),
+            message: hide_credentials(&message.into()),
             location: None,
             notes: Vec::new(),
             help: Vec::new(),
@@ -90,7 +92,7 @@ impl Error {
 
     /// Gives the error a new message. The old one becomes the first note.
     pub(crate) fn context(mut self, message: impl Into<String>) -> Self {
-        let cause = std::mem::replace(&mut self.0.message, message.into());
+        let cause = std::mem::replace(&mut self.0.message, hide_credentials(&message.into()));
         self.0.notes.insert(0, cause);
         self
     }
@@ -99,7 +101,7 @@ impl Error {
     pub(crate) fn note(mut self, note: impl Into<String>) -> Self {
         let note = note.into();
         if !note.trim().is_empty() {
-            self.0.notes.push(note);
+            self.0.notes.push(hide_credentials(&note));
         }
         self
     }
@@ -109,7 +111,7 @@ impl Error {
     }
 
     pub(crate) fn help(mut self, help: impl Into<String>) -> Self {
-        self.0.help.push(help.into());
+        self.0.help.push(hide_credentials(&help.into()));
         self
     }
 
@@ -145,11 +147,13 @@ impl Location {
         let line_start = before.rfind('\n').map_or(0, |newline| newline + 1);
         let text = contents[line_start..].lines().next().unwrap_or_default();
         let column = |offset: usize| offset.saturating_sub(line_start).min(text.len());
+        let span = column(span.start)..column(span.end.max(span.start));
+        let (text, span) = hide_credentials_around(text, span);
         Self {
             file: file.to_owned(),
             line: before.matches('\n').count() + 1,
-            text: text.to_owned(),
-            span: column(span.start)..column(span.end.max(span.start)),
+            text,
+            span,
         }
     }
 }

@@ -2,6 +2,7 @@
 
 use std::time::Duration;
 
+use gpu_prebuilt::internal::hide_credentials;
 use serde::{Deserialize, Serialize};
 
 use super::error::Details;
@@ -10,17 +11,17 @@ pub trait Reporter {
     fn report(&mut self, event: Event);
 
     fn status(&mut self, verb: &str, text: String) {
-        let verb = verb.to_owned();
+        let (verb, text) = (verb.to_owned(), hide_credentials(&text));
         self.report(Event::Status { verb, text });
     }
 
     fn verbose(&mut self, verb: &str, text: String) {
-        let verb = verb.to_owned();
+        let (verb, text) = (verb.to_owned(), hide_credentials(&text));
         self.report(Event::Verbose { verb, text });
     }
 
     fn warn(&mut self, text: String) {
-        self.report(Event::Warning(text));
+        self.report(Event::Warning(hide_credentials(&text)));
     }
 }
 
