@@ -1,6 +1,7 @@
 //! `[package.metadata.gpu]` as typed values. They remember their places in the file, so that later
 //! errors can point at them.
 
+mod copy;
 mod features;
 mod fetch;
 pub mod lock;

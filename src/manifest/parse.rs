@@ -11,7 +11,8 @@ use super::lock::{Component, Lock};
 use super::toml::{Document, Field, Table};
 use super::{
     BackendTable, FeatureTest, Fetch, Library, ListKey, Lists, Located, MISTAKEN_TABLE_NAMES,
-    Manifest, Pattern, Rule, SettingsLayer, TABLE_NAME, VersionTest, toolchain, values, workspace,
+    Manifest, Pattern, Rule, SettingsLayer, TABLE_NAME, VersionTest, copy, toolchain, values,
+    workspace,
 };
 use crate::support::error::{Error, Result};
 use crate::support::text;
@@ -72,9 +73,7 @@ impl Manifest {
             let default = Document::parse(Path::new("Build::default_table"), text)?;
             manifest.read_package(&default.root(), &features)?;
         }
-        manifest.is_packaged = ["Cargo.toml.orig", ".cargo-checksum.json"]
-            .iter()
-            .any(|marker| manifest.root.join(marker).exists());
+        manifest.is_packaged = copy::is_packaged(&document);
         let mut workspace_root = manifest.root.clone();
         // A packaged copy stands alone wherever it is unpacked, even under `target` or `vendor`.
         if !manifest.is_packaged
@@ -91,9 +90,7 @@ impl Manifest {
                 }
             }
         }
-        // Cargo leaves this file in its checkout of a git dependency.
-        let is_checked_out_by_cargo = workspace_root.join(".cargo-ok").exists();
-        if manifest.is_packaged || is_checked_out_by_cargo {
+        if manifest.is_packaged || copy::is_git_dependency(&manifest.root) {
             manifest.toolchains.clear();
         }
         manifest.read_lock(&workspace_root.join(Lock::FILE_NAME))?;

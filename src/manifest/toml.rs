@@ -52,6 +52,10 @@ impl Document {
         &self.path
     }
 
+    pub fn text(&self) -> &str {
+        self.toml.raw()
+    }
+
     /// The field at the end of a chain of keys.
     pub fn find(&self, keys: &[&str]) -> Option<Field<'_>> {
         let (last, parents) = keys.split_last()?;
