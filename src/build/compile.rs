@@ -189,6 +189,7 @@ impl Finished<'_> {
             &session.toolchains.probe,
             reporter,
         )?;
+        package.refuse_lfs_pointers(&results)?;
         if options.shard.is_some() {
             return Ok(Outputs::of_bundle(bundle::stub(plan)?));
         }

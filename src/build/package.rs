@@ -8,7 +8,9 @@ use gpu_bundle::{Backend, Target};
 
 use super::Session;
 use super::machine::{NoMachine, OtherMachine, ThisMachine};
-use super::surroundings::{fetch_folders, fetch_missing, toolkits};
+use super::surroundings::{fetch_folders, fetch_used, toolkits};
+use crate::engine::Results;
+use crate::fetch;
 use crate::manifest::Manifest;
 use crate::plan::{self, Configuration, Machine, Origin, Plan, Sources, TargetList};
 use crate::support::error::{ErrorKind, Result};
@@ -38,7 +40,7 @@ impl<'a> PlannedPackage<'a> {
         config.fetch_folders = fetch_folders(&manifest, config.env)?;
         let mut sources = Sources::find(&manifest, &config)?;
         // A pattern may lead into a fetched source, whose files are known only once it is here.
-        if fetch_missing(&sources.variables, &manifest, config.env, reporter)? {
+        if fetch_used(&sources.variables, &manifest, config.env, reporter)? {
             sources = Sources::find(&manifest, &config)?;
         }
         let list = if config.platform.is_another_machine() {
@@ -110,13 +112,11 @@ impl<'a> PlannedPackage<'a> {
         }
         self.drop_unservable(session, reporter)?;
         self.announce(reporter);
-        self.fetch(reporter)?;
-        self.warn_of_missing_folders(reporter);
-        Ok(())
+        self.fetch(reporter)
     }
 
     pub fn fetch(&self, reporter: &mut dyn Reporter) -> Result<()> {
-        fetch_missing(
+        fetch_used(
             &self.plan.variables,
             &self.manifest,
             self.config.env,
@@ -125,18 +125,15 @@ impl<'a> PlannedPackage<'a> {
         .map(drop)
     }
 
-    /// A compiler passes over such a folder, and may then find a header of the same name elsewhere.
-    pub fn warn_of_missing_folders(&self, reporter: &mut dyn Reporter) {
-        let folders: BTreeSet<&String> = self
-            .plan
-            .units()
-            .flat_map(|unit| &unit.settings.include)
-            .collect();
-        for folder in folders {
-            if self.plan.variables.are_all_at_hand() && !self.plan.root.join(folder).is_dir() {
-                reporter.warn(format!("`include` has {folder}, which is not a folder"));
+    /// A compiler would embed such a pointer as if it were the file.
+    pub(super) fn refuse_lfs_pointers(&self, results: &Results) -> Result<()> {
+        let files_read = || Ok(results.input_files()?.into_keys().collect());
+        for source in &self.manifest.fetches {
+            if let Some(folder) = self.plan.variables.fetched(&source.name) {
+                fetch::refuse_lfs_pointers(source, folder, files_read)?;
             }
         }
+        Ok(())
     }
 
     /// Leaves out each optional backend that is needed and has no compiler. A library may then turn

@@ -17,33 +17,32 @@ use crate::support::event::Reporter;
 
 pub fn fetch_folders(manifest: &Manifest, env: &Env) -> Result<BTreeMap<String, PathBuf>> {
     let mut folders = BTreeMap::new();
-    // A sandbox that provides every source may have no home folder.
-    for source in manifest
-        .fetches
-        .iter()
-        .filter(|source| env.get(&source.name).is_none())
-    {
-        folders.insert(source.name.clone(), fetch::folder_of(source, env)?);
+    for source in &manifest.fetches {
+        match fetch::folder_of(source, env) {
+            Ok(folder) => drop(folders.insert(source.name.clone(), folder)),
+            // A sandbox that provides every source may have no home folder.
+            Err(_) if env.get(&source.name).is_some() => {}
+            Err(error) => return Err(error),
+        }
     }
     Ok(folders)
 }
 
-/// Returns whether anything was missing.
-pub fn fetch_missing(
+/// Fetches or checks each source that is used. Returns whether there is any.
+pub fn fetch_used(
     used: &VariableValues,
     manifest: &Manifest,
     env: &Env,
     reporter: &mut dyn Reporter,
 ) -> Result<bool> {
-    let names: Vec<&str> = used.to_fetch().collect();
-    for source in manifest
-        .fetches
-        .iter()
-        .filter(|source| names.contains(&source.name.as_str()))
-    {
-        fetch::ensure(source, &manifest.root, env, reporter)?;
+    let mut has_any = false;
+    for source in &manifest.fetches {
+        if used.fetched(&source.name).is_some() {
+            fetch::ensure(source, &manifest.root, env, reporter)?;
+            has_any = true;
+        }
     }
-    Ok(!names.is_empty())
+    Ok(has_any)
 }
 
 /// The versions that rules ask about. With no compiler, a prebuilt bundle tells which it had.

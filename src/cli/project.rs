@@ -65,7 +65,6 @@ impl<'a> Project<'a> {
         }
         let plan = project.plan();
         project.planned.announce(terminal);
-        project.planned.warn_of_missing_folders(terminal);
         for name in plan.variables.unset() {
             terminal.warn(format!(
                 "`${{{name}}}` is not set here, so it is left as written"

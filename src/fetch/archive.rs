@@ -7,6 +7,7 @@ use fs_err::File;
 use gpu_bundle::internal::MAGIC;
 use gpu_prebuilt::internal::FETCHED_FILE;
 
+use super::protect::reaches_outside;
 use crate::support::error::{Error, Result};
 use crate::support::{files, os};
 
@@ -28,12 +29,10 @@ pub fn unpack(archive: &Path, folder: &Path) -> Result<PathBuf> {
             ));
         }
     }
-    let top = match &files::entries(folder)[..] {
+    Ok(match &files::entries(folder)[..] {
         [only] if only.file_type()?.is_dir() => only.path(),
         _ => folder.to_owned(),
-    };
-    check_links(&os::real_path(&top)?, Path::new(""))?;
-    Ok(top)
+    })
 }
 
 fn unpack_tar(stream: impl Read, folder: &Path) -> Result<()> {
@@ -45,6 +44,11 @@ fn unpack_tar(stream: impl Read, folder: &Path) -> Result<()> {
         let path = entry.path().map_err(damaged)?.into_owned();
         if path.has_root() || !entry.unpack_in(folder).map_err(damaged)? {
             return Err(reaches_outside(&path));
+        }
+        // Only root could unpack into a folder that the archive marks as read-only.
+        let unpacked = folder.join(path);
+        if entry.header().entry_type().is_dir() && !unpacked.is_symlink() {
+            os::make_executable(&unpacked)?;
         }
     }
     Ok(())
@@ -64,31 +68,6 @@ fn unpack_zip(file: File, folder: &Path) -> Result<()> {
     archive
         .extract(folder)
         .map_err(|error| damaged(error.into()))
-}
-
-fn check_links(top: &Path, folder: &Path) -> Result<()> {
-    for entry in fs_err::read_dir(top.join(folder))? {
-        let entry = entry?;
-        let path = folder.join(entry.file_name());
-        let file_type = entry.file_type()?;
-        if file_type.is_dir() {
-            check_links(top, &path)?;
-        } else if file_type.is_symlink() {
-            let target = fs_err::read_link(entry.path())?;
-            // Only following it shows where a link through another link leads.
-            let leads_out = os::real_path(entry.path()).is_ok_and(|real| !real.starts_with(top));
-            if leads_out || target.has_root() || files::climbs_out(&folder.join(target)) {
-                return Err(reaches_outside(&path));
-            }
-        }
-    }
-    Ok(())
-}
-
-fn reaches_outside(path: &Path) -> Error {
-    Error::input(format!(
-        "its entry {path:?} reaches outside the archive's folder"
-    ))
 }
 
 fn damaged(error: io::Error) -> Error {

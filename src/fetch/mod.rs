@@ -1,23 +1,30 @@
 //! Downloads what a manifest pins, once for each machine.
 //!
-//! A source is put together in a staging folder, under a lock, and then renamed to its place. So a
-//! folder that exists is whole, and has been checked against its pin.
+//! A source is put together in a staging folder, under a lock, and then renamed to its place. Its
+//! files are read-only, but root can write to those, and anyone can add one. So each use compares
+//! the folder with the record that lies beside it. A folder that has only lost files is fetched
+//! again. Any other change is the user's work, and is an error.
 
 #[cfg(feature = "http")]
 mod archive;
 mod git;
 #[cfg(feature = "http")]
 mod http;
+mod protect;
+mod record;
 
 use std::path::{Path, PathBuf};
 
 use gpu_prebuilt::internal::{HOME_VARIABLE, default_home};
 
+pub use self::git::is_submodule;
+use self::record::{Change, Record};
 use crate::manifest::{Fetch, Pin};
 use crate::support::env::Env;
 use crate::support::error::{Error, Result};
 use crate::support::event::Reporter;
-use crate::support::{files, text, wait};
+use crate::support::owned::{self, OwnedFolder};
+use crate::support::{files, os, text, wait};
 
 pub const OFFLINE_VARIABLE: &str = "CARGO_NET_OFFLINE";
 
@@ -54,7 +61,7 @@ pub fn is_offline(env: &Env) -> bool {
     env.get_unwatched(OFFLINE_VARIABLE) == Some("true")
 }
 
-/// Fetches a source, unless it is there already. Returns its folder.
+/// Returns the folder of a source, which then holds the pinned files and no others.
 pub fn ensure(
     fetch: &Fetch,
     package: &Path,
@@ -62,57 +69,149 @@ pub fn ensure(
     reporter: &mut dyn Reporter,
 ) -> Result<PathBuf> {
     let folder = folder_of(fetch, env)?;
-    if folder.is_dir() {
-        return Ok(folder);
-    }
     let download = Download {
         fetch,
         package,
         staging: folder.with_extension("partial"),
         env,
     };
-    download.install(&folder, reporter).map_err(|error| {
-        let name = &fetch.name;
-        error
-            .context(format!("cannot fetch {name} from {}", fetch.url))
-            .at(&fetch.location)
-            .help(format!(
-                "to use a copy of your own, set {name} to its folder"
-            ))
-    })?;
+    if !is_intact(fetch, &folder)? {
+        download.install(&folder, reporter)?;
+    }
     Ok(folder)
+}
+
+/// Fails if one of the files that a build has read is only a source's pointer into Git LFS.
+pub fn refuse_lfs_pointers(
+    fetch: &Fetch,
+    folder: &Path,
+    files_read: impl FnOnce() -> Result<Vec<PathBuf>>,
+) -> Result<()> {
+    let record = Record::load(folder).unwrap_or_default();
+    let pointers = record.lfs_pointers();
+    if pointers.is_empty() {
+        return Ok(());
+    }
+    let top = os::real_path(folder)?;
+    let mut read = files_read()?
+        .into_iter()
+        .filter_map(|path| os::real_path(path).ok());
+    let is_pointer = |path: &PathBuf| pointers.iter().any(|name| top.join(name) == *path);
+    let Some(path) = read.find(is_pointer) else {
+        return Ok(());
+    };
+    let message = format!(
+        "a kernel reads {}, which is only a pointer into Git LFS",
+        path.display()
+    );
+    Err(Error::input(message)
+        .at(&fetch.location)
+        .help("pin an archive that holds the file, with `url` and `sha256`"))
+}
+
+/// Returns `false` if the folder lacks files, or has no record to be checked by.
+fn is_intact(fetch: &Fetch, folder: &Path) -> Result<bool> {
+    let Some(pinned) = Record::load(folder).filter(|_| folder.is_dir()) else {
+        return Ok(false);
+    };
+    let found = Record::take(folder, &pinned)?;
+    let is_whole = compare(fetch, folder, &pinned, &found)?;
+    if is_whole && found != pinned {
+        // A copy has other stamps. Saving them only spares the next build some reading.
+        found.save(folder).ok();
+    }
+    Ok(is_whole)
+}
+
+/// Returns whether no file is missing. An added or edited one is an error.
+fn compare(fetch: &Fetch, folder: &Path, pinned: &Record, found: &Record) -> Result<bool> {
+    let changes = pinned.changes_in(found);
+    if changes
+        .iter()
+        .all(|change| matches!(change, Change::Removed(_)))
+    {
+        return Ok(changes.is_empty());
+    }
+    let (name, folder) = (&fetch.name, folder.display());
+    Err(
+        Error::input(format!("the fetched source {name} differs from its pin"))
+            .at(&fetch.location)
+            .note(format!("in {folder}, {}", text::short_list(changes)))
+            .help(format!(
+                "remove {folder}, and the next build fetches it again"
+            ))
+            .help(format!(
+                "to build with the changes, move that folder and set {name} to its new place"
+            )),
+    )
 }
 
 impl Download<'_> {
     fn install(&self, folder: &Path, reporter: &mut dyn Reporter) -> Result<()> {
-        if is_offline(self.env) {
-            return Err(Error::input("this build is offline")
-                .help("run `cargo gpu-build fetch` while you are online"));
-        }
         let Fetch { name, url, .. } = self.fetch;
-        fs_err::create_dir_all(folder.with_file_name(""))?;
-        let lock = fs_err::File::create(folder.with_extension("lock"))?;
-        wait::for_lock(
-            lock.file(),
-            &format!("another build to fetch {name}"),
-            reporter,
-        )?;
-        if folder.is_dir() {
+        if is_offline(self.env) {
+            let mut error = Error::input("this build is offline");
+            if folder.is_dir() {
+                let folder = folder.display();
+                error = error.note(format!(
+                    "{folder} cannot be shown to hold all the pinned files"
+                ));
+            }
+            return Err(
+                self.failure(error.help("run `cargo gpu-build fetch` while you are online"))
+            );
+        }
+        let lock = owned::open_lock(&folder.with_extension("lock"))?;
+        wait::for_lock(&lock, &format!("another build to fetch {name}"), reporter)?;
+        if is_intact(self.fetch, folder)? {
             return Ok(());
         }
         reporter.status("Fetching", format!("{name} from {url}"));
-        // A run that was killed may have left one.
-        fs_err::remove_dir_all(&self.staging).ok();
-        fs_err::create_dir(&self.staging)?;
+        let staging = OwnedFolder::create(&self.staging)?;
         let result = wait::for_download(name, &self.staging, reporter, || self.run())
-            .and_then(|files| Ok(fs_err::rename(files, folder)?));
-        fs_err::remove_dir_all(&self.staging).ok();
-        result?;
+            .and_then(|files| protect::protect(&files).map(|()| files))
+            .map_err(|error| self.failure(error))
+            .and_then(|files| self.move_into_place(&files, folder));
+        staging.remove().ok();
+        let record = result?;
         reporter.status(
             "Fetched",
             format!("{name} ({})", text::bytes(files::size_of(folder))),
         );
+        let pointers = record.lfs_pointers();
+        if !pointers.is_empty() {
+            reporter.warn(format!(
+                "{name} keeps files in Git LFS, which stay pointers that no kernel may read: {}",
+                text::short_list(pointers.iter().map(|name| name.escape_debug()))
+            ));
+        }
         Ok(())
+    }
+
+    fn move_into_place(&self, files: &Path, folder: &Path) -> Result<Record> {
+        let pinned = Record::take(files, &Record::default())?;
+        if let Ok(earlier) = folder.symlink_metadata() {
+            if !earlier.is_dir() {
+                return Err(owned::in_the_way(folder));
+            }
+            // Nothing is lost, since each file that is there equals the one that replaces it.
+            let found = Record::take(folder, &Record::default())?;
+            compare(self.fetch, folder, &pinned, &found)?;
+            fs_err::remove_dir_all(folder)?;
+        }
+        pinned.save(folder)?;
+        fs_err::rename(files, folder)?;
+        Ok(pinned)
+    }
+
+    fn failure(&self, error: Error) -> Error {
+        let Fetch { name, url, .. } = self.fetch;
+        error
+            .context(format!("cannot fetch {name} from {url}"))
+            .at(&self.fetch.location)
+            .help(format!(
+                "to use a copy of your own, set {name} to its folder"
+            ))
     }
 
     /// Returns the folder in the staging folder that holds the source's files.

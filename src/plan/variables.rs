@@ -55,6 +55,10 @@ impl Configuration<'_> {
         let given = from_script.or_else(|| self.env.get_even_empty(name));
         match (given, self.fetch_folders.get(name)) {
             (None | Some(""), Some(folder)) => Value::Fetched(folder.display().to_string()),
+            // `cargo gpu-build fetch` prints such a variable, and that changes nothing.
+            (Some(value), Some(folder)) if Path::new(value) == folder => {
+                Value::Fetched(folder.display().to_string())
+            }
             (None | Some(""), None) if default.is_some() => Value::Defaulted,
             (Some(value), _) => Value::Set(value.to_owned()),
             (None, None) => Value::Unset,
@@ -102,16 +106,17 @@ impl VariableValues {
         self.unset().next().is_none()
     }
 
-    /// The fetched sources that are used, and are not on this machine yet.
-    pub fn to_fetch(&self) -> impl Iterator<Item = &str> {
-        self.names().filter(|name| match &self.0[*name] {
-            Value::Fetched(folder) => !Path::new(folder).is_dir(),
-            _ => false,
-        })
+    /// The folder of a fetched source, if it is used and no variable replaces it.
+    pub fn fetched(&self, name: &str) -> Option<&Path> {
+        match self.0.get(name)? {
+            Value::Fetched(folder) => Some(Path::new(folder)),
+            Value::Set(_) | Value::Defaulted | Value::Unset => None,
+        }
     }
 
     pub fn are_all_at_hand(&self) -> bool {
-        self.are_all_set() && self.to_fetch().next().is_none()
+        let mut fetched = self.names().filter_map(|name| self.fetched(name));
+        self.are_all_set() && fetched.all(Path::is_dir)
     }
 
     /// The variables whose values are absolute paths.

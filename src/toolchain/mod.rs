@@ -9,6 +9,7 @@ mod flags;
 pub mod hip;
 mod host;
 pub mod host_digest;
+mod include_folders;
 pub mod installed;
 mod link_items;
 pub mod messages;
@@ -101,20 +102,31 @@ pub fn is_relocatable(library: &LibraryPlan, plan: &Plan, env: &Env) -> Result<b
     Ok(is_asked_for)
 }
 
-/// Refuses the flags that a build would, with no compiler.
+/// Refuses the flags and include folders that a build would, with no compiler.
 pub fn check_flags(plan: &Plan, env: &Env) -> Result<()> {
     for &backend in Backend::ALL {
         let units = plan
             .module_units()
             .filter(|unit| unit.target.backend() == backend);
         for settings in distinct_settings(units) {
-            (vendor(backend).gather_options)(settings, &plan.root, env)?.check_for_module()?;
+            let options = (vendor(backend).gather_options)(settings, &plan.root, env)?;
+            options.check_for_module()?;
+            include_folders::check(&options, &plan.root, env)?;
         }
     }
     for library in &plan.libraries {
-        is_relocatable(library, plan, env)?;
+        let of_plain_sources = library.plain_sources.iter().map(|each| &each.host_settings);
+        for settings in distinct_settings(library.units())
+            .into_iter()
+            .chain(of_plain_sources)
+        {
+            let options = (vendor(library.backend).gather_options)(settings, &plan.root, env)?;
+            include_folders::check(&options, &plan.root, env)?;
+        }
+        let mut options = Options::new(&plan.root);
         let origin = Origin::Manifest("host-flags");
-        Options::new(&plan.root).add(&library.host_flags, &gnu::SYNTAX, Tool::Host, origin)?;
+        options.add(&library.host_flags, &gnu::SYNTAX, Tool::Host, origin)?;
+        include_folders::check(&options, &plan.root, env)?;
     }
     Ok(())
 }

@@ -10,6 +10,7 @@ use gpu_bundle::Backend;
 
 use super::{Candidate, Probe, Toolchain, candidates, vendor};
 use crate::manifest::ToolchainPins;
+use crate::manifest::lock::Lock;
 use crate::support::error::{Error, ErrorKind, Result};
 use crate::support::event::Reporter;
 
@@ -108,7 +109,7 @@ impl Selected {
         programs
     }
 
-    /// Refuses a compiler of another release than the pinned one, which a variable can have named.
+    /// Refuses another compiler than the pinned or locked one, which a variable can have named.
     pub fn check_pin(&self, pins: &ToolchainPins) -> Result<()> {
         let compiler = self.toolchain.compiler();
         let backend = compiler.backend;
@@ -120,17 +121,24 @@ impl Selected {
             Some(installed) => pin.release.admits_text(&installed.version),
             None => pin.release.admits(compiler.version),
         };
-        if is_admitted {
-            return Ok(());
-        }
+        let installed = self.candidate.installed.as_ref();
+        let wanted = match &pin.locked {
+            _ if !is_admitted => format!("{backend}@{}", pin.release),
+            Some(name) if !installed.is_some_and(|ours| ours.satisfies(backend, pin)) => {
+                format!("{name}, whose files {} names", Lock::FILE_NAME)
+            }
+            _ => return Ok(()),
+        };
         let message = format!(
-            "a release must be built with {backend}@{}, and this is {}",
-            pin.release, compiler.name
+            "a release must be built with {wanted}, and this is {}",
+            compiler.name
         );
         let variable = super::program_variable(backend);
         Err(self
             .explain(Error::input(message).at(&pin.location))
-            .help(format!("unset {variable}, or change the pin")))
+            .help(format!(
+                "unset {variable} and run `cargo gpu-build toolchain install`, or change the pin"
+            )))
     }
 
     /// Adds which compiler this is, why it was selected, and which others there are.

@@ -211,9 +211,10 @@ fn a_library_takes_the_first_backend_that_has_a_compiler() {
 #[test]
 fn a_dry_run_refuses_what_a_build_would_with_no_compiler() {
     let p = simple("archs = 'sm_80'\nflags = '-arch=sm_90'\ninclude = 'typo'").without("NVCC");
-    p.gpu("--dry-run")
-        .fails(2, "`-arch=sm_90` cannot be used")
-        .says("`include` has typo, which is not a folder");
+    p.gpu("--dry-run").fails(2, "`-arch=sm_90` cannot be used");
+    p.manifest("archs = 'sm_80'\ninclude = 'typo'")
+        .gpu("--dry-run")
+        .fails(2, "`include` has typo, which is not a folder");
 }
 
 #[test]

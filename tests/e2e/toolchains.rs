@@ -300,13 +300,52 @@ fn a_workspaces_pin_holds_for_its_members() {
 
 #[test]
 fn a_pin_does_not_bind_the_users_of_a_crate() {
-    for marker in ["Cargo.toml.orig", ".cargo-ok"] {
-        let p = simple(PINNED)
-            .without("HIPCC")
-            .env("ROCM_PATH", tools::installed("rocm/usr"));
-        p.build("").fails(2, "is not installed");
-        p.file(marker, "").build("").ok();
+    let p = simple(PINNED)
+        .without("HIPCC")
+        .env("ROCM_PATH", tools::installed("rocm/usr"));
+    for stray in ["Cargo.toml.orig", ".cargo-checksum.json", ".cargo-ok"] {
+        p.write(stray, "");
     }
+    p.build("").fails(2, "is not installed");
+    p.copy_to("cargo/git/checkouts/crate-1/abc").build("").ok();
+
+    p.run("rm", "Cargo.toml.orig").ok();
+    p.cargo("package --offline --no-verify --quiet").ok();
+    let unpack = "tar xf target/package/*.crate -C ../unpacked --strip-components=1";
+    let unpacked = p.at("unpacked");
+    p.exec("sh", &["-c", unpack]).ok();
+    unpacked.build("").ok();
+    unpacked.write("Cargo.toml", unpacked.read("Cargo.toml") + "[workspace]");
+    unpacked.build("").fails(2, "is not installed");
+}
+
+#[test]
+fn a_release_refuses_another_compiler_than_the_locked_one() {
+    let lock = format!(
+        "format = 1\n[[toolchain]]\nname = 'cuda'\nhost = '{}-linux'\nversion = '13.0.1'\n\
+         source = 'pypi'\nfiles = []",
+        std::env::consts::ARCH
+    );
+    let p = simple("archs = 'sm_80'\ntoolchain.cuda = '13'").file("gpu-build.lock", &lock);
+    p.gpu("dist --out dist")
+        .fails(2, "a release must be built with cuda-13.0.1-")
+        .says("unset NVCC");
+}
+
+#[test]
+fn an_indexs_password_is_not_printed() {
+    let index = "http://ci:made-up-word@127.0.0.1/simple";
+    let p = simple(PINNED)
+        .with_amds_index()
+        .env("GPU_BUILD_ROCM_INDEX", index);
+    p.script(
+        "bin/pip3",
+        "echo \"cannot reach $PIP_INDEX_URL\" >&2; exit 1",
+    );
+    p.gpu("toolchain install --from amd -v")
+        .exits(2)
+        .says("cannot reach http://***@127.0.0.1/simple")
+        .lacks("made-up");
 }
 
 #[test]

@@ -1,6 +1,6 @@
 //! `fetch`: downloads all that the manifests pin, so that a later build needs no network.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use crate::cli::cargo::dependency_manifests;
 use crate::cli::invocation::Invocation;
@@ -22,7 +22,10 @@ pub fn run(invocation: &Invocation<'_>, terminal: &mut Terminal) -> Result<()> {
     for path in paths {
         let manifest = Manifest::load(&path)?;
         for source in &manifest.fetches {
-            if let Some(folder) = env.get(&source.name) {
+            let is_pinned_folder = |own: &&str| {
+                fetch::folder_of(source, env).is_ok_and(|folder| folder == Path::new(own))
+            };
+            if let Some(folder) = env.get(&source.name).filter(|own| !is_pinned_folder(own)) {
                 terminal.status(
                     "Skipping",
                     format!("{}: it is set to {folder}", source.name),

@@ -8,7 +8,7 @@ use crate::cli::output::Terminal;
 use crate::cli::project::{Project, nothing_to_build};
 use crate::image::gpub::{BundleFile, Level, sizes};
 use crate::image::inspect::Contents;
-use crate::manifest::Manifest;
+use crate::manifest::{Fetch, Manifest};
 use crate::plan::coverage::Coverage;
 use crate::support::error::{Error, Result};
 use crate::support::event::Reporter;
@@ -36,6 +36,7 @@ pub fn plan<'a>(
         project.planned.announce(terminal);
         return Err(nothing_to_build().into());
     }
+    check_sources_are_pinned(&project)?;
     let inherited = &project.manifest().inherited;
     if package.is_publishable && !inherited.is_empty() {
         let keys = text::list(inherited.iter().map(|key| format!("`{}`", key.name())));
@@ -47,6 +48,21 @@ pub fn plan<'a>(
     project.warn_of_unchecked_gpus(terminal);
     Coverage::of_plan(project.plan(), &Contents::default()).check(&project.required_gpus())?;
     Ok(project)
+}
+
+fn check_sources_are_pinned(project: &Project<'_>) -> Result<()> {
+    let variables = &project.plan().variables;
+    for Fetch { name, location, .. } in &project.manifest().fetches {
+        let value = variables.set().find(|(used, _)| used == name);
+        if let Some((_, own)) = value.filter(|_| variables.fetched(name).is_none()) {
+            let message = format!("a release must be built from the pinned {name}");
+            return Err(Error::input(message)
+                .at(location)
+                .note(format!("the variable {name} replaces it with {own}"))
+                .help(format!("unset {name}, or change the pin")));
+        }
+    }
+    Ok(())
 }
 
 fn detected_list() -> Error {
