@@ -9,7 +9,7 @@ use crate::image::inspect::{self, Depth};
 use crate::image::kernels::{Argument, Kernel};
 use crate::job::{Roots, depfile, includes};
 use crate::manifest::{self, Pattern};
-use crate::signature::{Side, debug_info, difference, lowered_c};
+use crate::signature::{Side, compare, debug_info, lowered_c};
 use crate::support::text;
 use crate::targets::{self, Item, Selector};
 use crate::toolchain::hip::pch;
@@ -103,17 +103,19 @@ pub fn signatures(data: &[u8]) {
                 signature,
                 types: &signatures.types,
             };
-            assert_eq!(difference(seen, seen, Backend::Cuda), None);
+            let hidden_enums = &signatures.hidden_enums;
+            assert_eq!(compare(seen, seen, hidden_enums), Ok(Default::default()));
             for module in file.modules.values() {
                 for kernel in &module.kernels {
-                    difference(
+                    compare(
                         Side {
                             signature: &kernel.signature,
                             types: &module.types,
                         },
                         seen,
-                        Backend::Cuda,
-                    );
+                        hidden_enums,
+                    )
+                    .ok();
                 }
             }
         }

@@ -1,4 +1,4 @@
-//! Holds the file of bindings against a build's kernels. The build may have fewer targets than the
+//! Compares the file of bindings with a build's kernels. The build may have fewer targets than the
 //! file was written for, or others.
 
 use std::collections::{BTreeMap, BTreeSet};
@@ -6,9 +6,10 @@ use std::path::Path;
 
 use gpu_bundle::{Backend, Target};
 
+use super::names::{self, CppName};
 use super::read::{File, Kernel, Module};
 use super::{COMMAND, Compiled, CompiledImage, module_identifier};
-use crate::signature::{Side, difference};
+use crate::signature::{Definition, Difference, Enums, Renamed, Side, Signatures, compare};
 use crate::support::error::{Error, Result};
 use crate::support::event::Reporter;
 use crate::support::text;
@@ -49,6 +50,10 @@ pub fn check(
             unbound.add_unbound_kernels(&compiled.module, bound, image);
             errors.add_differences(&compiled.module, bound, image);
             errors.add_changed_constants(&file, bound, image);
+        }
+        if compiled.is_authors {
+            errors.add_renamed_types(bound, compiled);
+            warnings.add_unlisted_members(bound, compiled);
         }
         if compiled.is_complete {
             errors.add_leftovers(bound, compiled);
@@ -108,35 +113,23 @@ impl Findings {
 
     fn add_differences(&mut self, module: &str, bound: &Module, image: &CompiledImage) {
         let target = image.target;
-        let is_changed = |enumerator: &&(String, i128)| {
-            let mut enums = image.signatures.enums.values();
-            enums.all(|values| !values.contains(enumerator))
-        };
         for kernel in &bound.kernels {
-            let Some(signature) = image
-                .signatures
-                .kernels
-                .get(kernel.symbol(target.backend()))
-            else {
+            let symbol = kernel.symbol(target.backend());
+            let (Some(signature), Some(comparison)) = (
+                image.signatures.kernels.get(symbol),
+                compare_kernel(kernel, bound, image),
+            ) else {
                 continue;
-            };
-            let known = Side {
-                signature: &kernel.signature,
-                types: &bound.types,
-            };
-            let seen = Side {
-                signature,
-                types: &image.signatures.types,
             };
             let bounds =
                 [&kernel.signature, signature].map(|each| each.max_threads.unwrap_or(u32::MAX));
-            let clause = if let Some(found) = difference(known, seen, target.backend()) {
+            let clause = if let Err(found) = comparison {
                 format!(
                     "{} {} in the file, and {}",
                     found.subject, found.known, found.seen
                 )
-            } else if let Some((name, value)) = kernel.enumerators.iter().find(is_changed) {
-                format!("its template's `{name}` is {value} in the file, and no longer")
+            } else if let Some(clause) = changed_name(kernel, symbol, &image.signatures.enums) {
+                clause
             } else if bounds[1] < bounds[0] {
                 changed_bound(kernel, signature.max_threads)
             } else if kernel.module != format!("{module:?}") {
@@ -148,6 +141,38 @@ impl Findings {
                 continue;
             };
             self.add(format!("{}: {clause}", title(kernel)), Some(target));
+        }
+    }
+
+    /// Two types with the same fields may still mean different things. The file's name is that of
+    /// one target, so it is wrong only if no image of this build has it.
+    fn add_renamed_types(&mut self, bound: &Module, compiled: &Compiled) {
+        for kernel in &bound.kernels {
+            let images = compiled.images.iter();
+            let comparisons = images.filter_map(|image| compare_kernel(kernel, bound, image)?.ok());
+            let unexplained = comparisons.map(|renamed| &renamed - &bound.renamed);
+            let fewest = unexplained.min_by_key(BTreeSet::len);
+            for Renamed { known, seen } in fewest.unwrap_or_default() {
+                let clause = format!("it takes `{known}` in the file, and now `{seen}`");
+                self.add(format!("{}: {clause}", title(kernel)), None);
+            }
+        }
+    }
+
+    /// A file that gives only an opaque type's size is right, but cannot show a later change.
+    fn add_unlisted_members(&mut self, bound: &Module, compiled: &Compiled) {
+        for (name, definition) in &bound.types.0 {
+            let has_members = |image: &CompiledImage| {
+                let seen = image.signatures.types.0.get(name);
+                seen.and_then(Definition::members).is_some()
+            };
+            if matches!(definition, Definition::Opaque(.., members) if members.is_empty())
+                && compiled.images.iter().any(has_members)
+            {
+                let sentence =
+                    format!("the bindings do not list the members of `{name}`; run `{COMMAND}`");
+                self.add(sentence, None);
+            }
         }
     }
 
@@ -187,6 +212,43 @@ impl Findings {
             }
         }
     }
+}
+
+/// Returns `None` if the image lacks the kernel.
+fn compare_kernel(
+    kernel: &Kernel,
+    bound: &Module,
+    image: &CompiledImage,
+) -> Option<Result<BTreeSet<Renamed>, Difference>> {
+    let Signatures {
+        kernels,
+        types,
+        hidden_enums,
+        ..
+    } = &image.signatures;
+    let known = Side {
+        signature: &kernel.signature,
+        types: &bound.types,
+    };
+    let signature = kernels.get(kernel.symbol(image.target.backend()))?;
+    Some(compare(known, Side { signature, types }, hidden_enums))
+}
+
+/// Finds a symbol that stands for another kernel now, since an enum in it has other values.
+fn changed_name(kernel: &Kernel, symbol: &str, enums: &Enums) -> Option<String> {
+    if enums.is_empty() && kernel.enumerators.is_empty() {
+        return None;
+    }
+    let now = CppName::with_parameters(symbol, enums);
+    let mut current = now.enumerators.iter();
+    let mut recorded = kernel.enumerators.iter();
+    if let Some((name, value)) = recorded.find(|each| current.next() != Some(each)) {
+        return Some(format!(
+            "its template's `{name}` is {value} in the file, and no longer"
+        ));
+    }
+    let is_named = names::may_be_named(&kernel.name, symbol, enums);
+    (!is_named).then(|| format!("its symbol now stands for `{}`", now.text))
 }
 
 fn title(kernel: &Kernel) -> String {

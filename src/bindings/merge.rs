@@ -6,7 +6,7 @@ use gpu_bundle::{Backend, Target};
 
 use super::names::{self, CppName};
 use super::{Compiled, CompiledImage};
-use crate::signature::{Definition, Side, Signature, Signatures, Type, Types, difference};
+use crate::signature::{Definition, Renamed, Side, Signature, Signatures, Type, Types, compare};
 use crate::support::error::{Error, Result};
 use crate::support::text;
 
@@ -19,6 +19,8 @@ pub struct Merged {
     pub left_out: BTreeSet<String>,
     /// The types that some target's compiler has not described.
     pub undefined: BTreeSet<String>,
+    /// The types that some target knows by another name.
+    pub renamed: BTreeSet<Renamed>,
 }
 
 pub struct Kernel {
@@ -41,22 +43,19 @@ impl Merged {
                 types,
                 anonymous,
                 enums,
-            } = with_cpp_keys(image.signatures.clone());
+                ..
+            } = &image.signatures;
             merged
                 .left_out
                 .extend(anonymous.iter().map(|symbol| names::in_cpp(symbol)));
-            merged.add_types(&types);
-            for (symbol, signature) in &kernels {
-                let name = CppName::new(symbol, &enums);
+            merged.add_types(types);
+            for (symbol, signature) in kernels {
+                let name = CppName::new(symbol, enums);
                 let mut key = name.text.clone();
                 if overloaded.contains(&key) && symbol.starts_with("_Z") {
-                    key = CppName::with_parameters(symbol, &enums).text;
+                    key = CppName::with_parameters(symbol, enums).text;
                 }
-                let seen = Side {
-                    signature,
-                    types: &types,
-                };
-                let added = merged.add(key, name, symbol, seen, image.target);
+                let added = merged.add(key, name, symbol, signature, image);
                 added.map_err(|error| {
                     error.note(format!("it is in the module `{}`", compiled.module))
                 })?;
@@ -74,10 +73,13 @@ impl Merged {
 
     fn add_types(&mut self, types: &Types) {
         for (key, definition) in &types.0 {
-            if *definition == Definition::Incomplete {
+            if definition.layout().is_none() {
                 self.undefined.insert(key.clone());
             }
-            if let None | Some(Definition::Incomplete) = self.types.0.get(key) {
+            let detail = |each: &Definition| (each.layout().is_some(), each.members().is_some());
+            let is_better =
+                |known: &Definition| known.layout().is_none() && detail(known) < detail(definition);
+            if self.types.0.get(key).is_none_or(is_better) {
                 self.types.0.insert(key.clone(), definition.clone());
             }
         }
@@ -88,9 +90,16 @@ impl Merged {
         key: String,
         name: CppName,
         symbol: &str,
-        seen: Side<'_>,
-        target: Target,
+        signature: &Signature,
+        image: &CompiledImage,
     ) -> Result<()> {
+        let target = image.target;
+        let Signatures {
+            types,
+            hidden_enums,
+            ..
+        } = &image.signatures;
+        let seen = Side { signature, types };
         let kernel = self.kernels.entry(key).or_insert_with(|| Kernel {
             name,
             symbols: BTreeMap::new(),
@@ -106,14 +115,15 @@ impl Merged {
             signature: &kernel.signature,
             types: &self.types,
         };
-        let (subject, first, second) = match difference(known, seen, target.backend()) {
-            Some(found) => (found.subject, found.known, found.seen),
-            None if known_symbol != symbol => (
+        let (subject, first, second) = match compare(known, seen, hidden_enums) {
+            Err(found) => (found.subject, found.known, found.seen),
+            Ok(_) if known_symbol != symbol => (
                 "its symbol is".to_owned(),
                 known_symbol.clone(),
                 symbol.to_owned(),
             ),
-            None => {
+            Ok(renamed) => {
+                self.renamed.extend(renamed);
                 let bounds = [&kernel.signature, seen.signature].map(|each| each.max_threads);
                 kernel.signature.max_threads = bounds.into_iter().flatten().min();
                 return Ok(());
@@ -151,44 +161,6 @@ fn overloaded_names(images: &[CompiledImage]) -> BTreeSet<String> {
     overloaded
 }
 
-fn with_cpp_keys(mut signatures: Signatures) -> Signatures {
-    let mut new_keys = BTreeMap::new();
-    let mut renamed = Types::default();
-    for (key, definition) in signatures.types.0 {
-        let mut name = names::in_cpp(&key);
-        while renamed.0.contains_key(&name) {
-            name += " again";
-        }
-        new_keys.insert(key, name.clone());
-        renamed.0.insert(name, definition);
-    }
-    let rename = |ty: &mut Type| {
-        if let Type::Named(key) = ty.innermost_mut()
-            && let Some(name) = new_keys.get(key)
-        {
-            key.clone_from(name);
-        }
-    };
-    for parameter in signatures
-        .kernels
-        .values_mut()
-        .flat_map(|signature| &mut signature.parameters)
-    {
-        rename(&mut parameter.ty);
-    }
-    for definition in renamed.0.values_mut() {
-        if let Definition::Struct(_, fields) = definition {
-            for field in fields {
-                rename(&mut field.ty);
-            }
-        }
-    }
-    Signatures {
-        types: renamed,
-        ..signatures
-    }
-}
-
 /// The keys of all the named types that some types lead to.
 pub fn reachable<'a>(roots: impl Iterator<Item = &'a Type>, types: &'a Types) -> BTreeSet<String> {
     let mut pending: Vec<&Type> = roots.collect();
@@ -196,9 +168,9 @@ pub fn reachable<'a>(roots: impl Iterator<Item = &'a Type>, types: &'a Types) ->
     while let Some(ty) = pending.pop() {
         if let Type::Named(key) = ty.innermost()
             && keys.insert(key.clone())
-            && let Some(Definition::Struct(_, fields)) = types.0.get(key)
+            && let Some(definition) = types.0.get(key)
         {
-            pending.extend(fields.iter().map(|field| &field.ty));
+            pending.extend(definition.member_types());
         }
     }
     keys

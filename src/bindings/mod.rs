@@ -1,11 +1,10 @@
 //! The typed Rust interface of a package's kernels: a checked-in file that one command writes, and
-//! that every build holds against what it has compiled.
+//! that every build compares with what it has compiled.
 
 mod check;
 mod constants;
 #[cfg(feature = "cli")]
 mod merge;
-#[cfg(feature = "cli")]
 mod names;
 pub mod read;
 #[cfg(feature = "cli")]
@@ -15,6 +14,7 @@ use gpu_bundle::Target;
 
 pub use self::check::check;
 pub use self::constants::{Constant, Constants};
+pub use self::names::with_cpp_names;
 #[cfg(feature = "cli")]
 pub use self::write::write;
 use crate::signature::Signatures;
@@ -28,10 +28,13 @@ pub struct Compiled {
     pub images: Vec<CompiledImage>,
     /// Whether no other build could have a kernel that this one lacks.
     pub is_complete: bool,
+    /// Whether whoever builds can write the file again. The user of a published crate cannot.
+    pub is_authors: bool,
 }
 
 pub struct CompiledImage {
     pub target: Target,
+    /// The types and enums have been given [their names in C++](with_cpp_names).
     pub signatures: Signatures,
     pub constants: Constants,
     /// Whether the file must have all of its kernels. It was not written for any other target.

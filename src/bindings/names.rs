@@ -6,7 +6,7 @@ use cpp_demangle::DemangleOptions;
 
 use crate::image::demangle;
 use crate::signature::builtin::{HIP_VECTOR, name_of_hip_vector, neutral_name};
-use crate::signature::{Enumerators, identifier};
+use crate::signature::{Enumerators, Enums, HOLDING, Signatures, identifier};
 use crate::support::error::{Error, Result};
 use crate::support::event::Reporter;
 use crate::support::text;
@@ -51,23 +51,49 @@ pub fn in_cpp(symbol: &str) -> String {
     CppName::new(symbol, &BTreeMap::new()).text
 }
 
+/// Replaces a compiler's own keys for types and enums.
+pub fn with_cpp_names(mut signatures: Signatures) -> Signatures {
+    let Signatures {
+        kernels,
+        types,
+        enums,
+        hidden_enums,
+        ..
+    } = &mut signatures;
+    types.rename(kernels.values_mut(), in_cpp);
+    for enums in [enums, hidden_enums] {
+        let old = std::mem::take(enums).into_iter();
+        enums.extend(old.map(|(key, values)| (in_cpp(&key), values)));
+    }
+    signatures
+}
+
+/// Whether the kernel with this symbol could get this name in Rust, whatever other names its module
+/// has. An enum's value is only a number in a symbol, so the symbol alone does not settle that.
+pub fn may_be_named(rust_name: &str, symbol: &str, enums: &Enums) -> bool {
+    let is_it = |name: String| name.trim_end_matches('_') == rust_name.trim_end_matches('_');
+    let gives_it = |cpp: CppName| {
+        let camel = camel_case(&cpp.text);
+        is_it(format!("{camel}Kernel")) || is_it(camel) || is_it(identifier(&cpp.text))
+    };
+    [enums, &Enums::new()].into_iter().any(|enums| {
+        gives_it(CppName::new(symbol, enums)) || gives_it(CppName::with_parameters(symbol, enums))
+    })
+}
+
 impl CppName {
-    /// `enums` are keyed as the compiler has them.
-    pub fn new(symbol: &str, enums: &BTreeMap<String, Enumerators>) -> Self {
+    /// `enums` are keyed by their names in C++.
+    pub fn new(symbol: &str, enums: &Enums) -> Self {
         Self::demangled(symbol, DemangleOptions::new().no_params(), enums)
     }
 
     /// The same with its parameters' types, which tell overloads apart.
-    pub fn with_parameters(symbol: &str, enums: &BTreeMap<String, Enumerators>) -> Self {
+    pub fn with_parameters(symbol: &str, enums: &Enums) -> Self {
         Self::demangled(symbol, DemangleOptions::new(), enums)
     }
 
     /// A template's arguments are demangled as in `(unsigned int)4` and `(Mode)1`.
-    fn demangled(
-        symbol: &str,
-        options: DemangleOptions,
-        enums: &BTreeMap<String, Enumerators>,
-    ) -> Self {
+    fn demangled(symbol: &str, options: DemangleOptions, enums: &Enums) -> Self {
         let whole =
             demangle(symbol, &options.no_return_type()).replace("(anonymous namespace)::", "");
         let mut text = String::new();
@@ -78,10 +104,7 @@ impl CppName {
                 text += piece;
                 continue;
             };
-            let mut own = enums
-                .iter()
-                .filter(|(key, _)| in_cpp(key) == ty)
-                .flat_map(|(_, values)| values);
+            let mut own = enums.get(ty).into_iter().flatten();
             match own.find(|(_, each)| *each == value) {
                 Some((name, _)) => {
                     text += &format!("{ty}::{name}{rest}");
@@ -209,6 +232,7 @@ fn settle(
 
 /// Makes `OpsScaleF32_4` of `ops::scale<float, 4>`.
 fn camel_case(cpp: &str) -> String {
+    let cpp = cpp.split_once(HOLDING).map_or(cpp, |(name, _)| name);
     let (name, mut rest) = cpp.split_at(cpp.find(['<', '(']).unwrap_or(cpp.len()));
     let mut spelled = identifier(name);
     while let Some(piece) = pieces(rest).next() {

@@ -2,14 +2,14 @@
 //!
 //! It knows only the lines that `write` makes. Rustfmt is told to leave those alone.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use gpu_bundle::Backend;
 
 use super::{Constant, Constants};
 use crate::signature::{
-    DEEPEST_TYPE, Definition, Enumerators, Field, Layout, Obstacle, Parameter, Scalar, Signature,
-    Type, Types,
+    DEEPEST_TYPE, Definition, Enumerators, Field, Layout, Member, Obstacle, Parameter, Renamed,
+    Scalar, Signature, Type, Types,
 };
 
 #[derive(Default)]
@@ -22,8 +22,13 @@ pub struct File {
 #[derive(Default)]
 pub struct Module {
     pub constants: Constants,
+    /// They are keyed by their names in C++, once the whole file has been read.
     pub types: Types,
     pub kernels: Vec<Kernel>,
+    /// The other names that types have for some targets.
+    pub renamed: BTreeSet<Renamed>,
+    /// Each type's name in C++, by its name in Rust.
+    cpp_names: BTreeMap<String, String>,
 }
 
 #[derive(Default)]
@@ -45,8 +50,16 @@ struct Reader {
     /// The name and the fields of the last struct, which the lines after it speak of.
     name: String,
     fields: BTreeMap<String, Type>,
-    /// Why the next struct is opaque, if it may be an ordinary one to another compiler.
+    /// What the last documentation says of its type.
+    doc: Doc,
+}
+
+#[derive(Default)]
+struct Doc {
+    cpp_name: String,
+    /// Why the type is opaque, if it may be an ordinary struct to another compiler.
     obstacle: Option<Obstacle>,
+    members: Vec<Member>,
 }
 
 impl File {
@@ -57,6 +70,12 @@ impl File {
             reader
                 .line(&line.trim().replace(" r#", " "))
                 .ok_or(number)?;
+        }
+        for module in reader.file.modules.values_mut() {
+            let signatures = module.kernels.iter_mut().map(|each| &mut each.signature);
+            module.types.rename(signatures, |name| {
+                module.cpp_names.get(name).cloned().unwrap_or_default()
+            });
         }
         Ok(reader.file)
     }
@@ -78,6 +97,7 @@ impl Reader {
             let (origin, name) = path.split_once("::")?;
             let origin = self.file.modules.get(origin.trim_start_matches("r#"))?;
             self.name = name.to_owned();
+            self.doc.cpp_name = origin.cpp_names.get(name)?.clone();
             self.define(origin.types.0.get(name)?.clone())?;
         } else if let Some(rest) = line.strip_prefix("pub struct ") {
             self.start_struct(rest)?;
@@ -102,11 +122,14 @@ impl Reader {
             self.kernel()?
                 .enumerators
                 .push((name.to_owned(), value.parse().ok()?));
-        } else if line.starts_with("/// The bytes of ") {
-            let vague = [Obstacle::OddLayout, Obstacle::Undescribed];
-            self.obstacle = vague
-                .into_iter()
-                .find(|each| line.contains(&each.to_string()));
+        } else if let Some(names) = between(line, "// Some targets call `", "`.") {
+            let (known, seen) = names.split_once("` by the name `")?;
+            let [known, seen] = [known, seen].map(str::to_owned);
+            self.module()?.renamed.insert(Renamed { known, seen });
+        } else if let Some(rest) = line.strip_prefix("/// - `") {
+            self.doc.members.push(parse_member(rest)?);
+        } else if let Some(rest) = line.strip_prefix("/// ") {
+            self.start_doc(rest.trim_start_matches("The bytes of "));
         } else if let Some(name) = between(line, "offset_of!(Self, ", "),") {
             let ty = self.fields.get(name)?.clone();
             let name = name.to_owned();
@@ -118,12 +141,24 @@ impl Reader {
         Some(())
     }
 
+    fn start_doc(&mut self, text: &str) {
+        if let Some((name, rest)) = text.strip_prefix('`').and_then(|text| text.split_once('`')) {
+            let mut vague = [Obstacle::OddLayout, Obstacle::Undescribed].into_iter();
+            self.doc = Doc {
+                cpp_name: name.to_owned(),
+                obstacle: vague.find(|each| rest.contains(&each.to_string())),
+                members: Vec::new(),
+            };
+        }
+    }
+
     fn start_struct(&mut self, rest: &str) -> Option<()> {
         let (name, body) = rest.split_at(rest.find([' ', '<', '('])?);
         self.name = name.to_owned();
         self.fields.clear();
+        let members = std::mem::take(&mut self.doc.members);
         if body == "(());" {
-            return self.define(Definition::Incomplete);
+            return self.define(Definition::Incomplete(members));
         }
         match between(body, "(pub ", ");").map(|ty| parse_type(ty, 0)) {
             None => Some(()),
@@ -132,8 +167,8 @@ impl Reader {
             }
             Some(Some(Type::Array { length: size, .. })) => {
                 let layout = Layout { size, align: 1 };
-                let obstacle = self.obstacle.take().unwrap_or(Obstacle::NotInRust);
-                self.define(Definition::Opaque(layout, obstacle))
+                let obstacle = self.doc.obstacle.unwrap_or(Obstacle::NotInRust);
+                self.define(Definition::Opaque(layout, obstacle, members))
             }
             Some(_) => None,
         }
@@ -213,7 +248,10 @@ impl Reader {
 
     fn define(&mut self, definition: Definition) -> Option<()> {
         let name = self.name.clone();
-        self.module()?.types.0.insert(name, definition);
+        let cpp_name = self.doc.cpp_name.clone();
+        let module = self.module()?;
+        module.cpp_names.insert(name.clone(), cpp_name);
+        module.types.0.insert(name, definition);
         Some(())
     }
 
@@ -225,6 +263,18 @@ impl Reader {
 
 fn between<'a>(text: &'a str, start: &str, end: &str) -> Option<&'a str> {
     text.strip_prefix(start)?.strip_suffix(end)
+}
+
+/// Reads the rest of a line such as ``/// - `rows: i32` at 4``.
+fn parse_member(text: &str) -> Option<Member> {
+    let (declaration, rest) = text.split_once('`')?;
+    let (name, ty) = match declaration.split_once(": ") {
+        Some((name, ty)) => (name, Some(parse_type(ty, 0)?)),
+        None => (declaration, None),
+    };
+    let place = rest.strip_prefix(" at ").map(str::parse).transpose().ok()?;
+    let name = name.to_owned();
+    Some(Member { name, ty, place })
 }
 
 fn parse_type(text: &str, depth: usize) -> Option<Type> {

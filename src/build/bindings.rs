@@ -6,7 +6,7 @@ use gpu_bundle::Target;
 
 use super::PlannedPackage;
 use super::jobs::ModuleImage;
-use crate::bindings::{Compiled, CompiledImage, Constant, Constants};
+use crate::bindings::{Compiled, CompiledImage, Constant, Constants, with_cpp_names};
 use crate::cache::Store;
 use crate::engine::Results;
 use crate::manifest::Rule;
@@ -44,6 +44,7 @@ pub fn gather(
         .map(|module| Compiled {
             module: module.name.clone(),
             images: Vec::new(),
+            is_authors,
             is_complete: is_authors && has_whole_list && !varies_between_builds(module, package),
         })
         .collect();
@@ -58,7 +59,7 @@ pub fn gather(
             || !plan.targets.contains(&unit.listed);
         modules[image.module].images.push(CompiledImage {
             target: image.target,
-            signatures: signatures::decode(&store.known_blob(file)?)?,
+            signatures: with_cpp_names(signatures::decode(&store.known_blob(file)?)?),
             constants: constants(unit, package)?,
             must_be_bound: is_authors && is_listed,
         });

@@ -1,13 +1,14 @@
-//! Compares two signatures by their structure, so that the names of their types hardly matter.
+//! Compares two signatures whose types are keyed by their names in C++.
 //!
 //! One side may know less. nvcc gives an enum with a stated base as that integer, and does not
 //! define a struct that is never read.
 
 use std::collections::BTreeSet;
 
-use gpu_bundle::Backend;
-
-use super::{Definition, Field, Obstacle, Scalar, Signature, Type, Types};
+use super::{
+    Definition, Enumerators, Enums, HOLDING, Member, Obstacle, Place, Scalar, Signature, Type,
+    Types,
+};
 use crate::support::text;
 
 #[derive(Clone, Copy)]
@@ -25,45 +26,59 @@ pub struct Difference {
     pub seen: String,
 }
 
-/// Finds what `seen` has that contradicts `known`.
-pub fn difference<'a>(known: Side<'a>, seen: Side<'a>, seen_by: Backend) -> Option<Difference> {
+/// A type that has the same structure on both sides, and another name.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Renamed {
+    pub known: String,
+    pub seen: String,
+}
+
+/// Fails if `seen` contradicts `known`. `hidden_enums` are those that an integer of `seen` may be.
+pub fn compare<'a>(
+    known: Side<'a>,
+    seen: Side<'a>,
+    hidden_enums: &'a Enums,
+) -> Result<BTreeSet<Renamed>, Difference> {
     let names = |side: Side<'_>| {
         let parameters = side.signature.parameters.iter();
         format!("({})", text::list(parameters.map(|each| &each.name)))
     };
-    if let Err(difference) = same("its parameters are", names(known), names(seen)) {
-        return Some(difference);
-    }
+    same("its parameters are", names(known), names(seen))?;
     let pairs = known.signature.parameters.iter();
     let pairs = pairs.zip(&seen.signature.parameters).rev();
     let mut comparison = Comparison {
         known: known.types,
         seen: seen.types,
-        may_hide_enums: seen_by == Backend::Cuda,
-        pending: pairs.map(|(a, b)| (a.name.clone(), &a.ty, &b.ty)).collect(),
+        hidden_enums,
+        pending: pairs
+            .map(|(a, b)| (a.name.clone(), a.ty.clone(), b.ty.clone()))
+            .collect(),
         visited: BTreeSet::new(),
+        renamed: BTreeSet::new(),
     };
-    comparison.run().err()
+    comparison.run()?;
+    Ok(comparison.renamed)
 }
 
 struct Comparison<'a> {
     known: &'a Types,
     seen: &'a Types,
-    may_hide_enums: bool,
+    hidden_enums: &'a Enums,
     /// Each is a place, such as `tile.rows`, and both sides' types there.
-    pending: Vec<(String, &'a Type, &'a Type)>,
-    /// The pairs of structs that have been met, since one may point to itself.
+    pending: Vec<(String, Type, Type)>,
+    /// The pairs of named types that have been met, since a struct may point to itself.
     visited: BTreeSet<(String, String)>,
+    renamed: BTreeSet<Renamed>,
 }
 
-impl<'a> Comparison<'a> {
+impl Comparison<'_> {
     fn run(&mut self) -> Result<(), Difference> {
         while let Some((place, known, seen)) = self.pending.pop() {
-            if !self.compare(&place, known, seen)? {
+            if !self.compare(&place, &known, &seen)? {
                 return Err(Difference {
                     subject: format!("`{place}` is"),
-                    known: describe(known, self.known),
-                    seen: describe(seen, self.seen),
+                    known: describe(&known, self.known),
+                    seen: describe(&seen, self.seen),
                 });
             }
         }
@@ -75,30 +90,58 @@ impl<'a> Comparison<'a> {
         use Definition::{Enum, Incomplete, Opaque, Struct};
         let size = |types: &Types, ty: &Type| types.layout_of(ty).map(|layout| layout.size);
         let have_one_size = size(self.known, known) == size(self.seen, seen);
-        Ok(match (self.known.get(known), self.seen.get(seen)) {
-            (Some(Incomplete), Some(_)) | (Some(_), Some(Incomplete)) => {
-                may_be_one_name(known, seen)
+        let names = (known.to_string(), seen.to_string());
+        let have_one_name = may_be_one_name(&names.0, &names.1);
+        let (ours, theirs) = match (self.known.get(known), self.seen.get(seen)) {
+            (_, Some(Opaque(_, Obstacle::Undescribed, members))) if members.is_empty() => {
+                return Ok(have_one_size);
             }
-            (Some(Opaque(..)), Some(Opaque(..))) | (_, Some(Opaque(_, Obstacle::Undescribed))) => {
+            (Some(Enum(_, ours)), None) if have_one_size && is_integer(seen) => {
+                return self.compare_with_hidden_enum(place, &names.0, ours);
+            }
+            (Some(ours), Some(theirs)) => (ours, theirs),
+            _ => return self.compare_unnamed(place, known, seen),
+        };
+        let agree = match (ours, theirs) {
+            (Incomplete(_), _) | (_, Incomplete(_)) => have_one_name,
+            (Struct(..), Struct(..) | Opaque(_, Obstacle::Undescribed, _))
+            | (Opaque(..), Opaque(..)) => have_one_size,
+            (Opaque(_, obstacle, _), Struct(..)) => have_one_size && obstacle.may_hide_a_struct(),
+            // Equal values have equal bytes, whichever sign each compiler gives their base.
+            (Enum(_, ours), Enum(_, theirs)) => {
+                same_values(place, ours, theirs)?;
                 have_one_size
             }
-            (Some(Opaque(_, obstacle)), Some(Struct(..))) => {
-                have_one_size && obstacle.may_hide_a_struct()
-            }
-            (Some(Enum(base, ours)), Some(Enum(other_base, theirs))) => {
-                let subject = format!("the enum of `{place}` has");
-                same(&subject, only_in(ours, theirs), only_in(theirs, ours))?;
-                base == other_base
-            }
-            (Some(Enum(..)), None) => self.may_hide_enums && have_one_size && is_integer(seen),
-            (Some(Struct(_, ours)), Some(Struct(_, theirs))) => {
-                if self.visited.insert((known.to_string(), seen.to_string())) {
-                    self.add_fields(place, ours, theirs)?;
-                }
-                have_one_size
-            }
-            _ => self.compare_unnamed(place, known, seen)?,
-        })
+            _ => false,
+        };
+        let are_structs = matches!((ours, theirs), (Struct(..), Struct(..)));
+        if (agree || are_structs)
+            && self.visited.insert(names.clone())
+            && let (Some(ours), Some(theirs)) = (ours.members(), theirs.members())
+        {
+            self.add_members(place, ours, theirs)?;
+        }
+        // A type that nvcc could not describe is named after a typedef, or not at all.
+        if !have_one_name && !matches!(ours, Opaque(_, Obstacle::Undescribed, _)) {
+            let (known, seen) = names;
+            self.renamed.insert(Renamed { known, seen });
+        }
+        Ok(agree)
+    }
+
+    fn compare_with_hidden_enum(
+        &self,
+        place: &str,
+        name: &str,
+        values: &Enumerators,
+    ) -> Result<bool, Difference> {
+        let hidden = self.hidden_enums;
+        if let Some(theirs) = hidden.get(name) {
+            return same_values(place, values, theirs).map(|()| true);
+        }
+        // nvcc defines no enum that has no values. One in a template has none until a value is used.
+        let may_be_undefined = values.is_empty() || name.contains('<');
+        Ok(may_be_undefined || hidden.values().any(|theirs| theirs == values))
     }
 
     fn compare_unnamed(
@@ -131,35 +174,74 @@ impl<'a> Comparison<'a> {
         }
     }
 
-    fn add_fields(
+    fn add_members(
         &mut self,
         place: &str,
-        known: &'a [Field],
-        seen: &'a [Field],
+        mut known: Vec<Member>,
+        mut seen: Vec<Member>,
     ) -> Result<(), Difference> {
-        let list = |fields: &[Field]| {
-            let field = |field: &Field| format!("{} at {}", field.name, field.offset);
-            format!("({})", text::list(fields.iter().map(field)))
+        // Where places are not known, the order stands for them. Where they are, it means nothing.
+        let are_placed = known.iter().chain(&seen).all(|each| each.place.is_some());
+        let list = |members: &mut [Member]| {
+            if are_placed {
+                members.sort_by_key(|each| (each.place.map(Place::first_bit), each.name.clone()));
+            }
+            let spell = |member: &Member| match member.place.filter(|_| are_placed) {
+                Some(place) => format!("{} at {place}", member.name),
+                None => member.name.clone(),
+            };
+            format!("({})", text::list(members.iter().map(spell)))
         };
         let subject = format!("the fields of `{place}` are");
-        same(&subject, list(known), list(seen))?;
-        for (ours, theirs) in known.iter().zip(seen).rev() {
-            let place = format!("{place}.{}", ours.name);
-            self.pending.push((place, &ours.ty, &theirs.ty));
+        same(&subject, list(&mut known), list(&mut seen))?;
+        for (ours, theirs) in known.into_iter().zip(seen).rev() {
+            // nvcc gives a bit-field of `bool` as one of `unsigned char`.
+            let is_bit_field = matches!(ours.place.or(theirs.place), Some(Place::Bits { .. }));
+            let as_nvcc = |ty: Type| match ty {
+                Type::Scalar {
+                    scalar: Scalar::Bool,
+                    ..
+                } if is_bit_field => Scalar::U8.into(),
+                other => other,
+            };
+            if let (Some(known), Some(seen)) = (ours.ty.map(as_nvcc), theirs.ty.map(as_nvcc)) {
+                self.pending
+                    .push((format!("{place}.{}", ours.name), known, seen));
+            }
         }
         Ok(())
     }
 }
 
-/// A name is all that is known of an incomplete type. It may be Rust's or that of C++, and a mangled
-/// one tells too little.
-fn may_be_one_name(known: &Type, seen: &Type) -> bool {
-    let names = [known, seen].map(ToString::to_string);
-    let [first, second] = names.each_ref().map(|name| {
-        name.to_ascii_lowercase()
-            .replace(|c: char| !c.is_ascii_alphanumeric(), "")
-    });
-    first == second || names.iter().any(|name| name.starts_with("_Z"))
+/// Whether two compilers, or two releases of a library, may give one type these two names.
+fn may_be_one_name(known: &str, seen: &str) -> bool {
+    let [known, seen] = [known, seen].map(without_versions);
+    // Clang tells no namespace of a type that has no linkage.
+    let ends_with = |long: &str, short: &str| long.ends_with(&format!("::{short}"));
+    let is_unnamed = |name: &str| name.starts_with("unnamed") || name.contains("{unnamed");
+    known == seen
+        || ends_with(&known, &seen)
+        || ends_with(&seen, &known)
+        || (is_unnamed(&known) && is_unnamed(&seen))
+        // A file need not say what a nameless type holds.
+        || seen.split_once(HOLDING).is_some_and(|(name, _)| name == known)
+}
+
+/// Leaves out inline namespaces, such as `__4` and `THRUST_200802_SM_800_NS`.
+fn without_versions(name: &str) -> String {
+    let is_version = |part: &&str| {
+        let word = part
+            .strip_suffix("::")
+            .filter(|word| text::is_identifier(word));
+        word.is_some_and(|word| text::starts_with_any(word, &["_", "THRUST_", "CUB_"]))
+    };
+    let parts = name.split_inclusive("::");
+    parts.filter(|part| !is_version(part)).collect()
+}
+
+fn same_values(place: &str, known: &Enumerators, seen: &Enumerators) -> Result<(), Difference> {
+    let subject = format!("the enum of `{place}` has");
+    same(&subject, only_in(known, seen), only_in(seen, known))
 }
 
 fn same(subject: &str, known: String, seen: String) -> Result<(), Difference> {
@@ -188,10 +270,39 @@ fn is_integer(ty: &Type) -> bool {
 fn describe(ty: &Type, types: &Types) -> String {
     let inner = ty.innermost();
     match (types.get(inner), types.layout_of(inner)) {
-        (Some(Definition::Opaque(_, obstacle)), Some(layout)) => {
+        (Some(Definition::Opaque(_, obstacle, _)), Some(layout)) => {
             format!("`{ty}` of {} opaque bytes ({obstacle})", layout.size)
         }
         (Some(_), Some(layout)) => format!("`{ty}` of {} bytes", layout.size),
         _ => format!("`{ty}`"),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_name_may_differ_only_as_compilers_and_releases_spell_it() {
+        for (known, seen, expected) in [
+            (
+                "cuda::std::__4::array<int, 2>",
+                "cuda::std::__5::array<int, 2>",
+                true,
+            ),
+            ("thrust::THRUST_2_SM_800_NS::pair", "thrust::pair", true),
+            ("Local", "ops::Local", true),
+            ("opaque_16_align_16", "opaque_16_align_16 of f32", true),
+            (
+                "opaque_16_align_16 of i32",
+                "opaque_16_align_16 of f32",
+                false,
+            ),
+            ("left::Tile", "right::Tile", false),
+            ("Length<Meters>", "Length<Feet>", false),
+            ("Tile", "BigTile", false),
+        ] {
+            assert_eq!(may_be_one_name(known, seen), expected, "{known}");
+        }
     }
 }

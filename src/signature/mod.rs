@@ -6,6 +6,7 @@ pub mod builtin;
 pub mod debug_info;
 mod difference;
 pub mod lowered_c;
+mod member;
 mod scalar;
 mod verify;
 
@@ -14,12 +15,15 @@ use std::fmt;
 
 use serde::{Deserialize, Serialize};
 
-pub use self::difference::{Side, difference};
+pub use self::difference::{Difference, Renamed, Side, compare};
+pub use self::member::{Member, Place};
 pub use self::scalar::Scalar;
 
 /// How deep types may nest, which keeps a damaged description from overflowing the stack.
 pub const DEEPEST_TYPE: usize = 64;
 pub const POINTER_BYTES: u64 = 8;
+/// It stands between the name that a [nameless](Types::nameless) type gets and what that holds.
+pub const HOLDING: &str = " of ";
 
 /// The kernels of one image.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -30,7 +34,10 @@ pub struct Signatures {
     /// The symbols of the kernels in anonymous namespaces, which have a hash that no file can know.
     pub anonymous: Vec<String>,
     /// The enums that symbols mention, where a template's argument is only a number.
-    pub enums: BTreeMap<String, Enumerators>,
+    pub enums: Enums,
+    /// The enums that an integer may stand for. nvcc gives a field whose enum has a stated base as
+    /// that base, but still defines the enum.
+    pub hidden_enums: Enums,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -72,14 +79,16 @@ pub struct Types(pub BTreeMap<String, Definition>);
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub enum Definition {
-    /// It is only pointed to, and nothing more is known of it.
-    Incomplete,
-    Opaque(Layout, Obstacle),
+    /// Its layout is not known. Its members are listed if those are.
+    Incomplete(Vec<Member>),
+    /// Rust gets only its bytes. Its members are listed if they are known.
+    Opaque(Layout, Obstacle, Vec<Member>),
     Struct(Layout, Vec<Field>),
     Enum(Scalar, Enumerators),
 }
 
 pub type Enumerators = Vec<(String, i128)>;
+pub type Enums = BTreeMap<String, Enumerators>;
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Field {
@@ -219,37 +228,54 @@ impl Types {
         let layout = Layout::natural(POINTER_BYTES);
         self.add(
             "function_pointer",
-            Definition::Opaque(layout, Obstacle::NotInRust),
+            Definition::Opaque(layout, Obstacle::NotInRust, Vec::new()),
         )
     }
 
-    /// A type that has no name of its own.
-    fn nameless(&mut self, layout: Layout, obstacle: Obstacle) -> Type {
+    /// A type that has no name of its own. `contents` is what the compiler says that it holds.
+    fn nameless(&mut self, layout: Layout, contents: Option<&str>) -> Type {
         let key = format!("opaque_{}_align_{}", layout.size, layout.align);
-        self.add(&key, Definition::Opaque(layout, obstacle))
+        let (key, obstacle) = match contents {
+            Some(contents) => (format!("{key}{HOLDING}{contents}"), Obstacle::NotInRust),
+            None => (key, Obstacle::Undescribed),
+        };
+        self.add(&key, Definition::Opaque(layout, obstacle, Vec::new()))
     }
 
-    /// A struct, unless its fields overlap or share a name, as those of a base class may.
-    fn struct_of(&self, layout: Layout, fields: Vec<Field>) -> Definition {
-        let mut names = BTreeSet::new();
-        let mut end = Some(0);
-        for field in &fields {
-            let fits = end.is_some_and(|end| end <= field.offset) && names.insert(&field.name);
-            let own = self.layout_of(&field.ty).filter(|_| fits);
-            end = own.and_then(|own| field.offset.checked_add(own.size));
+    /// Gives types new keys, here and in `signatures`. Keys that would be equal are kept apart.
+    pub fn rename<'a>(
+        &mut self,
+        signatures: impl Iterator<Item = &'a mut Signature>,
+        new_key: impl Fn(&str) -> String,
+    ) {
+        let mut new_keys = BTreeMap::new();
+        for (key, definition) in std::mem::take(&mut self.0) {
+            let mut name = new_key(&key);
+            while self.0.contains_key(&name) {
+                name += " again";
+            }
+            new_keys.insert(key, name.clone());
+            self.0.insert(name, definition);
         }
-        match end {
-            Some(end) if end <= layout.size => Definition::Struct(layout, fields),
-            _ => Definition::Opaque(layout, Obstacle::OddLayout),
-        }
+        let rename = |ty: &mut Type| {
+            if let Type::Named(key) = ty.innermost_mut()
+                && let Some(name) = new_keys.get(key)
+            {
+                key.clone_from(name);
+            }
+        };
+        let parameters = signatures.flat_map(|signature| &mut signature.parameters);
+        parameters.for_each(|parameter| rename(&mut parameter.ty));
+        let members = self.0.values_mut().flat_map(Definition::member_types_mut);
+        members.for_each(rename);
     }
 }
 
 impl Definition {
-    fn layout(&self) -> Option<Layout> {
+    pub fn layout(&self) -> Option<Layout> {
         match self {
-            Self::Incomplete => None,
-            Self::Opaque(layout, _) | Self::Struct(layout, _) => Some(*layout),
+            Self::Incomplete(_) => None,
+            Self::Opaque(layout, ..) | Self::Struct(layout, _) => Some(*layout),
             Self::Enum(scalar, _) => Some(Layout::natural(scalar.size())),
         }
     }
@@ -264,16 +290,6 @@ impl Definition {
             fits_signed
         };
         Self::Enum(Scalar::integer(size, is_signed).unwrap_or(base), values)
-    }
-}
-
-impl Field {
-    /// It as a derived class has it, if its own class lies at that offset.
-    fn moved_by(&self, offset: u64) -> Self {
-        Self {
-            offset: self.offset.saturating_add(offset),
-            ..self.clone()
-        }
     }
 }
 

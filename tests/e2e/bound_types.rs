@@ -120,6 +120,98 @@ fn a_build_refuses_a_type_that_has_become_opaque_or_has_ceased_to_be() {
     }
 }
 
+const HIDDEN: &str = "enum class Act : unsigned char { Relu, Gelu }; enum class Causal : bool { No, Yes };
+    enum class Op { Add, Max }; enum class Reduce { Add, Max }; enum class Side { Left, Right };
+    struct Params { Act act; Causal causal; };
+    struct Bits { int rows; float scale; bool on : 1; unsigned : 2, kind : 3; union { short s; Act inner; }; };
+    union Either { int whole; float real; };
+    struct Sum { __int128 total; int first; int second; };
+    struct Meters { float v; }; struct Feet { float v; }; struct Handle; struct Other;
+    extern \"C\" __global__ void k(Params p, Causal c, Bits b, Either e, Sum sum, Meters m, Feet f, Handle *h, __int128 *w) {}
+    template <Op O, Reduce R> __global__ void apply() {}
+    template __global__ void apply<Op::Add, Reduce::Add>();
+    template <Side S> struct Tag {};
+    __global__ void fill(Tag<(Side)0>) {} __global__ void fill(Tag<(Side)1>) {}";
+
+#[test]
+fn either_compiler_alone_sees_a_change_that_keeps_every_size() {
+    let p = with_source("gfx90a compute_80", HIDDEN);
+    p.gpu("bindings").ok();
+    assert!(p.read(FILE).contains("/// - `kind: u32` at bits 67..70\n"));
+    let builds = |source: &str| {
+        p.write("kernels/types.cu", source);
+        ["hip", "cuda"].map(|backend| p.build(&format!("--backend {backend}")))
+    };
+    for run in builds(&HIDDEN.replace("int whole; float real;", "float real; int whole;")) {
+        run.ok().lacks("bindings");
+    }
+    for (old, new, difference) in [
+        ("Relu, Gelu", "Gelu, Relu", "the enum of `p.act` has"),
+        (
+            "int rows; float scale;",
+            "float scale; int rows;",
+            "the fields of `b`",
+        ),
+        (": 2,", ": 1,", "kind at bits 66..69"),
+        ("short s;", "unsigned short s;", "`b.s` is `i16`"),
+        ("float real", "unsigned real", "`e.real` is `f32`"),
+        (
+            "int first; int second;",
+            "int second; int first;",
+            "the fields of `sum`",
+        ),
+        (
+            "Meters m, Feet f",
+            "Feet m, Meters f",
+            "takes `Meters` in the file, and now `Feet`",
+        ),
+        ("Handle *h", "Other *h", "`h` is `Out<Handle>`"),
+        (
+            "__int128 *w",
+            "unsigned __int128 *w",
+            "of unsigned __int128`",
+        ),
+        (
+            "Left, Right",
+            "Right, Left",
+            "now stands for `fill(Tag<Side::Right>)`",
+        ),
+    ] {
+        for run in builds(&HIDDEN.replace(old, new)) {
+            run.fails(1, difference);
+        }
+    }
+    let same_symbol = HIDDEN
+        .replace("Op { Add, Max }", "Op { Max, Add }")
+        .replace("Op::Add", "Op::Max");
+    for run in builds(&same_symbol) {
+        run.fails(1, "its template's `Add` is 0 in the file, and no longer");
+    }
+}
+
+#[test]
+fn a_type_may_have_another_name_for_each_vendor() {
+    let source = "#ifdef __HIPCC__\n#define Pair AmdPair\n#endif
+        struct Pair { int a, b; }; extern \"C\" __global__ void k(Pair pair) {}";
+    let p = with_source("gfx90a compute_80", source);
+    p.gpu("bindings").ok();
+    p.build("--backend cuda").ok();
+}
+
+#[test]
+fn a_file_of_the_last_release_is_accepted() {
+    let p = with_source(
+        "gfx90a compute_80",
+        include_str!("../data/released-bindings/types.cu"),
+    )
+    .file(FILE, include_str!("../data/released-bindings/kernels.rs"));
+    for options in ["", "--backend cuda"] {
+        p.build(options)
+            .ok()
+            .says("do not list the members of `Bits`");
+    }
+}
+
 #[test]
 fn fp8_types_keep_their_formats_apart() {
     let source = "#ifdef __HIPCC__\n#include <hip/hip_runtime.h>\n#include <hip/hip_fp8.h>\n#define FP8(name) __hip_##name

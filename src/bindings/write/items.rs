@@ -7,7 +7,7 @@ use gpu_bundle::Backend;
 use super::indented;
 use crate::bindings::merge::{Kernel, prototype};
 use crate::bindings::names::escaped;
-use crate::signature::{Definition, Field, Layout, Obstacle, Scalar, Type, Types};
+use crate::signature::{Definition, Field, Layout, Member, Obstacle, Scalar, Type, Types};
 
 const DERIVES: &str = "#[derive(Clone, Copy, Debug, PartialEq)]\n";
 /// How many characters fit on a line of an item that lies in a module.
@@ -31,7 +31,7 @@ enum Repr {
 pub fn hide_what_rust_cannot_lay_out(types: &mut Types) {
     let is_aligned = |ty: &Type| match types.get(ty) {
         Some(Definition::Struct(layout, fields)) => repr(*layout, fields, types) == Repr::Aligned,
-        Some(Definition::Opaque(layout, _)) => layout.align > 1,
+        Some(Definition::Opaque(layout, ..)) => layout.align > 1,
         _ => false,
     };
     let mut hidden = Vec::new();
@@ -46,7 +46,11 @@ pub fn hide_what_rust_cannot_lay_out(types: &mut Types) {
             if fields.iter().any(is_impossible) {
                 hidden.push((
                     key.clone(),
-                    Definition::Opaque(*layout, Obstacle::OddLayout),
+                    Definition::Opaque(
+                        *layout,
+                        Obstacle::OddLayout,
+                        definition.members().unwrap_or_default(),
+                    ),
                 ));
             }
         }
@@ -61,12 +65,14 @@ impl Items<'_> {
     pub fn definition(&self, key: &str) -> String {
         let name = &self.names[key];
         match &self.types.0[key] {
-            Definition::Incomplete => {
-                format!("/// `{key}`, which the kernels only point to.\npub struct {name}(());\n")
-            }
-            Definition::Opaque(Layout { size, align }, obstacle) => format!(
-                "/// The bytes of `{key}`: {obstacle}.\n{DERIVES}#[repr(C{})]\n\
+            Definition::Incomplete(members) => format!(
+                "/// `{key}`, which the kernels only point to.\n{}pub struct {name}(());\n",
+                self.hidden_members(members)
+            ),
+            Definition::Opaque(Layout { size, align }, obstacle, members) => format!(
+                "/// The bytes of `{key}`: {obstacle}.\n{}{DERIVES}#[repr(C{})]\n\
                  pub struct {name}(pub [u8; {size}]);\n\nplain!({name} {{ 0 }});\n",
+                self.hidden_members(members),
                 if *align > 1 {
                     format!(", align({align})")
                 } else {
@@ -76,6 +82,18 @@ impl Items<'_> {
             Definition::Enum(scalar, values) => enumeration(key, name, *scalar, values),
             Definition::Struct(layout, fields) => self.structure(key, *layout, fields),
         }
+    }
+
+    /// Documents the members that are no fields in Rust. Builds read these lines too.
+    fn hidden_members(&self, members: &[Member]) -> String {
+        let mut lines = String::new();
+        for Member { name, ty, place } in members {
+            let ty = ty.as_ref().map(|ty| format!(": {}", self.spell(ty)));
+            let place = place.map(|place| format!(" at {place}"));
+            let [ty, place] = [ty, place].map(Option::unwrap_or_default);
+            lines += &format!("/// - `{name}{ty}`{place}\n");
+        }
+        lines
     }
 
     fn structure(&self, key: &str, layout: Layout, fields: &[Field]) -> String {

@@ -9,7 +9,7 @@ use self::items::Items;
 use super::merge::{Merged, reachable};
 use super::names::{RustNames, escaped, is_keyword};
 use super::{COMMAND, Compiled, CompiledImage, Constants, module_identifier};
-use crate::signature::{Definition, Type};
+use crate::signature::{Definition, Renamed, Type};
 use crate::support::error::{Error, Result};
 use crate::support::event::Reporter;
 
@@ -87,6 +87,7 @@ fn types_and_kernels(
         mut types,
         left_out,
         undefined,
+        renamed,
     } = Merged::new(compiled)?;
     for name in left_out {
         reporter.warn(format!(
@@ -95,7 +96,7 @@ fn types_and_kernels(
     }
     for key in undefined {
         let result = match types.0.get(&key) {
-            Some(Definition::Incomplete) => "has no size or fields",
+            Some(Definition::Incomplete(_)) => "has no size or fields",
             _ => "is not checked for every target",
         };
         reporter.warn(format!(
@@ -120,13 +121,18 @@ fn types_and_kernels(
             items.push(format!("pub use super::{home}::{name};\n"));
             continue;
         }
-        if let Definition::Opaque(layout, obstacle) = definition {
+        if let Definition::Opaque(layout, obstacle, _) = definition {
             reporter.warn(format!(
                 "in `{module}`, `{key}` is bound as {} opaque bytes: {obstacle}",
                 layout.size
             ));
         }
         items.push(writer.definition(key));
+    }
+    for Renamed { known, seen } in renamed {
+        items.push(format!(
+            "// Some targets call `{known}` by the name `{seen}`.\n"
+        ));
     }
     for (key, kernel) in &kernels {
         let is_everywhere = kernel.targets.len() == compiled.images.len();

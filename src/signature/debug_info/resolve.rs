@@ -5,8 +5,8 @@ use std::collections::HashMap;
 use super::nodes::{Node, Nodes};
 use crate::signature::scalar::{integer_type, through_typedef};
 use crate::signature::{
-    DEEPEST_TYPE, Definition, Enumerators, Field, Layout, Obstacle, POINTER_BYTES, Scalar, Type,
-    Types, identifier,
+    DEEPEST_TYPE, Definition, Enumerators, Layout, Member, Obstacle, POINTER_BYTES, Place, Scalar,
+    Type, Types, identifier,
 };
 
 pub struct Resolver<'a> {
@@ -30,7 +30,7 @@ struct Resolved {
 /// The members of a struct, so far.
 #[derive(Default)]
 struct Members {
-    fields: Vec<Field>,
+    list: Vec<Member>,
     /// Each member's offset and alignment, a base class's too.
     places: Vec<(u64, u64)>,
     obstacle: Option<Obstacle>,
@@ -58,7 +58,7 @@ impl<'a> Resolver<'a> {
     pub fn parameter(&mut self, id: &str, align: Option<u64>) -> Option<Type> {
         let ty = self.resolve(Some(id), false)?.ty;
         if let (Type::Named(key), Some(align)) = (&ty, align)
-            && let Definition::Struct(layout, _) | Definition::Opaque(layout, _) =
+            && let Definition::Struct(layout, _) | Definition::Opaque(layout, ..) =
                 self.types.0.get_mut(key)?
         {
             layout.align = align;
@@ -150,10 +150,11 @@ impl<'a> Resolver<'a> {
             (_, Some("DW_ATE_complex_float" | "DW_ATE_lo_user")) => size.div_ceil(2),
             _ => size,
         };
-        Some(
-            self.types
-                .nameless(Layout { size, align }, Obstacle::NotInRust),
-        )
+        let contents = match node.tag() {
+            "array_type" => self.resolve(node.field("baseType"), false)?.ty.to_string(),
+            tag => node.text("name").unwrap_or_else(|| tag.to_owned()),
+        };
+        Some(self.types.nameless(Layout { size, align }, Some(&contents)))
     }
 
     fn enumeration(&mut self, node: &Node<'a>) -> Option<Type> {
@@ -188,14 +189,14 @@ impl<'a> Resolver<'a> {
         let key = self.key(&node);
         match self.types.0.get(&key) {
             None if is_pointed_to => self.pointed_to.push(node),
-            None | Some(Definition::Incomplete) if !is_pointed_to => {
+            None | Some(Definition::Incomplete(_)) if !is_pointed_to => {
                 if let Some(definition) = self.define(&node) {
                     return self.types.add(&key, definition);
                 }
             }
             _ => return Type::Named(key),
         }
-        self.types.add(&key, Definition::Incomplete)
+        self.types.add(&key, Definition::Incomplete(Vec::new()))
     }
 
     /// A type of the user's may have such a name too, in a namespace or with another size.
@@ -243,11 +244,10 @@ impl<'a> Resolver<'a> {
         }
         let align = stated_alignment(node).unwrap_or_else(|| members.alignment(size));
         let layout = Layout { size, align };
-        Some(match members.obstacle {
-            _ if node.tag() == "union_type" => Definition::Opaque(layout, Obstacle::Union),
-            Some(obstacle) => Definition::Opaque(layout, obstacle),
-            None => self.types.struct_of(layout, members.fields),
-        })
+        if node.tag() == "union_type" {
+            members.obstacle = Some(Obstacle::Union);
+        }
+        Some(self.types.record(layout, members.obstacle, members.list))
     }
 
     fn add_member(&mut self, member: &Node<'_>, members: &mut Members) -> Option<()> {
@@ -255,32 +255,37 @@ impl<'a> Resolver<'a> {
         let own = self.types.layout_of(&ty)?;
         let align = stated_alignment(member).or(align).unwrap_or(own.align);
         let offset = member.bytes("offset").unwrap_or(0);
-        let obstacle = if member.has_flag("BitField") {
-            Some(Obstacle::BitFields)
-        } else if member.has_flag("Virtual") || member.has_flag("Artificial") {
-            Some(Obstacle::Virtual)
-        } else {
-            None
-        };
+        let is_bit_field = member.has_flag("BitField");
+        let is_virtual = member.has_flag("Virtual") || member.has_flag("Artificial");
         // The offset of either is not a place in the struct.
-        members
-            .places
-            .push((if obstacle.is_some() { 0 } else { offset }, align));
-        match (member.tag(), member.text("name"), self.types.get(&ty)) {
-            _ if obstacle.is_some() => members.obstacle = obstacle,
-            ("member", Some(name), _) => members.fields.push(Field {
-                name: identifier(&name),
-                offset,
-                ty,
-            }),
-            ("member", None, _) => members.obstacle = Some(Obstacle::AnonymousMember),
-            (_, _, Some(Definition::Struct(_, inherited))) => {
-                members
-                    .fields
-                    .extend(inherited.iter().map(|field| field.moved_by(offset)));
+        let start = if is_bit_field || is_virtual {
+            0
+        } else {
+            offset
+        };
+        members.places.push((start, align));
+        let name = member.text("name").map(|name| identifier(&name));
+        if is_virtual {
+            members.obstacle = Some(Obstacle::Virtual);
+        } else if is_bit_field {
+            members.obstacle = Some(Obstacle::BitFields);
+            let bits = |field: &str| member.field(field).unwrap_or("0").parse().ok();
+            let place = Place::bits(bits("offset")?, bits("size")?);
+            let ty = Some(ty);
+            members
+                .list
+                .extend(name.map(|name| Member { name, ty, place }));
+        } else if let Some(name) = name {
+            let (ty, place) = (Some(ty), Some(Place::Offset(offset)));
+            members.list.push(Member { name, ty, place });
+        } else {
+            let inner = self.types.get(&ty)?;
+            members.list.extend(inner.members_at(Some(offset)));
+            if member.tag() == "member" {
+                members.obstacle = Some(Obstacle::AnonymousMember);
+            } else if let Definition::Opaque(_, obstacle, _) = inner {
+                members.obstacle = Some(*obstacle);
             }
-            (_, _, Some(Definition::Opaque(_, obstacle))) => members.obstacle = Some(*obstacle),
-            _ => return None,
         }
         Some(())
     }

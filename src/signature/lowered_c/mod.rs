@@ -61,6 +61,10 @@ pub fn read(files: &Files<'_>) -> Signatures {
     signatures.types = resolver.finish();
     for (tag, definition) in &unit.enums {
         signatures.add_enum(tag, last_name(tag), || definition.values(tag));
+        let values = definition.values(tag);
+        signatures
+            .hidden_enums
+            .extend(values.map(|values| ((*tag).to_owned(), values)));
     }
     signatures
 }

@@ -43,9 +43,11 @@ impl Placement {
         self.add(own, attributes)
     }
 
-    pub fn add_bits(&mut self, own: Layout, attributes: Attributes, width: u64) -> Option<()> {
+    /// Returns the member's first bit.
+    pub fn add_bits(&mut self, own: Layout, attributes: Attributes, width: u64) -> Option<u64> {
         let start = self.start_of_bits(own, attributes, width)?;
-        self.occupy(start, width, self.alignment_of(own, attributes))
+        self.occupy(start, width, self.alignment_of(own, attributes))?;
+        Some(start)
     }
 
     /// A bit-field with no name does not align the struct, unless that is packed.

@@ -4,7 +4,7 @@ use super::placement::Placement;
 use super::resolve::Resolver;
 use super::syntax::{Attributes, Declaration, Record, Unit};
 use super::tokens::Tokens;
-use crate::signature::{Definition, Field, Obstacle, Type, identifier};
+use crate::signature::{Definition, Layout, Member, Obstacle, Place, Type, identifier};
 use crate::support::text;
 
 const PADDING: &str = "__nv_no_debug_dummy";
@@ -17,82 +17,107 @@ const BASE_CLASS: &str = "__b_";
 /// The members of a record, so far.
 struct Members<'a> {
     tag: &'a str,
-    placement: Placement,
-    fields: Vec<Field>,
+    /// There is none once the layout is in doubt.
+    placement: Option<Placement>,
+    list: Vec<Member>,
     obstacle: Option<Obstacle>,
 }
 
+impl Members<'_> {
+    fn place<T>(&mut self, step: impl FnOnce(&mut Placement) -> Option<T>) -> Option<T> {
+        let result = self.placement.as_mut().and_then(step);
+        self.placement.take_if(|_| result.is_none());
+        result
+    }
+
+    /// Adds the members of a base class or of an anonymous member.
+    fn inherit(&mut self, inner: &Definition, offset: Option<u64>) -> Option<()> {
+        self.list.extend(inner.members_at(offset));
+        (inner.layout().is_some() || inner.members().is_some()).then_some(())
+    }
+}
+
 impl Resolver<'_> {
-    /// Returns `None` if the record's layout is not certain.
+    /// The record is incomplete if its layout is not certain, and `None` if not even its members are.
     pub fn lay_out(&mut self, tag: &str, record: &Record<'_>) -> Option<Definition> {
-        if self.unit.loses_packing(record) {
-            return None;
-        }
         let mut members = Members {
             tag,
-            placement: Placement::new(record),
-            fields: Vec::new(),
+            placement: (!self.unit.loses_packing(record)).then(|| Placement::new(record)),
+            list: Vec::new(),
             obstacle: None,
         };
         for tokens in record.members.split(";") {
             if let [keyword @ ("struct" | "union"), "{", ..] = tokens.0 {
                 let inner = Record::parse(keyword, Tokens(&tokens.0[1..]), record.pack)?;
-                let layout = self.deeper(|this| this.lay_out(tag, &inner))?.layout()?;
-                members
-                    .placement
-                    .add_record(layout, Attributes::default())?;
+                let inner = self.deeper(|this| this.lay_out(tag, &inner))?;
+                let offset =
+                    members.place(|all| all.add_record(inner.layout()?, Attributes::default()));
+                members.inherit(&inner, offset)?;
                 members.obstacle = Some(Obstacle::AnonymousMember);
             } else {
                 self.add_member(&Declaration::parse(tokens)?, &mut members)?;
             }
         }
-        let layout = members.placement.finish()?;
-        Some(match members.obstacle {
-            _ if record.is_union => Definition::Opaque(layout, Obstacle::Union),
-            Some(obstacle) => Definition::Opaque(layout, obstacle),
-            None => self.types.struct_of(layout, members.fields),
-        })
+        if record.is_union {
+            members.obstacle = Some(Obstacle::Union);
+        }
+        let Some(layout) = members.placement.and_then(Placement::finish) else {
+            members
+                .list
+                .iter_mut()
+                .for_each(|member| member.place = None);
+            return Some(Definition::Incomplete(members.list));
+        };
+        Some(self.types.record(layout, members.obstacle, members.list))
     }
 
     fn add_member(&mut self, member: &Declaration<'_>, members: &mut Members<'_>) -> Option<()> {
         let name = self
             .unit
             .without_base_classes(member.name.unwrap_or_default());
-        let resolved = self.resolve(member, self.wide.long_long_in(members.tag, name), false)?;
-        let ty = resolved.ty?;
-        let mut own = self.types.layout_of(&ty)?;
-        own.align = resolved.align.unwrap_or(own.align);
-        let placement = &mut members.placement;
-        let offset = match member.bits {
+        let resolved = self.resolve(member, self.wide.long_long_in(members.tag, name), false);
+        let (ty, align) = resolved.map_or((None, None), |resolved| (resolved.ty, resolved.align));
+        let own = ty.as_ref().and_then(|ty| self.types.layout_of(ty));
+        let own = own.map(|own| Layout {
+            align: align.unwrap_or(own.align),
+            ..own
+        });
+        let attributes = member.attributes;
+        let mut offset = None;
+        let mut bits = None;
+        match member.bits {
             _ if name.starts_with(BYTE_OF_EMPTY_STRUCT) => return Some(()),
-            _ if name.starts_with(TAIL_PADDING) => return placement.expect_tail_padding(own.size),
+            _ if name.starts_with(TAIL_PADDING) => {
+                members.place(|all| all.expect_tail_padding(own?.size));
+            }
             Some(width) if name.is_empty() => {
-                return placement.skip_bits(own, member.attributes, width);
+                members.place(|all| all.skip_bits(own?, attributes, width));
             }
             Some(width) => {
                 members.obstacle = Some(Obstacle::BitFields);
-                return placement.add_bits(own, member.attributes, width);
+                bits =
+                    members.place(|all| Place::bits(all.add_bits(own?, attributes, width)?, width));
             }
-            None if self.is_record(&ty) => placement.add_record(own, member.attributes)?,
-            None => placement.add(own, member.attributes)?,
-        };
-        match self.types.get(&ty) {
-            _ if name.starts_with(PADDING) => {}
+            None if ty.as_ref().is_some_and(|ty| self.is_record(ty)) => {
+                offset = members.place(|all| all.add_record(own?, attributes));
+            }
+            None => offset = members.place(|all| all.add(own?, attributes)),
+        }
+        match ty.as_ref().and_then(|ty| self.types.get(ty)) {
+            _ if name.is_empty() || name.starts_with(PADDING) => {}
             _ if text::starts_with_any(name, VIRTUAL_PARTS) => {
                 members.obstacle = Some(Obstacle::Virtual)
             }
-            Some(Definition::Struct(_, inherited)) if name.starts_with(BASE_CLASS) => {
-                members
-                    .fields
-                    .extend(inherited.iter().map(|field| field.moved_by(offset)));
+            Some(base) if name.starts_with(BASE_CLASS) => {
+                members.inherit(base, offset)?;
+                if let Definition::Opaque(_, obstacle, _) = base {
+                    members.obstacle = Some(*obstacle);
+                }
             }
-            Some(Definition::Opaque(_, obstacle)) if name.starts_with(BASE_CLASS) => {
-                members.obstacle = Some(*obstacle)
-            }
-            _ => members.fields.push(Field {
+            inner => members.list.push(Member {
                 name: identifier(name),
-                offset,
-                ty,
+                ty: ty.filter(|_| own.is_some() || inner.and_then(Definition::members).is_some()),
+                place: bits.or(offset.map(Place::Offset)),
             }),
         }
         Some(())

@@ -1,5 +1,7 @@
 //! Turns the declarations of lowered C into types.
 
+use std::collections::HashSet;
+
 use super::syntax::{Base, Declaration, Layer, Unit};
 use super::tokens::Tokens;
 use super::{WideIntegers, last_name};
@@ -12,6 +14,8 @@ pub struct Resolver<'a> {
     pub types: Types,
     /// The structs that are pointed to. They come last, since one may hold what points to it.
     pointed_to: Vec<String>,
+    /// The records that have been laid out, or are being.
+    visited: HashSet<String>,
     depth: usize,
 }
 
@@ -39,6 +43,7 @@ impl<'a> Resolver<'a> {
             wide,
             types: Types::default(),
             pointed_to: Vec::new(),
+            visited: HashSet::new(),
             depth: 0,
         }
     }
@@ -65,7 +70,7 @@ impl<'a> Resolver<'a> {
         };
         let resolved = declaration.and_then(|each| self.resolve(each, long_long, false));
         let Some(mut ty) = resolved.and_then(|resolved| resolved.ty) else {
-            return self.types.nameless(layout, Obstacle::Undescribed);
+            return self.types.nameless(layout, None);
         };
         // An enum with a stated base is lowered to that integer.
         if let Type::Scalar { scalar, .. } = *ty.innermost()
@@ -78,10 +83,13 @@ impl<'a> Resolver<'a> {
         }
         match &ty {
             _ if self.types.layout_of(&ty) == Some(layout) => ty,
-            Type::Named(tag) => self
-                .types
-                .add(tag, Definition::Opaque(layout, Obstacle::Undescribed)),
-            _ => self.types.nameless(layout, Obstacle::Undescribed),
+            Type::Named(tag) => {
+                let members = self.types.get(&ty).into_iter();
+                let members = members.flat_map(|own| own.members_at(None)).collect();
+                let definition = Definition::Opaque(layout, Obstacle::Undescribed, members);
+                self.types.add(tag, definition)
+            }
+            _ => self.types.nameless(layout, None),
         }
     }
 
@@ -101,9 +109,15 @@ impl<'a> Resolver<'a> {
         let mut resolved = match &declaration.base {
             Base::Keywords(words) if words.ends_with(&["long", "long"]) => plain(match long_long {
                 LongLong::Itself => of_keywords(words)?,
-                LongLong::Int128 => self
-                    .types
-                    .nameless(Layout::natural(16), Obstacle::NotInRust),
+                LongLong::Int128 => {
+                    let sign = if words.contains(&"unsigned") {
+                        "unsigned "
+                    } else {
+                        ""
+                    };
+                    let name = format!("{sign}__int128");
+                    self.types.nameless(Layout::natural(16), Some(&name))
+                }
                 LongLong::Either => return None,
             }),
             Base::Keywords(words) => plain(of_keywords(words)?),
@@ -161,7 +175,7 @@ impl<'a> Resolver<'a> {
 
     fn undescribed(&mut self, key: &str) -> Type {
         let entry = self.types.0.entry(key.to_owned());
-        entry.or_insert(Definition::Incomplete);
+        entry.or_insert(Definition::Incomplete(Vec::new()));
         Type::Named(key.to_owned())
     }
 
@@ -188,7 +202,7 @@ impl<'a> Resolver<'a> {
 
     /// A record that cannot be laid out stays incomplete.
     fn define(&mut self, tag: &str) {
-        if let None | Some(Definition::Incomplete) = self.types.0.get(tag)
+        if self.visited.insert(tag.to_owned())
             && let Some(record) = self.unit.records.get(tag)
             && let Some(definition) = self.deeper(|this| this.lay_out(tag, record))
         {
