@@ -4,14 +4,17 @@
 use std::fmt::Write;
 
 use gpu_bundle::Backend;
-use gpu_bundle::internal::{Group, Index};
+use gpu_bundle::internal::{Group, ImageRecord, Index};
+
+use crate::inputs::Inputs;
 
 const PREFIX: &str = "archive:";
 
 #[derive(Clone, Default)]
 pub struct PrebuiltFile {
-    /// It has no trace of the archives.
+    /// The index of what a program embeds, which has no trace of the inputs or the archives.
     pub index: Index,
+    pub inputs: Inputs,
     image_frames: Vec<u8>,
     pub archives: Vec<Archive>,
 }
@@ -77,9 +80,15 @@ impl PrebuiltFile {
             .max()
             .unwrap_or(0);
         index.groups.truncate(image_groups);
-        index.properties.retain(|(key, _)| !key.starts_with(PREFIX));
+        let properties = index.properties.iter().map(|(key, value)| (key, value));
+        let inputs = Inputs::from_properties(properties)
+            .map_err(|why| format!("the bundle is damaged: {why}"))?;
+        index
+            .properties
+            .retain(|(key, _)| !key.starts_with(PREFIX) && !Inputs::is_property(key));
         Ok(Self {
             index,
+            inputs,
             image_frames: bytes[bounds[0]..bounds[image_groups]].to_vec(),
             archives,
         })
@@ -91,6 +100,25 @@ impl PrebuiltFile {
             .find(|each| each.library == library && each.triple == triple)
     }
 
+    /// The package's name reaches the names of internal symbols.
+    pub fn change_of_name(&self, package: &str) -> Option<String> {
+        let recorded = &self.index.package;
+        (recorded != package)
+            .then(|| format!("the kernels were built for the package `{recorded}`"))
+    }
+
+    /// Takes the images that a build has no use for out of the index, each named by [`Self::label`].
+    pub fn leave_out(&mut self, labels: &[String]) {
+        let mut images = std::mem::take(&mut self.index.images);
+        images.retain(|image| !labels.contains(&self.label(image)));
+        self.index.images = images;
+    }
+
+    /// `MODULE TARGET`.
+    pub fn label(&self, image: &ImageRecord) -> String {
+        format!("{} {}", self.index.modules[image.module], image.target)
+    }
+
     /// What a program embeds.
     pub fn bundle(&self) -> Vec<u8> {
         [&self.index.encode()[..], &self.image_frames].concat()
@@ -98,6 +126,7 @@ impl PrebuiltFile {
 
     pub fn to_bytes(&self) -> Vec<u8> {
         let mut index = self.index.clone();
+        index.properties.extend(self.inputs.to_properties());
         let mut frames: Vec<&Frame> = Vec::new();
         for archive in &self.archives {
             // Libraries share their runtime.

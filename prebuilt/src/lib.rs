@@ -8,6 +8,8 @@ mod credentials;
 #[allow(missing_docs)]
 mod file;
 #[allow(missing_docs)]
+mod inputs;
+#[allow(missing_docs)]
 mod link;
 #[allow(missing_docs)]
 mod link_folder;
@@ -19,6 +21,8 @@ mod seal;
 mod shared;
 #[allow(missing_docs)]
 mod symbols;
+#[allow(missing_docs)]
+mod watch;
 
 /// Embeds and links what `cargo gpu-build prebuild` has written. Call it from `build.rs`.
 ///
@@ -34,16 +38,18 @@ pub fn build_script() {
 pub mod internal {
     pub use crate::credentials::{hide_credentials, hide_credentials_around};
     pub use crate::file::{Archive, Frame, Link, PrebuiltFile};
+    pub use crate::inputs::*;
     pub use crate::link::Host;
     pub use crate::link_folder::{LinkFolder, has_static_crt};
     #[cfg(feature = "script")]
     pub use crate::script::{
-        inputs::{file_hash, hash, key_hashes, source_files},
+        keys::key_hashes,
         record::{FORMAT, Record, Variant, record_path},
     };
     pub use crate::seal::seal;
     pub use crate::shared::*;
     pub use crate::symbols::{Linkage, Object};
+    pub use crate::watch::{Watch, backdate};
 
     /// Where this crate was compiled from, for `cargo gpu-build init`.
     pub const SOURCE: &str = env!("CARGO_MANIFEST_DIR");

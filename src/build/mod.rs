@@ -20,9 +20,10 @@ mod session;
 mod surroundings;
 mod watched;
 
+use std::collections::BTreeSet;
 use std::path::PathBuf;
 
-use gpu_prebuilt::internal::stub_warning;
+use gpu_prebuilt::internal::{Stub, stub_warning};
 
 pub use self::machine::ThisMachine;
 pub use self::outputs::{BuiltLibrary, Container, Outputs};
@@ -33,7 +34,7 @@ pub use self::watched::{Dependencies, Watched};
 use crate::image::gpub::{BundleFile, Level};
 use crate::job::{JobId, Jobs};
 use crate::support::env::Env;
-use crate::support::error::Result;
+use crate::support::error::{Error, Result};
 use crate::support::event::Reporter;
 use crate::support::stamp::Stamps;
 
@@ -75,10 +76,11 @@ pub fn without_checking(package: &PlannedPackage<'_>, options: &Options) -> Resu
 
 /// Whether the same Rust API is wanted with no images and no compiler.
 pub fn wants_stub(env: &Env) -> bool {
-    // Both variables are always read, so that cargo watches both.
-    let is_asked_for = env.is_on("GPU_BUILD_STUB");
-    let is_docs_rs = env.get_even_empty("DOCS_RS").is_some();
-    is_asked_for || is_docs_rs
+    stub(env).is_some()
+}
+
+fn stub(env: &Env) -> Option<Stub> {
+    Stub::wanted(|name| env.get(name).map(str::to_owned))
 }
 
 /// Whether the subcommand has been given `--quick`.
@@ -111,7 +113,13 @@ pub fn run(
     options: &Options,
     reporter: &mut dyn Reporter,
 ) -> Result<Outputs> {
-    if wants_stub(package.config.env) {
+    if let Some(stub) = stub(package.config.env) {
+        if let Some(refusal) = stub.refusal(package.config.env.get_unwatched("PROFILE")) {
+            return Err(Error::input(refusal));
+        }
+        if let Some(warning) = stub.warning(&package.plan.package) {
+            reporter.warn(warning);
+        }
         for library in &package.plan.libraries {
             reporter.warn(stub_warning(&library.name, &package.plan.package));
         }
@@ -119,9 +127,10 @@ pub fn run(
     }
     let plan = &package.plan;
     let mut checked_files = Stamps::take(plan.bindings.iter().map(|file| plan.root.join(file)));
+    let mut listed_folders = BTreeSet::new();
     let mut fit = None;
     if options.use_prebuilt {
-        fit = prebuilt::fit(package, &mut checked_files, reporter);
+        fit = prebuilt::fit(package, &mut checked_files, &mut listed_folders, reporter);
     }
     let unusable = |why: String| format!("the prebuilt bundle cannot be used: {why}");
     let mut outputs = match fit {
@@ -136,6 +145,7 @@ pub fn run(
         None => compile::one(package, None, options, reporter)?,
     };
     outputs.dependencies.checked_files = checked_files;
+    outputs.dependencies.listed_folders = listed_folders;
     Ok(outputs)
 }
 

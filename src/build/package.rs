@@ -53,7 +53,7 @@ impl<'a> PlannedPackage<'a> {
         } else {
             target_list(&manifest, &config, &sources, machine)?
         };
-        config.toolkits = toolkits(&manifest, &list, machine);
+        config.toolkits = toolkits(&manifest, &list, machine, reporter);
         let plan = Plan::new(&manifest, &config, &sources, &list.targets)?;
         machine.report_detection(reporter);
         Ok(Self {

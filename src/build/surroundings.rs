@@ -7,6 +7,7 @@ use std::path::PathBuf;
 use gpu_bundle::{Backend, Version};
 
 use super::ThisMachine;
+use super::prebuilt::locate;
 use crate::fetch;
 use crate::image::gpub::BundleFile;
 use crate::manifest::Manifest;
@@ -50,12 +51,13 @@ pub fn toolkits(
     manifest: &Manifest,
     list: &TargetList,
     machine: &ThisMachine,
+    reporter: &mut dyn Reporter,
 ) -> BTreeMap<Backend, Version> {
     if manifest.rules.iter().all(|rule| rule.toolkit.is_empty()) {
         return BTreeMap::new();
     }
-    let recorded = |backend: Backend| {
-        let bundle = BundleFile::read(&manifest.root.join(manifest.prebuilt.as_ref()?)).ok()?;
+    let mut recorded = |backend: Backend| {
+        let bundle = BundleFile::read(&locate(manifest, &machine.env, reporter).ok()?).ok()?;
         prebuilt::recorded_toolkit(&bundle.index, backend)
     };
     let version = |backend: Backend| {

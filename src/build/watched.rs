@@ -1,6 +1,7 @@
 //! The files that a finished build rests on, for cargo to watch and for a prebuilt bundle to
 //! record.
 
+use std::collections::BTreeSet;
 use std::path::PathBuf;
 use std::sync::Arc;
 
@@ -13,20 +14,23 @@ use crate::support::stamp::{Stamp, Stamps};
 /// Most builds never ask for these files, so they are listed only on demand.
 #[derive(Default)]
 pub struct Dependencies {
-    results: Results,
+    pub(super) results: Results,
     /// It is `None` if no job was looked at.
     cache: Option<Arc<Cache>>,
     compiler_files: Stamps,
     /// The bindings, and a prebuilt bundle with all that it records.
     pub(super) checked_files: Stamps,
+    /// The folders whose listings a prebuilt bundle records.
+    pub(super) listed_folders: BTreeSet<PathBuf>,
 }
 
 #[derive(Default)]
 pub struct Watched {
     pub by_cargo: Stamps,
-    /// A toolchain's hundreds of headers would slow every run of cargo, so only the subcommand
-    /// checks them.
+    /// Cargo would search a folder to any depth, so only the subcommand checks these.
     pub by_subcommand: Stamps,
+    /// The folders in which a new file of any name could matter.
+    pub searched: BTreeSet<PathBuf>,
     /// Whether an input was edited after its job had ended, or cannot be tracked at all.
     pub is_already_stale: bool,
 }
@@ -37,25 +41,19 @@ impl Dependencies {
             results,
             cache: Some(session.cache.clone()),
             compiler_files: session.toolchains.probe.compiler_files(),
-            checked_files: Stamps::default(),
+            ..Self::default()
         }
-    }
-
-    /// The files that the jobs read or looked for, but for the toolchain's own.
-    pub fn user_files(&self) -> Result<Vec<PathBuf>> {
-        let files = self.results.input_files()?.into_iter();
-        Ok(files
-            .filter(|(_, file)| !file.is_toolchain)
-            .map(|(path, _)| path)
-            .collect())
     }
 
     pub fn watched(&self) -> Result<Watched> {
         let mut watched = Watched {
             by_cargo: self.checked_files.clone(),
             is_already_stale: self.results.untracked().next().is_some(),
+            searched: self.listed_folders.clone(),
             ..Watched::default()
         };
+        let searched = self.results.searched_folders().into_iter();
+        watched.searched.extend(searched.map(|(folder, _)| folder));
         let Some(cache) = &self.cache else {
             return Ok(watched);
         };
@@ -63,15 +61,13 @@ impl Dependencies {
             // The stamp comes first, so that an edit between the two shows in one of them.
             let stamp = Stamp::of(&path);
             watched.is_already_stale |= !file.state.holds(&path, &cache.hashes);
-            // Cargo would search a folder to any depth.
-            if file.is_toolchain || stamp.is_some_and(|stamp| stamp.is_folder) {
+            if stamp.is_some_and(|stamp| stamp.is_folder) {
                 watched.by_subcommand.insert(path, stamp);
             } else {
                 watched.by_cargo.insert(path, stamp);
             }
         }
         for (path, stamp) in self.compiler_files.iter() {
-            // Cargo would search a compiler's folder to any depth.
             if stamp.is_some_and(|stamp| !stamp.is_folder) {
                 watched.by_cargo.insert(path.to_owned(), stamp);
             } else {

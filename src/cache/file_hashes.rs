@@ -59,7 +59,11 @@ impl FileHashes {
     /// The proven hashes that this build used, if any of them is new.
     pub fn to_save(&self) -> Option<SavedHashes> {
         let table = lock(&self.table);
-        let proven = || table.iter().filter(|(_, entry)| entry.is_proven);
+        let proven = || {
+            table
+                .iter()
+                .filter(|(_, entry)| entry.is_proven && entry.stamp.has_change_time())
+        };
         if proven().all(|(_, entry)| entry.origin != Origin::Computed) {
             return None;
         }

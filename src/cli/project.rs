@@ -107,11 +107,9 @@ impl<'a> Project<'a> {
         let variables = &self.plan().variables;
         let is_set_here = |name: &str| self.invocation.env().get(name).is_some();
         let may_be_the_scripts = |name: &str| {
-            (is_only_for_scripts(name) && !is_set_here(name)) || self.package.script_mentions(name)
+            (is_only_for_scripts(name) && !is_set_here(name)) || self.package.may_set_variables()
         };
-        if self.package.script != Script::Ours
-            || (variables.are_all_set() && !variables.names().any(may_be_the_scripts))
-        {
+        if self.package.script != Script::Ours || !variables.names().any(may_be_the_scripts) {
             return Ok(());
         }
         let cargo = Cargo::new(self.invocation, terminal)?;

@@ -26,6 +26,15 @@ pub enum Request {
     Assembly(String),
 }
 
+impl Request {
+    pub fn name(&self) -> Option<&str> {
+        match self {
+            Self::Quoted(name) | Self::Angled(name) | Self::Assembly(name) => Some(name),
+            Self::Computed | Self::ComputedProbe => None,
+        }
+    }
+}
+
 impl Directive {
     /// Whether what it does depends on the macros in it.
     pub fn reads_macros(&self) -> bool {

@@ -62,6 +62,12 @@ impl Pattern {
             .any(|tail| tail.matches_with(&path, options))
     }
 
+    /// The extensions that the pattern spells out.
+    pub fn extensions(&self) -> impl Iterator<Item = &str> {
+        let tails = self.tails.iter();
+        tails.filter_map(|tail| Path::new(tail.as_str()).extension()?.to_str())
+    }
+
     /// How many folders below the base a match can lie.
     pub fn depth(&self) -> usize {
         let depth = |tail: &str| {

@@ -202,6 +202,31 @@ impl Plan {
             .chain(self.libraries.iter().flat_map(LibraryPlan::units))
     }
 
+    /// The settings of every compilation, of device code and of host code, with no repeats.
+    pub fn all_settings(&self) -> Vec<(Backend, &Settings)> {
+        let of_units = self
+            .units()
+            .map(|unit| (unit.target.backend(), &*unit.settings));
+        let of_hosts = self.libraries.iter().flat_map(|library| {
+            let sources = library.built_sources().chain(&library.plain_sources);
+            sources.map(|source| (library.backend, &source.host_settings))
+        });
+        let mut distinct = Vec::new();
+        for settings in of_units.chain(of_hosts) {
+            if !distinct.contains(&settings) {
+                distinct.push(settings);
+            }
+        }
+        distinct
+    }
+
+    /// Every source that is compiled.
+    pub fn source_paths(&self) -> BTreeSet<&Path> {
+        let plain = self.libraries.iter().flat_map(|each| &each.plain_sources);
+        let of_units = self.units().map(|unit| &*unit.source);
+        of_units.chain(plain.map(|source| &*source.path)).collect()
+    }
+
     pub fn module_units(&self) -> impl Iterator<Item = &Unit> {
         self.modules.iter().flat_map(|module| &module.row.units)
     }

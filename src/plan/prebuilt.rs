@@ -1,42 +1,26 @@
-//! What a prebuilt bundle records of its making, and whether that still holds. Neither needs a
-//! compiler.
+//! What a prebuilt file records of its plan, and whether today's plan is the same.
 //!
-//! Users check these bundles in, so the keys and hashes are frozen. `docs/bundle-format.md`
-//! specifies them.
+//! Users check these files in, so the keys and hashes are frozen. `docs/bundle-format.md` specifies
+//! them.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::path::{MAIN_SEPARATOR, Path, PathBuf};
+use std::path::{MAIN_SEPARATOR, Path};
 
 use gpu_bundle::internal::Index;
 use gpu_bundle::{Backend, Target, Version};
 
-use gpu_prebuilt::internal::{PrebuiltFile, without_checkout_effects};
+use gpu_prebuilt::internal::PrebuiltFile;
 
-use super::{LibraryPlan, LibrarySource, Plan, Unit};
+use super::{LibraryPlan, LibrarySource, Module, Plan, Unit};
 use crate::manifest::Runtime;
-use crate::support::files::climbs_out;
 use crate::support::hash::Hash;
 
 const UNIT_PREFIX: &str = "unit:";
-const FILE_PREFIX: &str = "file:";
-const VARIABLE_FILE_PREFIX: &str = "variable-file:";
 const TOOLKIT_PREFIX: &str = "toolkit:";
 const FETCH_PREFIX: &str = "fetch:";
-const ABSENT: &str = "absent";
-const PRESENT: &str = "present";
 
-/// The properties that make a bundle checkable. `inputs` are the user's files that the build read
-/// or looked for.
-pub fn provenance<'a>(
-    plan: &Plan,
-    inputs: impl Iterator<Item = &'a Path>,
-) -> Vec<(String, String)> {
+pub fn properties(plan: &Plan) -> Vec<(String, String)> {
     let mut properties = BTreeMap::new();
-    for path in inputs {
-        if let Some(key) = file_key(path, plan) {
-            properties.insert(key, file_value(path));
-        }
-    }
     for module in &plan.modules {
         for unit in &module.row.units {
             properties.insert(unit_key(&module.name, unit.target), unit_value(plan, unit));
@@ -51,106 +35,11 @@ pub fn provenance<'a>(
     properties.into_iter().collect()
 }
 
-/// The version that the bundle's rules were held against, if any has a condition on it.
+/// The version that the bundle's rules were compared with, if any has a condition on it.
 pub fn recorded_toolkit(index: &Index, backend: Backend) -> Option<Version> {
     let key = format!("{TOOLKIT_PREFIX}{backend}");
     let (_, version) = index.properties.iter().find(|(each, _)| *each == key)?;
     Version::parse_start(version)
-}
-
-/// A folder that a variable names lies elsewhere on another machine, so a file in it is known by
-/// that variable. A file that is neither there nor in the package has no key.
-fn file_key(path: &Path, plan: &Plan) -> Option<String> {
-    let folders = plan
-        .variables
-        .folders()
-        .filter(|(_, folder)| !plan.root.starts_with(folder));
-    let below = folders.filter_map(|(name, folder)| Some((name, path.strip_prefix(folder).ok()?)));
-    Some(match below.min_by_key(|(_, rest)| rest.as_os_str().len()) {
-        Some((name, rest)) => format!("{VARIABLE_FILE_PREFIX}{name}/{}", with_slashes(rest)),
-        None => format!(
-            "{FILE_PREFIX}{}",
-            with_slashes(path.strip_prefix(&plan.root).ok()?)
-        ),
-    })
-}
-
-/// The package's files whose change would make the bundle stale.
-pub fn package_files(index: &Index, root: &Path) -> Vec<PathBuf> {
-    file_properties(index)
-        .map(|(path, _)| root.join(path))
-        .collect()
-}
-
-/// All the files whose change would make the bundle stale.
-pub fn recorded_files(index: &Index, plan: &Plan) -> Vec<PathBuf> {
-    let mut files = package_files(index, &plan.root);
-    files.extend(
-        variable_files(index, plan)
-            .into_iter()
-            .map(|file| file.path),
-    );
-    files
-}
-
-/// A recorded file below the folder of a variable.
-struct VariableFile<'a> {
-    /// `NAME/PATH`.
-    name: &'a str,
-    path: PathBuf,
-    recorded: &'a str,
-}
-
-fn variable_files<'a>(index: &'a Index, plan: &Plan) -> Vec<VariableFile<'a>> {
-    let mut files = Vec::new();
-    for (key, recorded) in &index.properties {
-        if let Some(name) = key.strip_prefix(VARIABLE_FILE_PREFIX)
-            && let Some((variable, rest)) = name.split_once('/')
-            && let Some((_, folder)) = plan.variables.folders().find(|(each, _)| *each == variable)
-        {
-            // The variable may name the file itself.
-            let path = if rest.is_empty() {
-                folder.to_owned()
-            } else {
-                folder.join(rest)
-            };
-            files.push(VariableFile {
-                name,
-                path,
-                recorded,
-            });
-        }
-    }
-    files
-}
-
-/// Each way in which the bundle is not what the plan would build.
-pub fn differences(index: &Index, plan: &Plan) -> Vec<String> {
-    let mut differences = file_differences(index, plan);
-    differences.extend(pin_differences(index, plan));
-    differences.extend(module_differences(index, plan));
-    differences
-}
-
-/// Each recorded file that has changed.
-pub fn file_differences(index: &Index, plan: &Plan) -> Vec<String> {
-    let mut differences: Vec<String> = file_properties(index)
-        .filter_map(|(path, recorded)| file_difference(path, recorded, &plan.root))
-        .collect();
-
-    for VariableFile {
-        name,
-        path,
-        recorded,
-    } in variable_files(index, plan)
-    {
-        // A user who has no compiler need not have the headers of an SDK either.
-        if ![recorded, ABSENT].contains(&file_value(&path).as_str()) {
-            differences.push(format!("${{{} changed", name.replacen('/', "}/", 1)));
-        }
-    }
-
-    differences
 }
 
 pub fn pin_differences(index: &Index, plan: &Plan) -> Vec<String> {
@@ -166,13 +55,8 @@ pub fn pin_differences(index: &Index, plan: &Plan) -> Vec<String> {
     differences
 }
 
-/// The properties that record files.
-pub fn recorded_inputs(index: &Index) -> impl Iterator<Item = &(String, String)> {
-    let is_file = |key: &str| key.starts_with(FILE_PREFIX) || key.starts_with(VARIABLE_FILE_PREFIX);
-    index.properties.iter().filter(move |(key, _)| is_file(key))
-}
-
-fn module_differences(index: &Index, plan: &Plan) -> Vec<String> {
+/// Each way in which the file's images are not those that the plan would build.
+pub fn module_differences(index: &Index, plan: &Plan) -> Vec<String> {
     let mut differences = Vec::new();
     let properties: BTreeMap<&String, &String> = index
         .properties
@@ -195,16 +79,6 @@ fn module_differences(index: &Index, plan: &Plan) -> Vec<String> {
                 differences.push(format!("the settings of `{name}` for {target} changed"));
             }
         }
-        for gap in &module.row.gaps {
-            let is_built = module
-                .row
-                .units
-                .iter()
-                .any(|unit| unit.target == gap.target);
-            if images.contains(&(name, gap.target)) && !is_built {
-                differences.push(format!("`{name}` is no longer built for {}", gap.target));
-            }
-        }
     }
     for name in &index.modules {
         if plan.modules.iter().all(|module| module.name != *name) {
@@ -214,22 +88,19 @@ fn module_differences(index: &Index, plan: &Plan) -> Vec<String> {
     differences
 }
 
-pub fn file_properties(index: &Index) -> impl Iterator<Item = (&str, &str)> {
-    let properties = index.properties.iter();
-    properties.filter_map(|(key, value)| Some((key.strip_prefix(FILE_PREFIX)?, value.as_str())))
-}
-
-fn file_difference(path: &str, recorded: &str, root: &Path) -> Option<String> {
-    let now = file_value(&root.join(path));
-    let what = match (recorded, now.as_str()) {
-        _ if recorded == now => return None,
-        // What lies outside the crate is not in its package, so it counts only where it exists.
-        (ABSENT, _) | (_, ABSENT) if climbs_out(Path::new(path)) => return None,
-        (ABSENT, _) => "is new",
-        (_, ABSENT) => "is gone",
-        _ => "changed",
-    };
-    Some(format!("{path} {what}"))
+/// The file's images that a rule leaves out of the plan, each as `MODULE TARGET`.
+pub fn left_out(file: &PrebuiltFile, plan: &Plan) -> Vec<String> {
+    let mut labels = Vec::new();
+    for image in &file.index.images {
+        let name = &file.index.modules[image.module];
+        if let Some(Module { row, .. }) = plan.modules.iter().find(|module| module.name == *name)
+            && row.gaps.iter().any(|gap| gap.target == image.target)
+            && row.units.iter().all(|unit| unit.target != image.target)
+        {
+            labels.push(file.label(image));
+        }
+    }
+    labels
 }
 
 fn unit_key(module: &str, target: Target) -> String {
@@ -301,15 +172,6 @@ pub fn library_differences(file: &PrebuiltFile, plan: &Plan, triple: &str) -> Ve
         }
     }
     differences
-}
-
-fn file_value(path: &Path) -> String {
-    if path.is_file()
-        && let Ok(bytes) = fs_err::read(path)
-    {
-        return Hash::of_bytes(&without_checkout_effects(&bytes)).to_string();
-    }
-    if path.exists() { PRESENT } else { ABSENT }.to_owned()
 }
 
 pub fn with_slashes(path: &Path) -> String {

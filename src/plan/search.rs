@@ -17,6 +17,8 @@ pub struct Search<'a> {
     config: &'a Configuration<'a>,
     /// The folders in which a new file could match, and the paths at which one would.
     pub watched: BTreeSet<PathBuf>,
+    /// The extensions that a match could have, as far as they can be listed.
+    pub extensions: BTreeSet<String>,
     pub variables: VariableValues,
 }
 
@@ -33,6 +35,7 @@ impl<'a> Search<'a> {
             root,
             config,
             watched: BTreeSet::new(),
+            extensions: BTreeSet::new(),
             variables: VariableValues::default(),
         }
     }
@@ -80,6 +83,12 @@ impl<'a> Search<'a> {
             found: Vec::new(),
         };
         walk.visit(&folder, Path::new(""))?;
+        let of_matches = walk
+            .found
+            .iter()
+            .filter_map(|path| path.extension()?.to_str());
+        let extensions = pattern.extensions().chain(of_matches);
+        self.extensions.extend(extensions.map(str::to_owned));
         match pattern.literal_paths() {
             Some(paths) => self
                 .watched

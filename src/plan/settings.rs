@@ -69,6 +69,11 @@ impl Settings {
         Ok(())
     }
 
+    /// Each `include` and `force-include` as it is written.
+    pub fn written_paths(&self) -> impl Iterator<Item = &str> {
+        self.written_paths.iter().map(|(_, path)| path.as_str())
+    }
+
     /// The settings as a person would type them.
     pub fn words(&self) -> Vec<String> {
         let mut words: Vec<String> = self

@@ -22,6 +22,8 @@ pub struct Sources {
     pub rules: Vec<RuleFiles>,
     /// The folders in which a new file could be a new source, and the paths at which one would.
     pub watched: BTreeSet<PathBuf>,
+    /// The extensions that a new source could have.
+    pub extensions: BTreeSet<String>,
     pub variables: VariableValues,
 }
 
@@ -118,6 +120,7 @@ impl Sources {
             libraries,
             rules,
             watched: search.watched,
+            extensions: search.extensions,
             variables: search.variables,
         })
     }

@@ -3,13 +3,20 @@
 use std::collections::BTreeMap;
 use std::path::Path;
 
+use gpu_prebuilt::internal::Setting;
+
 use super::{Configuration, UnsetVariables};
 use crate::manifest::{Variable, expand_variables};
 use crate::support::error::{Error, Result};
+use crate::support::text;
 
 /// Each `${NAME}` that a plan has read, and what it found.
 #[derive(Clone, Debug, Default)]
-pub struct VariableValues(BTreeMap<String, Value>);
+pub struct VariableValues {
+    values: BTreeMap<String, Value>,
+    /// The default of each variable, if all of its uses have the same.
+    defaults: BTreeMap<String, Option<String>>,
+}
 
 #[derive(Clone, Debug, PartialEq)]
 enum Value {
@@ -26,9 +33,17 @@ impl Configuration<'_> {
         expand_variables(text, |variable| {
             let name = variable.name;
             let value = self.value_of(variable);
+            let default = variable.default.map(str::to_owned);
+            let known = seen
+                .defaults
+                .entry(name.to_owned())
+                .or_insert(default.clone());
+            if *known != default {
+                *known = None;
+            }
             // One use with a default does not excuse another that has none.
-            if seen.0.get(name) != Some(&Value::Unset) {
-                seen.0.insert(name.to_owned(), value.clone());
+            if seen.values.get(name) != Some(&Value::Unset) {
+                seen.values.insert(name.to_owned(), value.clone());
             }
             match (value, self.unset_variables) {
                 (Value::Set(text) | Value::Fetched(text), _) if text.contains(char::is_control) => {
@@ -66,9 +81,18 @@ impl Configuration<'_> {
     }
 }
 
-/// Whether cargo sets a variable only for a build script.
+/// Whether cargo sets a variable for a build script, so that a plan without cargo lacks it.
 pub fn is_only_for_scripts(name: &str) -> bool {
-    name.starts_with("DEP_") || name == "OUT_DIR"
+    const NAMES: &str = "CARGO CARGO_ENCODED_RUSTFLAGS DEBUG HOST NUM_JOBS OPT_LEVEL OUT_DIR PROFILE \
+                         RUSTC RUSTC_LINKER RUSTDOC TARGET";
+    const PREFIXES: &[&str] = &[
+        "CARGO_CFG_",
+        "CARGO_FEATURE_",
+        "CARGO_MANIFEST_",
+        "CARGO_PKG_",
+        "DEP_",
+    ];
+    NAMES.split_whitespace().any(|each| each == name) || text::starts_with_any(name, PREFIXES)
 }
 
 fn unset(name: &str) -> Error {
@@ -87,19 +111,41 @@ fn unset(name: &str) -> Error {
 
 impl VariableValues {
     pub fn names(&self) -> impl Iterator<Item = &str> {
-        self.0.keys().map(String::as_str)
+        self.values.keys().map(String::as_str)
     }
 
     pub fn set(&self) -> impl Iterator<Item = (&str, &str)> {
-        self.0.iter().filter_map(|(name, value)| match value {
+        self.values.iter().filter_map(|(name, value)| match value {
             Value::Set(text) | Value::Fetched(text) => Some((name.as_str(), text.as_str())),
             Value::Defaulted | Value::Unset => None,
         })
     }
 
+    pub fn default_of(&self, name: &str) -> Option<&str> {
+        self.defaults.get(name)?.as_deref()
+    }
+
+    /// The text that stands for a variable. It is empty if there is none, or more than one.
+    pub fn text_of(&self, name: &str) -> &str {
+        match self.values.get(name) {
+            Some(Value::Set(text) | Value::Fetched(text)) => text,
+            _ => self.default_of(name).unwrap_or_default(),
+        }
+    }
+
+    /// A variable as the judge of a prebuilt file sees it.
+    pub fn setting(&self, name: &str) -> Setting {
+        match self.values.get(name) {
+            Some(Value::Set(text)) => Setting::Given(text.clone()),
+            Some(Value::Defaulted | Value::Unset) => Setting::Unset,
+            Some(Value::Fetched(_)) | None => Setting::Irrelevant,
+        }
+    }
+
     /// Those that have neither a value nor a default.
     pub fn unset(&self) -> impl Iterator<Item = &str> {
-        self.names().filter(|name| self.0[*name] == Value::Unset)
+        self.names()
+            .filter(|name| self.values[*name] == Value::Unset)
     }
 
     pub fn are_all_set(&self) -> bool {
@@ -108,7 +154,7 @@ impl VariableValues {
 
     /// The folder of a fetched source, if it is used and no variable replaces it.
     pub fn fetched(&self, name: &str) -> Option<&Path> {
-        match self.0.get(name)? {
+        match self.values.get(name)? {
             Value::Fetched(folder) => Some(Path::new(folder)),
             Value::Set(_) | Value::Defaulted | Value::Unset => None,
         }

@@ -84,6 +84,7 @@ pub fn deliver(
     let Watched {
         by_cargo,
         by_subcommand,
+        mut searched,
         is_already_stale,
     } = outputs.dependencies.watched()?;
     let mut stamps = plan_files;
@@ -93,7 +94,8 @@ pub fn deliver(
     if is_already_stale {
         out_dir.request_rerun()?;
     }
-    for path in watch::paths_for_cargo(&stamps, &package.sources.watched, out_dir, reporter)? {
+    searched.extend(package.sources.watched.iter().cloned());
+    for path in watch::paths_for_cargo(&plan.root, &stamps, searched, out_dir, reporter)? {
         directives.add("rerun-if-changed", path.display().to_string());
     }
     for name in package.config.env.consulted() {
@@ -103,10 +105,9 @@ pub fn deliver(
 
     stamps.merge(by_subcommand);
     let config = &package.config;
-    let from_cargo = config
-        .env
-        .all()
-        .filter(|(name, _)| is_only_for_scripts(name));
+    let from_cargo = config.env.all().filter(|(name, _)| {
+        is_only_for_scripts(name) || plan.variables.names().any(|used| used == *name)
+    });
     let variables = from_cargo.map(|(name, value)| (name.to_owned(), value.to_owned()));
     out_dir.save_report(&Report {
         package: plan.package.clone(),

@@ -5,6 +5,8 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
 use std::sync::Mutex;
 
+pub use gpu_prebuilt::internal::means_off;
+
 use super::{lock, os};
 
 #[derive(Debug, Default)]
@@ -132,10 +134,6 @@ impl Env {
         }
         env
     }
-}
-
-pub fn means_off(value: &str) -> bool {
-    ["0", "false", "no", "off"].contains(&value.to_ascii_lowercase().as_str())
 }
 
 /// Windows ignores the case of names.

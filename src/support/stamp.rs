@@ -43,6 +43,13 @@ impl Stamp {
         self.changed == self.modified
     }
 
+    /// Whether an edit that sets the time back would still show. FAT and its like keep no change
+    /// time, and report their coarse modification time in its place.
+    pub fn has_change_time(self) -> bool {
+        let is_coarse = self.changed.subsec_nanos().is_multiple_of(10_000_000);
+        !(is_coarse && self.changed == self.modified)
+    }
+
     pub fn is_same_file_as(self, other: Self) -> bool {
         self.inode == other.inode
     }
@@ -113,5 +120,24 @@ impl Stamps {
             .values()
             .flatten()
             .all(|stamp| stamp.settles_at(start) < start)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_coarse_change_time_that_equals_the_modification_time_proves_nothing() {
+        let stamp = |modified, changed| Stamp {
+            size: 1,
+            is_folder: false,
+            inode: 1,
+            modified: Duration::from_micros(modified),
+            changed: Duration::from_micros(changed),
+        };
+        assert!(!stamp(2_000_000, 2_000_000).has_change_time());
+        assert!(stamp(2_000_001, 2_000_001).has_change_time());
+        assert!(stamp(2_000_000, 4_000_000).has_change_time());
     }
 }

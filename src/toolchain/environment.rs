@@ -2,24 +2,20 @@
 
 use std::collections::BTreeMap;
 
+use gpu_prebuilt::internal::{HEADER_PATH_VARIABLES, PASS_VARIABLE, passed_variables};
+
 use super::all_vendors;
 use crate::job::Environment;
 use crate::support::env::Env;
 use crate::support::text;
 
-const KEYED: &[&str] = &[
-    "CPATH",
-    "C_INCLUDE_PATH",
-    "CPLUS_INCLUDE_PATH",
-    "SOURCE_DATE_EPOCH",
-    "INCLUDE",
-];
+/// These set a compiler up. A prebuilt file is not tied to its compiler, and so not to them.
+const KEYED: &[&str] = &["SOURCE_DATE_EPOCH", "INCLUDE"];
 /// The compilers of Nix and of Spack are scripts that take their settings from variables.
 const KEYED_PREFIXES: &[&str] = &["NIX_CFLAGS", "NIX_CC", "SPACK_"];
 /// Scripts in front of nvcc find the real programs by these. Their values differ from machine to
 /// machine, so only probes are keyed by them, and jobs by what the probes find.
 pub const LOCATING: &[&str] = &["CUDA_HOME", "CUDA_PATH", "CC", "CXX"];
-const CHOSEN_BY_USER: &str = "GPU_BUILD_PASS_ENV";
 pub const PASS_VARIABLES: &str = "most variables are withheld from compilers; if a script in front \
                                   of one needs some, list them in GPU_BUILD_PASS_ENV";
 const UNKEYED: &[&str] = &[
@@ -55,12 +51,10 @@ pub fn for_compilers(env: &Env) -> Environment {
         .all()
         .map(|(name, _)| name)
         .filter(|name| text::starts_with_any(name, KEYED_PREFIXES));
-    let chosen = env
-        .get(CHOSEN_BY_USER)
-        .unwrap_or_default()
-        .split([',', ' ']);
-    let chosen = chosen.filter(|name| text::is_identifier(name) && !is_harmful(name));
-    let keyed = KEYED.iter().copied().chain(prefixed).chain(chosen);
+    let chosen = passed_variables(env.get(PASS_VARIABLE).unwrap_or_default());
+    let chosen = chosen.filter(|name| !is_harmful(name));
+    let fixed = HEADER_PATH_VARIABLES.iter().chain(KEYED).copied();
+    let keyed = fixed.chain(prefixed).chain(chosen);
     let unkeyed = UNKEYED
         .iter()
         .map(|name| owned(name, env.get_unwatched(name)));

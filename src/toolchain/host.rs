@@ -2,6 +2,8 @@
 
 use std::path::{Path, PathBuf};
 
+use gpu_prebuilt::internal::host_variable_names;
+
 use crate::job::{Arg, Command, Compiler};
 use crate::plan::Platform;
 use crate::support::env::Env;
@@ -125,18 +127,7 @@ impl HostTools {
 
 /// The names that a tool's variable can have, with the most specific first.
 pub fn variable_names(tool: &str, platform: &Platform) -> [String; 4] {
-    let triple = &platform.triple;
-    let side = if platform.is_cross() {
-        "TARGET"
-    } else {
-        "HOST"
-    };
-    [
-        format!("{tool}_{triple}"),
-        format!("{tool}_{}", triple.replace(['-', '.'], "_")),
-        format!("{side}_{tool}"),
-        tool.to_owned(),
-    ]
+    host_variable_names(tool, &platform.triple, platform.is_cross())
 }
 
 fn cc_defaults(platform: &Platform) -> cc::Build {

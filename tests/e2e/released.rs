@@ -3,7 +3,8 @@
 
 use gpu_bundle::Bundle;
 
-use crate::support::{Project, REPOSITORY, kernel};
+use crate::support::scripts::Script;
+use crate::support::{Project, REPOSITORY, kernel, tools};
 
 const PREBUILT: &str = "kernels/prebuilt.gpub";
 
@@ -13,6 +14,47 @@ fn released_crate() -> Project {
     p.exec("cp", &["-r", &fixture, "."]).ok();
     let headers = p.at("headers").root;
     p.env("LEVEL", "3").env("EXTRA_HEADERS", headers)
+}
+
+/// A crate with `prebuilt.lock` in format 1, bindings, and a library on the shared runtime.
+fn released_library() -> Project {
+    let mut p = Project::new("released").without("HIPCC NVCC");
+    p.name = "released-library".to_owned();
+    let fixture = format!("{REPOSITORY}/tests/data/released-library/.");
+    p.exec("cp", &["-r", &fixture, "."]).ok();
+    p.write(
+        "Cargo.toml",
+        p.read("Cargo.toml").replace("../../..", REPOSITORY),
+    );
+    p
+}
+
+#[test]
+fn a_released_lock_with_bindings_and_a_library_builds_and_runs_with_no_compiler() {
+    let runtime = tools::installed("cuda13/nvidia/cu13/lib");
+    let p = released_library()
+        .with_cargo()
+        .env("LD_LIBRARY_PATH", runtime);
+    p.gpu("prebuild --check").ok();
+    p.cargo("run").prints("sm_80 8 32\n");
+    p.cargo("run --features from-source").prints("sm_80 8 32\n");
+}
+
+#[test]
+fn a_released_file_is_stale_for_inputs_that_it_did_not_record() {
+    let p = released_library();
+    Script::Engine.run(&p.with("TUNING", "a"), &[]).passes();
+    for (name, value) in [
+        ("TUNING", "b"),
+        ("NVCC_APPEND_FLAGS", "-DA"),
+        ("CXXFLAGS", "-DA"),
+    ] {
+        let p = p.with(name, value);
+        p.gpu("prebuild --check").fails(1, name);
+        for script in Script::BOTH {
+            script.run(&p, &[]).fails(name);
+        }
+    }
 }
 
 fn unit_properties(p: &Project) -> Vec<(String, String)> {

@@ -1,5 +1,6 @@
 //! Which changes make cargo run the build script again, and which do not.
 
+use crate::support::scripts::Script;
 use crate::support::{Project, kernel, project, simple, tools, workspace};
 
 fn including() -> Project {
@@ -97,6 +98,26 @@ fn a_forced_header_does_not_make_cargo_watch_the_whole_package() {
 
     p.write("a/hip/hip_runtime.h", "#error shadowed");
     p.cargo("check").exits(101).says("shadowed");
+}
+
+#[test]
+fn cargo_is_told_to_watch_the_toolchains_headers() {
+    let p = project("archs = 'compute_80'").file("kernels/k.cu", &kernel("1"));
+    let script = Script::Engine.run(&p, &[]).passes();
+    let header = tools::installed("cuda13/nvidia/cu13/include/cuda_runtime.h");
+    let mut watched = script.directives("rerun-if-changed").into_iter();
+    assert!(watched.any(|path| std::fs::canonicalize(path).unwrap() == header));
+}
+
+#[test]
+fn the_subcommand_sees_another_llvm_on_the_loaders_path() {
+    let p = including().file("../lib/libLLVM.so.1", "");
+    p.gpu("").ok();
+    p.gpu("").ok().lacks("Dirty");
+    p.with("LD_LIBRARY_PATH", p.home.join("lib"))
+        .gpu("")
+        .ok()
+        .says("the LLVM on LD_LIBRARY_PATH changed");
 }
 
 #[test]

@@ -38,6 +38,41 @@ fn serve(p: &Project, program: &str, args: &[&str], port: &str) -> Server {
 }
 
 #[test]
+fn sccache_does_not_return_the_code_of_other_device_libraries() {
+    let port = free_port();
+    let p = project("archs = 'gfx90a'\nflags = '--rocm-device-lib-path=bitcode'")
+        .file("kernels/k.cu", &kernel("__ocml_sin_f32(*out)"))
+        .env("SCCACHE_SERVER_PORT", &port);
+    let original = glob::glob(&format!(
+        "{}/**/amdgcn/bitcode",
+        tools::installed("rocm/usr/lib").display()
+    ));
+    let original = original.unwrap().next().unwrap().unwrap();
+    p.exec("cp", &["-rL", original.to_str().unwrap(), "bitcode"])
+        .ok();
+    let server = p
+        .with("SCCACHE_START_SERVER", "1")
+        .env("SCCACHE_NO_DAEMON", "1");
+    let _sccache = serve(&server, "sccache", &[], &port);
+    let wrapped = p.with(
+        "GPU_BUILD_WRAPPER",
+        tools::installed("test-tools/bin/sccache"),
+    );
+    wrapped.build("").ok();
+    let before = p.bytes(&p.bundle_path());
+
+    p.write("sin.c", "float __ocml_sin_f32(float x) { return 7; }");
+    p.run(
+        tools::llvm("clang"),
+        "--target=amdgcn-amd-amdhsa -nogpulib -O2 -emit-llvm -c sin.c -o bitcode/ocml.bc",
+    )
+    .ok();
+    wrapped.build("").ok();
+    assert!(p.bytes(&p.bundle_path()) != before);
+    p.assert_equals_clean_build();
+}
+
+#[test]
 fn a_second_checkout_with_our_cache_off_hits_for_both_vendors() {
     let redis_port = free_port();
     let sccache = tools::installed("test-tools/bin/sccache");

@@ -5,6 +5,7 @@
 mod index;
 pub mod launcher;
 mod run;
+pub mod scripts;
 pub mod server;
 pub mod tools;
 

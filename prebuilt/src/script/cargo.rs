@@ -3,6 +3,11 @@
 use std::fmt::Display;
 use std::path::Path;
 
+use crate::inputs::Setting;
+
+/// The folder in `OUT_DIR` that holds all that we write.
+pub const OWN_FOLDER: &str = "gpu";
+
 pub fn tell(key: &str, value: impl Display) {
     // Each line is a directive of its own, so no text can start one.
     for line in value
@@ -25,14 +30,6 @@ pub fn watched(name: &str) -> Option<String> {
     given(name)
 }
 
-/// Cargo takes a missing path for a changed one, and would never find a folder unchanged that holds
-/// its own output.
-pub fn watch(path: &Path, out_dir: &Path) {
-    if path.exists() && !out_dir.starts_with(path) {
-        tell("rerun-if-changed", path.display());
-    }
-}
-
 pub fn has_feature(name: &str) -> bool {
     given(&format!(
         "CARGO_FEATURE_{}",
@@ -41,9 +38,20 @@ pub fn has_feature(name: &str) -> bool {
     .is_some()
 }
 
-pub fn wants_stub() -> bool {
-    let is_off = |value: &str| ["0", "false", "no", "off"].contains(&&*value.to_ascii_lowercase());
-    let is_asked_for = watched("GPU_BUILD_STUB").is_some_and(|value| !is_off(&value));
-    tell("rerun-if-env-changed", "DOCS_RS");
-    is_asked_for || std::env::var_os("DOCS_RS").is_some()
+/// Whether the platform has a cfg, which is written `NAME` or `NAME=VALUE`.
+pub fn has_cfg(cfg: &str) -> bool {
+    let (name, wanted) = cfg.split_once('=').unwrap_or((cfg, ""));
+    let values = std::env::var(format!("CARGO_CFG_{}", name.to_uppercase()));
+    values.is_ok_and(|values| values.split(',').any(|value| value == wanted))
+}
+
+/// A `${NAME}` of the manifest.
+pub fn setting(name: &str, out_dir: &Path) -> Setting {
+    tell("rerun-if-env-changed", name);
+    // A script may generate its headers only when it builds from source.
+    let mut generated = out_dir.read_dir().into_iter().flatten().flatten();
+    if name == "OUT_DIR" && generated.all(|entry| entry.file_name() == OWN_FOLDER) {
+        return Setting::Irrelevant;
+    }
+    std::env::var(name).map_or(Setting::Unset, Setting::Given)
 }

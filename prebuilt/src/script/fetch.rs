@@ -4,17 +4,15 @@
 use std::path::Path;
 use std::process::Command;
 
-use sha2::{Digest, Sha256};
-
 use super::cargo::{given, watched};
 use super::read;
-use crate::shared::{FETCH_KEY, FETCHED_FILE, HOME_VARIABLE, default_home};
+use crate::shared::{
+    FETCH_KEY, FETCHED_FILE, HOME_VARIABLE, default_home, local_copies, sha256 as hash,
+};
 
 pub fn get(url: &str, sha256: &str, folder: &Path) -> Result<Vec<u8>, String> {
     let sha256 = sha256.to_ascii_lowercase();
-    if let Some(own) = watched(FETCH_KEY) {
-        return read(&Path::new(&own).join(FETCHED_FILE));
-    }
+    let copies = watched(FETCH_KEY).unwrap_or_default();
     let download = folder.join(FETCHED_FILE);
     let home = given(HOME_VARIABLE)
         .map(Into::into)
@@ -23,8 +21,11 @@ pub fn get(url: &str, sha256: &str, folder: &Path) -> Result<Vec<u8>, String> {
         home.join(format!("fetched/sha256-{sha256}"))
             .join(FETCHED_FILE)
     });
-    for path in fetched.iter().chain([&download]) {
-        if let Ok(bytes) = read(path)
+    for path in local_copies(&copies)
+        .chain(fetched)
+        .chain([download.clone()])
+    {
+        if let Ok(bytes) = read(&path)
             && hash(&bytes) == sha256
         {
             return Ok(bytes);
@@ -65,11 +66,4 @@ pub fn get(url: &str, sha256: &str, folder: &Path) -> Result<Vec<u8>, String> {
             "its sha256 is {found}, and the manifest has {sha256}"
         ))),
     }
-}
-
-fn hash(bytes: &[u8]) -> String {
-    Sha256::digest(bytes)
-        .iter()
-        .map(|byte| format!("{byte:02x}"))
-        .collect()
 }

@@ -4,7 +4,7 @@
 mod cargo;
 #[cfg(feature = "fetch")]
 mod fetch;
-pub mod inputs;
+pub mod keys;
 pub mod record;
 mod wanted;
 
@@ -12,15 +12,20 @@ use std::collections::BTreeSet;
 use std::io::{self, Read};
 use std::path::{Path, PathBuf};
 
+use gpu_bundle::Target;
 use gpu_bundle::internal::Index;
 use toml::de::DeValue;
 
-use self::cargo::{given, tell, watched};
+use self::cargo::{OWN_FOLDER, given, tell, watched};
 use self::record::{Record, Variant, entries, find, record_path, string, strings};
-use crate::file::{Frame, PrebuiltFile};
+use crate::file::{Archive, Frame, PrebuiltFile};
+use crate::inputs::{Today, hash};
 use crate::link::Host;
 use crate::link_folder::has_static_crt;
-use crate::shared::{BYTES_FILE, FETCH_KEY, INCLUDED_BYTES, MARKER_FILE, stub_warning};
+use crate::shared::{
+    BYTES_FILE, FETCH_KEY, INCLUDED_BYTES, MARKER_FILE, Stub, is_packaged, stub_warning,
+};
+use crate::watch::Watch;
 
 struct Script<'a> {
     package: String,
@@ -51,7 +56,7 @@ fn start() -> Result<(), String> {
         out_dir: required("OUT_DIR")?.into(),
         triple: required("TARGET")?,
         manifest_text: &manifest_text,
-        manifest: inputs::parse_manifest(&manifest_text)?,
+        manifest: keys::parse_manifest(&manifest_text)?,
     };
     script.deliver().map_err(|reasons| {
         let mut message = format!("the prebuilt kernels of {} cannot be used\nnote: {reasons}", script.package);
@@ -67,11 +72,21 @@ impl Script<'_> {
         let table = find(&self.manifest, &["package", "metadata", "gpu"])
             .ok_or("there is no [package.metadata.gpu]")?;
         let path = self.root.join(string(table, "prebuilt"));
-        let record = self.read_record(&record_path(&path))?;
-        let folder = self.out_dir.join("gpu");
+        let record = read_record(&record_path(&path))?;
+        let mut watch = Watch::default();
+        watch.add(record_path(&path));
+        watch.add(self.root.join("Cargo.toml"));
+        let folder = self.out_dir.join(OWN_FOLDER);
         std::fs::create_dir_all(&folder).map_err(|error| error.to_string())?;
 
-        let is_stub = cargo::wants_stub();
+        let stub = Stub::wanted(watched);
+        if let Some(stub) = stub {
+            if let Some(refusal) = stub.refusal(given("PROFILE").as_deref()) {
+                return Err(refusal.to_owned());
+            }
+            tell("warning", stub.warning(&self.package).unwrap_or_default());
+        }
+        let is_stub = stub.is_some();
         let variant = match self.variant(&record) {
             // Documentation must build whatever is missing.
             Err(why) if is_stub => record.variants.last().ok_or(why)?,
@@ -80,8 +95,11 @@ impl Script<'_> {
         let bundle = if is_stub || variant.targets.is_empty() {
             self.empty_bundle(variant, is_stub)
         } else {
-            self.check_inputs(&record, variant)?;
-            let mut file = self.read_prebuilt(&path, table, &record, &folder)?;
+            refuse(record.key_changes(self.manifest_text)?)?;
+            watch.add(path.clone());
+            let mut file = read_prebuilt(&path, table, &record, &folder)?;
+            self.check_inputs(&file, &record, variant, &mut watch)?;
+            file.leave_out(&variant.left_out);
             self.link(&file, variant, &folder.join("lib"))?;
             let properties = variant
                 .properties
@@ -101,6 +119,11 @@ impl Script<'_> {
             std::fs::write(folder.join(name), contents)
                 .map_err(|error| format!("cannot write {name}: {error}"))?;
         }
+        let watched = watch.for_cargo(&self.root, &self.out_dir, &folder);
+        tell("warning", watched.warning().unwrap_or_default());
+        for path in watched.paths {
+            tell("rerun-if-changed", path.display());
+        }
         tell("rustc-env", format!("GPU_BUNDLE_DIR={}", folder.display()));
         for (key, value) in variant
             .directives
@@ -110,17 +133,6 @@ impl Script<'_> {
             tell(key, value);
         }
         Ok(())
-    }
-
-    fn read_record(&self, path: &Path) -> Result<Record, String> {
-        self.watch(path);
-        self.watch(&self.root.join("Cargo.toml"));
-        Record::parse(&read_text(path)?)
-            .map_err(|why| format!("{} is damaged: {why}", path.display()))
-    }
-
-    fn watch(&self, path: &Path) {
-        cargo::watch(path, &self.out_dir);
     }
 
     fn variant<'r>(&self, record: &'r Record) -> Result<&'r Variant, String> {
@@ -143,59 +155,67 @@ impl Script<'_> {
                 Vec::from_iter(sets).join(" or ")
             ));
         }
-        let found = with_features
-            .iter()
-            .find(|each| each.triple.is_empty() || each.triple == self.triple);
-        found.copied().ok_or_else(|| {
+        let mut for_triple = with_features.clone();
+        for_triple.retain(|each| each.triple.is_empty() || each.triple == self.triple);
+        let Some(variant) = for_triple.first() else {
             let triples: Vec<&str> = with_features.iter().map(|each| &*each.triple).collect();
-            format!(
+            return Err(format!(
                 "they are not for {}, but for {}",
                 self.triple,
                 triples.join(", ")
-            )
-        })
-    }
-
-    fn check_inputs(&self, record: &Record, variant: &Variant) -> Result<(), String> {
-        for path in record.files.keys().chain(&record.folders) {
-            self.watch(&self.root.join(path));
-        }
-        let mut differences = inputs::differences(record, &self.root, self.manifest_text)?;
-        for (name, recorded) in &record.variables {
-            let value = watched(name).unwrap_or_default();
-            if value != *recorded {
-                differences.push(format!(
-                    "{name} is {value:?}, and they were built with {recorded:?}"
-                ));
-            }
-        }
-        differences.extend(wanted::differences(record, variant, &self.package));
-        if !differences.is_empty() {
-            return Err(differences.join("\nnote: "));
-        }
-        Ok(())
-    }
-
-    fn read_prebuilt(
-        &self,
-        path: &Path,
-        table: &DeValue<'_>,
-        record: &Record,
-        folder: &Path,
-    ) -> Result<PrebuiltFile, String> {
-        self.watch(path);
-        let bytes = match find(table, &["fetch", FETCH_KEY]) {
-            Some(source) if !path.exists() => fetch(source, folder)?,
-            _ => read(path)?,
-        };
-        if inputs::hash(&bytes) != record.checksum {
-            return Err(format!(
-                "{} is damaged, or is not the file that {} was written with",
-                path.display(),
-                record_path(path).display()
             ));
+        };
+        let holds =
+            |cfg: &&String| cargo::has_cfg(cfg.trim_start_matches('!')) != cfg.starts_with('!');
+        match variant.cfgs.iter().find(|cfg| !holds(cfg)) {
+            Some(cfg) => Err(format!("they are for a platform with the cfg `{cfg}`")),
+            None => Ok(variant),
         }
-        PrebuiltFile::parse(&bytes)
+    }
+
+    fn check_inputs(
+        &self,
+        file: &PrebuiltFile,
+        record: &Record,
+        variant: &Variant,
+        watch: &mut Watch,
+    ) -> Result<(), String> {
+        let targets = variant.targets.iter().filter_map(|name| name.parse().ok());
+        let today = Today {
+            root: &self.root,
+            is_packaged: is_packaged(
+                self.manifest_text,
+                find(&self.manifest, &["workspace"]).is_some(),
+            ),
+            backends: targets.map(Target::backend).collect(),
+            triple: &self.triple,
+            is_cross: given("HOST").as_ref() != Some(&self.triple),
+            environment: Box::new(watched),
+            setting: Box::new(|name| cargo::setting(name, &self.out_dir)),
+            blake3: None,
+        };
+        let inputs = record.inputs_with(file);
+        for path in inputs.file_paths(&today) {
+            watch.add(path);
+        }
+        watch.searched = inputs.listed_folders(&today);
+
+        let names = variant.libraries.iter();
+        let libraries: Vec<&Archive> = names
+            .filter_map(|name| file.archive(name, &self.triple))
+            .collect();
+        let mut changes = Vec::from_iter(file.change_of_name(&self.package));
+        changes.extend(inputs.changes(&today));
+        if !libraries.is_empty() {
+            changes.extend(inputs.library_changes(&today));
+        }
+        changes.extend(wanted::differences(
+            record,
+            variant,
+            &libraries,
+            &self.package,
+        ));
+        refuse(changes)
     }
 
     fn link(&self, file: &PrebuiltFile, variant: &Variant, folder: &Path) -> Result<(), String> {
@@ -248,6 +268,38 @@ impl Script<'_> {
         };
         entries(Some(features)).into_keys().find(brings_engine)
     }
+}
+
+fn refuse(changes: Vec<String>) -> Result<(), String> {
+    const SHOWN: usize = 20;
+    if changes.is_empty() {
+        return Ok(());
+    }
+    Err(changes[..changes.len().min(SHOWN)].join("\nnote: "))
+}
+
+fn read_record(path: &Path) -> Result<Record, String> {
+    Record::parse(&read_text(path)?).map_err(|why| format!("{} is damaged: {why}", path.display()))
+}
+
+fn read_prebuilt(
+    path: &Path,
+    table: &DeValue<'_>,
+    record: &Record,
+    folder: &Path,
+) -> Result<PrebuiltFile, String> {
+    let bytes = match find(table, &["fetch", FETCH_KEY]) {
+        Some(source) if !path.exists() => fetch(source, folder)?,
+        _ => read(path)?,
+    };
+    if hash(&bytes) != record.checksum {
+        return Err(format!(
+            "{} is damaged, or is not the file that {} was written with",
+            path.display(),
+            record_path(path).display()
+        ));
+    }
+    PrebuiltFile::parse(&bytes)
 }
 
 #[cfg(feature = "fetch")]

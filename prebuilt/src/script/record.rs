@@ -1,12 +1,16 @@
 //! The file beside a prebuilt bundle, in which `prebuild` notes all that only the engine can work
-//! out. Published crates hold it, so every later release must read this format.
+//! out. Published crates hold it, so every later release must read each of its formats.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
 
 use toml::de::{DeTable, DeValue};
 
-pub const FORMAT: &str = "1";
+use super::keys::key_hashes;
+use crate::file::PrebuiltFile;
+use crate::inputs::{Contents, Inputs, Listing, Names, Place, Value, Variable};
+
+pub const FORMAT: &str = "2";
 
 #[derive(Debug, Default, PartialEq)]
 pub struct Record {
@@ -14,16 +18,10 @@ pub struct Record {
     pub checksum: String,
     /// The hash of each key of `[package.metadata.gpu]` that bears on the result.
     pub keys: BTreeMap<String, String>,
-    /// The hash of each file that the compilers read or looked for.
-    pub files: BTreeMap<String, String>,
-    /// The folders in which a new file could be a new source.
-    pub folders: BTreeSet<String>,
-    /// The files in those that look like sources.
-    pub sources: BTreeSet<String>,
+    /// What the plans were made from beside the manifest. The prebuilt file has the compilers' inputs.
+    pub inputs: Inputs,
     /// The features that the manifest's conditions name.
     pub features: BTreeSet<String>,
-    /// The values that `${NAME}`s had. An empty one was not set.
-    pub variables: BTreeMap<String, String>,
     /// The variables of `archs-from`.
     pub list_variables: BTreeSet<String>,
     pub variants: Vec<Variant>,
@@ -36,11 +34,16 @@ pub struct Variant {
     pub features: BTreeSet<String>,
     /// It is empty if the host makes no difference.
     pub triple: String,
+    /// The platform's cfgs that rules ask about, as `NAME` or `NAME=VALUE`. One that must not hold
+    /// has a `!` in front.
+    pub cfgs: BTreeSet<String>,
     /// The backends that the sources suit and the features allow.
     pub backends: BTreeSet<String>,
     /// There are none if there is nothing to build.
     pub targets: Vec<String>,
     pub modules: Vec<String>,
+    /// The images of the file that these features leave out, as `MODULE TARGET`.
+    pub left_out: Vec<String>,
     pub libraries: Vec<String>,
     /// What a program may ask of the libraries, as the bundle's properties `KEY=VALUE`.
     pub properties: Vec<String>,
@@ -59,21 +62,63 @@ impl Record {
         let root = DeTable::parse(text.trim_start_matches('\u{feff}'))
             .map_err(|error| error.message().to_owned())?;
         let root = DeValue::Table(root.into_inner());
-        if string(&root, "format") != FORMAT {
-            return Err(format!("it is not of format {FORMAT}"));
-        }
+        let inputs = match &*string(&root, "format") {
+            "1" => inputs_of_format_1(&root),
+            FORMAT => Inputs::from_properties(&map(&root, "inputs"))?,
+            _ => return Err(format!("it is not of format 1 or {FORMAT}")),
+        };
         Ok(Self {
             checksum: string(&root, "checksum"),
             keys: map(&root, "keys"),
-            files: map(&root, "files"),
-            folders: strings(&root, "folders"),
-            sources: strings(&root, "sources"),
+            inputs,
             features: strings(&root, "features"),
-            variables: map(&root, "variables"),
             list_variables: strings(&root, "list-variables"),
             variants: items(&root, "variant").map(Variant::parse).collect(),
         })
     }
+
+    /// All that a build without the engine rests on, but for the manifest.
+    pub fn inputs_with(&self, file: &PrebuiltFile) -> Inputs {
+        let mut all = file.inputs.clone();
+        all.extend(self.inputs.clone());
+        all
+    }
+
+    /// The script cannot plan, so any change to the manifest's table may be one of the plan.
+    pub fn key_changes(&self, manifest: &str) -> Result<Vec<String>, String> {
+        let keys = key_hashes(manifest)?;
+        let mut changed = BTreeSet::from_iter(keys.keys().chain(self.keys.keys()));
+        changed.retain(|key| keys.get(*key) != self.keys.get(*key));
+        let describe = |key: &String| format!("`{key}` of [package.metadata.gpu] changed");
+        Ok(changed.into_iter().map(describe).collect())
+    }
+}
+
+/// Format 1 has the package's files, its sources and the variables' values, each under a key of its
+/// own.
+fn inputs_of_format_1(root: &DeValue<'_>) -> Inputs {
+    let mut inputs = Inputs::default();
+    for (path, hash) in map(root, "files") {
+        let contents = Contents::from_bare_hash(&hash, Contents::Text);
+        inputs.files.insert(Place::in_package(path), contents);
+    }
+    let sources: Vec<String> = strings(root, "sources");
+    for folder in strings::<Vec<String>>(root, "folders") {
+        let below = sources
+            .iter()
+            .filter_map(|path| Path::new(path).strip_prefix(&folder).ok()?.to_str());
+        let listing = Listing {
+            of: Names::sources([]),
+            paths: below.map(str::to_owned).collect(),
+        };
+        inputs.listings.insert(Place::in_package(folder), listing);
+    }
+    for (name, value) in map(root, "variables") {
+        let value = Value::text(&value);
+        let default = None;
+        inputs.variables.insert(name, Variable { default, value });
+    }
+    inputs
 }
 
 impl Variant {
@@ -81,6 +126,8 @@ impl Variant {
         Self {
             features: strings(table, "features"),
             triple: string(table, "triple"),
+            cfgs: strings(table, "cfgs"),
+            left_out: strings(table, "left-out"),
             backends: strings(table, "backends"),
             targets: strings(table, "targets"),
             modules: strings(table, "modules"),

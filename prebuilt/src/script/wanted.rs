@@ -1,13 +1,23 @@
-//! Holds the user's own list of targets, if there is one, against what is prebuilt.
+//! Compares the user's own list of targets, if there is one, with what is prebuilt.
 
-use gpu_bundle::{Gpu, Target};
+use std::collections::BTreeSet;
+
+use gpu_bundle::{Backend, Gpu, Target};
 
 use super::cargo::{tell, watched};
 use super::record::{Record, Variant};
-use crate::shared::{ARCH_FROM_VARIABLE, ARCH_VARIABLE, DETECTED_VARIABLE, serves};
+use crate::file::Archive;
+use crate::shared::{
+    ARCH_FROM_VARIABLE, ARCH_VARIABLE, BACKEND_VARIABLE, DETECTED_VARIABLE, serves,
+};
 
 /// Returns why the prebuilt targets will not do, and warns of each that is only stood in for.
-pub fn differences(record: &Record, variant: &Variant, package: &str) -> Vec<String> {
+pub fn differences(
+    record: &Record,
+    variant: &Variant,
+    libraries: &[&Archive],
+    package: &str,
+) -> Vec<String> {
     let held: Vec<Target> = variant
         .targets
         .iter()
@@ -15,11 +25,26 @@ pub fn differences(record: &Record, variant: &Variant, package: &str) -> Vec<Str
         .collect();
     let held_names = variant.targets.join(", ");
     let mut differences = Vec::new();
+    let only: Option<Backend> = watched(BACKEND_VARIABLE).and_then(|name| name.parse().ok());
+    let mut backends = BTreeSet::from_iter(only);
+    if let Some(only) = only
+        && held.iter().all(|target| target.backend() != only)
+    {
+        differences.push(format!(
+            "{BACKEND_VARIABLE} is {only}, and they are for {held_names}"
+        ));
+    }
     for word in words(record) {
         let target = word
             .parse()
             .ok()
             .or_else(|| Some(word.parse::<Gpu>().ok()?.target()));
+        if let Some(backend) = target.map(Target::backend) {
+            if only.is_some_and(|only| only != backend) {
+                continue;
+            }
+            backends.insert(backend);
+        }
         match target {
             None => differences.push(format!("the list has `{word}`, and without the engine only plain targets and GPUs are understood")),
             Some(target) if held.contains(&target) || !variant.backends.contains(target.backend().name()) => {}
@@ -28,6 +53,19 @@ pub fn differences(record: &Record, variant: &Variant, package: &str) -> Vec<Str
                 format!("{target} is not prebuilt, so {package} serves it with {held_names}"),
             ),
             Some(target) => differences.push(format!("none of {held_names} serves {target}")),
+        }
+    }
+    // Spare images do no harm, but a library brings its vendor's runtime into the program.
+    backends.retain(|backend| variant.backends.contains(backend.name()));
+    let has_chosen = only.is_some() || watched(ARCH_VARIABLE).or(watched("GPU_ARCHS")).is_some();
+    for Archive {
+        library, backend, ..
+    } in libraries
+    {
+        if has_chosen && !backends.is_empty() && !backends.contains(backend) {
+            differences.push(format!(
+                "the library `{library}` is for {backend}, which this build leaves out"
+            ));
         }
     }
     differences

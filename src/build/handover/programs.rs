@@ -11,7 +11,7 @@ use serde::{Deserialize, Serialize};
 use crate::build::PlannedPackage;
 use crate::manifest::ToolchainPins;
 use crate::support::env::{Env, FoundPrograms};
-use crate::toolchain::{self, Selected};
+use crate::toolchain::{self, Selected, hip};
 
 #[derive(Clone, Default, Serialize, Deserialize)]
 pub struct Programs {
@@ -22,6 +22,8 @@ pub struct Programs {
     pins: ToolchainPins,
     /// Host compilers, archivers and their like.
     on_path: FoundPrograms,
+    /// The parts of clang that `LD_LIBRARY_PATH` could replace.
+    llvm_libraries: Vec<PathBuf>,
 }
 
 impl Programs {
@@ -37,6 +39,7 @@ impl Programs {
             missing: package.missing_backends.clone(),
             pins: package.manifest.toolchains.clone(),
             on_path: package.config.env.found_programs(),
+            llvm_libraries: hip::llvm_libraries_on_loader_path(package.config.env),
         }
     }
 
@@ -55,6 +58,11 @@ impl Programs {
             if has_changed {
                 return Some(format!("the {} compiler", backend.name().to_uppercase()));
             }
+        }
+        if self.compilers.contains_key(&Backend::Hip)
+            && self.llvm_libraries != hip::llvm_libraries_on_loader_path(env)
+        {
+            return Some("the LLVM on LD_LIBRARY_PATH".to_owned());
         }
         let mut on_path = self.on_path.iter();
         let (name, _) = on_path.find(|(name, found)| env.find_program(name) != **found)?;

@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use cargo_metadata::{CargoOpt, DependencyKind, Metadata, MetadataCommand, PackageId};
 use serde_json::Value;
 
-use super::CargoArgs;
+use super::{CargoArgs, plain_script};
 use crate::cli::args::Cargo;
 use crate::manifest::{MISTAKEN_TABLE_NAMES, TABLE_NAME};
 use crate::plan::feature_key;
@@ -162,13 +162,10 @@ impl Package {
         glob::Pattern::new(name).is_ok_and(|pattern| pattern.matches(&self.name))
     }
 
-    /// Whether its build script has this text as a string.
-    pub fn script_mentions(&self, text: &str) -> bool {
-        let code = self
-            .script_path
-            .as_ref()
-            .and_then(|path| fs_err::read_to_string(path).ok());
-        code.is_some_and(|code| code.contains(&format!("{text:?}")))
+    /// Whether its build script has code of its own, which could call `Build::var`.
+    pub fn may_set_variables(&self) -> bool {
+        let script = self.script_path.as_deref();
+        script.is_some_and(|path| !plain_script::is_plain(path))
     }
 
     /// The feature that brings this crate in, where a package that is prebuilt can do without it.

@@ -3,6 +3,7 @@
 mod args;
 pub mod config;
 mod metadata;
+mod plain_script;
 mod run;
 pub mod rustc;
 mod variables;

@@ -133,7 +133,14 @@ impl<'a> Cargo<'a> {
     }
 
     /// Runs a command whose program gets the terminal to itself.
-    pub fn launch(&self, command: &str, args: CargoArgs, terminal: &Terminal) -> Result<(), Stop> {
+    pub fn launch(
+        mut self,
+        command: &str,
+        args: CargoArgs,
+        terminal: &Terminal,
+    ) -> Result<(), Stop> {
+        // Nothing shows events from here on, so a script that runs again must report through cargo.
+        self.variables.remove(self.listener.variable().0);
         let cargo = self.expression(command, args, terminal).start()?;
         while !os::interrupted() {
             if let Some(output) = cargo.wait_timeout(Duration::from_millis(200))? {

@@ -2,6 +2,8 @@
 
 use std::path::Path;
 
+pub use gpu_prebuilt::internal::{NVCC_APPEND as APPENDED, NVCC_PREPEND as PREPENDED};
+
 use super::nvcc::{is_for_nvcc_itself, is_plain};
 use crate::plan::Settings;
 use crate::support::env::Env;
@@ -15,9 +17,6 @@ use crate::toolchain::options::Role::{
 };
 use crate::toolchain::options::gnu::{self, CHOOSES_OUTPUT, WRITES_FILES};
 use crate::toolchain::options::{Opt, Options, Origin, Quoting, Spec, Syntax, Tool, Value, spec};
-
-pub const PREPENDED: &str = "NVCC_PREPEND_FLAGS";
-pub const APPENDED: &str = "NVCC_APPEND_FLAGS";
 
 const CHOOSES_TARGET: Role = Refused("list targets in `archs`");
 

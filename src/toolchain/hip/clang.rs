@@ -369,3 +369,16 @@ pub fn summarise(text: &[u8], roots: &Roots, _package: &Path) -> Summary {
         headers: Vec::new(),
     }
 }
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn generic_targets_and_those_with_clusters_need_version_6() {
+        let needs = |name: &str| super::needs_version_6(name.parse().unwrap());
+        assert_eq!(
+            ["gfx11-generic", "gfx1250", "gfx1310"].map(needs),
+            [true; 3]
+        );
+        assert_eq!(["gfx950", "gfx1151", "gfx1201"].map(needs), [false; 3]);
+    }
+}

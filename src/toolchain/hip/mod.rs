@@ -23,6 +23,7 @@ use gpu_bundle::internal::Kind;
 
 use self::clang::Clang;
 use self::probe::Installation;
+pub use self::probe::llvm_libraries_on_loader_path;
 use super::discovery::Layout;
 use super::options::Options;
 use super::plain_source::HostCompiler;

@@ -2,6 +2,8 @@
 
 use std::path::Path;
 
+use gpu_prebuilt::internal::HIPCC_APPEND as VARIABLE;
+
 use crate::plan::Settings;
 use crate::support::env::Env;
 use crate::support::error::{Error, Result};
@@ -11,8 +13,6 @@ use crate::toolchain::options::Role::{
 };
 use crate::toolchain::options::gnu::{self, CHOOSES_OUTPUT};
 use crate::toolchain::options::{Options, Origin, Quoting, Spec, Syntax, Tool, Value, spec};
-
-const VARIABLE: &str = "HIPCC_COMPILE_FLAGS_APPEND";
 
 pub static SYNTAX: Syntax = one_word(&[FORWARDERS, TABLE, gnu::TABLE]);
 static DEVICE: Syntax = one_word(&[TABLE, gnu::TABLE]);

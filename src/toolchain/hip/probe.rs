@@ -10,6 +10,7 @@ use super::dry_run::{DryRun, QUESTION, QUESTION_SOURCE};
 use super::{VENDOR, diagnose, options};
 use crate::exec::process::Exit;
 use crate::job::{Compiler, Roots};
+use crate::support::env::Env;
 use crate::support::error::{Error, Result};
 use crate::support::hash::Hash;
 use crate::support::{files, os, text};
@@ -26,6 +27,8 @@ const VARIABLES: &[&str] = &[
     "HIP_DEVICE_LIB_PATH",
     "DEVICE_LIB_PATH",
 ];
+/// How the names start of the shared libraries that clang and lld are made of.
+const LLVM_LIBRARIES: &[&str] = &["libLLVM", "libclang", "liblld"];
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Installation {
@@ -275,7 +278,7 @@ impl Examiner<'_> {
             .output
             .lines()
             .filter_map(|line| line.trim_start().split_once(" => "))
-            .filter(|(name, _)| text::starts_with_any(name, &["libLLVM", "libclang", "liblld"]))
+            .filter(|(name, _)| text::starts_with_any(name, LLVM_LIBRARIES))
             .filter_map(|(_, place)| os::real_path(place.rsplit_once(" (")?.0).ok())
             .collect()
     }
@@ -339,4 +342,22 @@ pub fn hip_version(headers: &Path) -> Option<Version> {
         number("#define HIP_VERSION_MAJOR")?,
         number("#define HIP_VERSION_MINOR")?,
     ))
+}
+
+/// Cargo adds Rust's own LLVM to the loader's path, under a name that clang does not ask for.
+pub fn llvm_libraries_on_loader_path(env: &Env) -> Vec<PathBuf> {
+    let mut libraries = Vec::new();
+    for folder in env.folders("LD_LIBRARY_PATH") {
+        for name in LLVM_LIBRARIES {
+            libraries.extend(files::newest_first(&folder, &format!("{name}*")));
+        }
+    }
+    libraries.retain(|path| {
+        !path
+            .file_name()
+            .unwrap_or_default()
+            .to_string_lossy()
+            .contains("-rust-")
+    });
+    libraries
 }

@@ -1,15 +1,16 @@
 //! One prebuilt file has libraries for several hosts, and `prebuild` builds those of one.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeSet;
 
-use gpu_prebuilt::internal::PrebuiltFile;
+use gpu_prebuilt::internal::{Contents, PrebuiltFile};
 
 use crate::build::PlannedPackage;
+use crate::build::prebuilt::{Changes, input_changes, today};
 use crate::cli::cargo::rustc;
 use crate::cli::invocation::Invocation;
 use crate::cli::output::Terminal;
 use crate::cli::project::Project;
-use crate::plan::{Configuration, Plan, prebuilt};
+use crate::plan::{Configuration, prebuilt};
 use crate::support::error::Result;
 use crate::support::event::{Reporter, Silent};
 
@@ -48,12 +49,6 @@ pub fn plan<'a>(project: &Project<'a>, config: Configuration<'a>) -> Result<Plan
     )
 }
 
-pub fn differences_for(file: &PrebuiltFile, plan: &Plan, triple: &str) -> Vec<String> {
-    let mut differences = prebuilt::differences(&file.index, plan);
-    differences.extend(prebuilt::library_differences(file, plan, triple));
-    differences
-}
-
 /// Each way in which the file is stale, for any of its hosts or the one that `--target` names.
 pub fn differences(
     file: &PrebuiltFile,
@@ -67,11 +62,16 @@ pub fn differences(
     let mut differences = Vec::new();
     for config in configs {
         let planned = plan(project, config)?;
-        differences.extend(differences_for(
-            file,
-            &planned.plan,
-            &planned.config.platform.triple,
-        ));
+        differences.extend(Changes::of(file, &planned.plan, &planned).all());
+        // A build passes over such images, but only a feature is a reason to publish them.
+        let mut rules = planned.manifest.rules.iter();
+        if !rules.any(|rule| rule.feature.is_some() && (rule.skip || rule.only.is_some())) {
+            let labels = prebuilt::left_out(file, &planned.plan).into_iter();
+            differences.extend(labels.filter_map(|label| {
+                let (module, target) = label.rsplit_once(' ')?;
+                Some(format!("`{module}` is no longer built for {target}"))
+            }));
+        }
     }
     let mut seen = BTreeSet::new();
     differences.retain(|each| seen.insert(each.clone()));
@@ -86,18 +86,17 @@ pub fn keep_others(
     project: &Project<'_>,
     terminal: &mut Terminal,
 ) -> Result<()> {
-    let mut has_kept_any = false;
     for config in configurations(&earlier, invocation, project)? {
         let triple = config.platform.triple.clone();
         if triple == project.planned.config.platform.triple {
             continue;
         }
-        let plan = plan(project, config)?.plan;
+        let planned = plan(project, config)?;
+        let plan = &planned.plan;
         // The images are the new file's, and the libraries the earlier one's.
-        let mut differences = prebuilt::file_differences(&earlier.index, &plan);
-        differences.extend(prebuilt::pin_differences(&earlier.index, &plan));
-        differences.extend(prebuilt::differences(&file.index, &plan));
-        differences.extend(prebuilt::library_differences(&earlier, &plan, &triple));
+        let mut differences = input_changes(&earlier, plan, &planned);
+        differences.extend(prebuilt::module_differences(&file.index, plan));
+        differences.extend(Changes::of(&earlier, plan, &planned).of_libraries);
         if let Some(why) = differences.first() {
             terminal.warn(format!("the libraries for {triple} are dropped, since {why}; run `cargo gpu-build prebuild --target {triple}`"));
             continue;
@@ -107,14 +106,21 @@ pub fn keep_others(
             .iter()
             .filter_map(|library| earlier.archive(&library.name, &triple));
         file.archives.extend(archives.cloned());
-        has_kept_any = true;
-    }
-    if has_kept_any {
-        // Another host's code may have read other headers.
-        let mut properties: BTreeMap<String, String> =
-            prebuilt::recorded_inputs(&earlier.index).cloned().collect();
-        properties.extend(std::mem::take(&mut file.index.properties));
-        file.index.properties = properties.into_iter().collect();
+
+        // Another host's code may have read other headers, and other variables.
+        let today = today(plan, &planned);
+        let mut inputs = earlier.inputs.clone();
+        for (place, contents) in &mut inputs.files {
+            if let (Contents::Blake3Text(_), Some(path)) =
+                (&contents, earlier.inputs.path_of(place, &today))
+            {
+                *contents = Contents::of(&path, false);
+            }
+        }
+        let host_keys = today.host_flags().map(|variable| variable.key());
+        inputs.flags.retain(|key, _| host_keys.contains(key));
+        inputs.extend(std::mem::take(&mut file.inputs));
+        file.inputs = inputs;
     }
     file.archives
         .sort_by(|a, b| (&a.triple, &a.library).cmp(&(&b.triple, &b.library)));

@@ -6,7 +6,7 @@ mod packaging;
 mod record;
 mod save;
 
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
 use gpu_prebuilt::internal::{FETCH_KEY, Link, PrebuiltFile, record_path};
 
@@ -71,21 +71,24 @@ fn write(
         ..release::options(invocation)?
     };
     let outputs = project.build(&options, terminal)?;
-    let mut inputs = outputs.dependencies.user_files()?;
-    // A build that takes this bundle compiles nothing to hold the bindings against.
-    let plan = project.plan();
-    inputs.extend(plan.bindings.iter().map(|file| plan.root.join(file)));
     let mut file = PrebuiltFile::parse(&outputs.bundle.bytes).map_err(Error::input)?;
-    file.index.properties = prebuilt::provenance(plan, inputs.iter().map(PathBuf::as_path));
+    file.index.properties = prebuilt::properties(project.plan());
+    file.inputs = build::prebuilt::recording::inputs_of(&project.planned, &outputs.dependencies)?;
     file.archives = outputs.archives;
     announce_libraries(&file, terminal);
-    if let Ok(earlier) = gpub::read_prebuilt(path) {
+    for variable in file.inputs.flags.keys() {
+        terminal.note(&format!(
+            "{variable} is set, so only builds with the same value can use the file"
+        ));
+    }
+    if let Some(earlier) = earlier_libraries(invocation, project, terminal)? {
         hosts::keep_others(&mut file, earlier, invocation, project, terminal)?;
     }
 
     let whole = BundleFile::parse(file.to_bytes())?;
     release::check_size(&whole, project.manifest())?;
-    let record = record::text(&file, invocation, project)?;
+    let record =
+        record::of(&file, &whole.bytes, invocation, project)?.map(|record| record::text(&record));
     let has_written = save::both(path, &whole.bytes, record.as_deref())?;
     let mut contents = text::count(file.index.images.len(), "image");
     if !file.archives.is_empty() {
@@ -101,6 +104,23 @@ fn write(
         packaging::print_lines_for_url(project.package, path, terminal)?;
     }
     Ok(file)
+}
+
+/// The file that is about to be replaced, if it could have libraries for other hosts.
+fn earlier_libraries(
+    invocation: &Invocation<'_>,
+    project: &Project<'_>,
+    terminal: &mut Terminal,
+) -> Result<Option<PrebuiltFile>> {
+    if project.manifest().libraries.is_empty() {
+        return Ok(None);
+    }
+    let path = build::prebuilt::locate(project.manifest(), invocation.env(), terminal).map_err(|error| {
+        error
+            .note("the pinned prebuilt file may have libraries for other hosts, which would be lost")
+            .help(format!("to do without them, remove `fetch.{FETCH_KEY}` until the new file is uploaded"))
+    })?;
+    Ok(gpub::read_prebuilt(&path).ok())
 }
 
 fn announce_libraries(file: &PrebuiltFile, terminal: &mut Terminal) {
@@ -140,13 +160,9 @@ fn check(
         differences.push(format!("`fetch.{FETCH_KEY}` pins another file"));
     }
     if differences.is_empty()
-        && let Some(text) = record::text(&file, invocation, project)?
-        && !record::is_at(&record_path(path), &text)
+        && let Some(expected) = record::of(&file, &fs_err::read(&found)?, invocation, project)?
     {
-        differences.push(format!(
-            "{} does not match it",
-            shortened(&record_path(path))
-        ));
+        differences = record::differences(&record_path(path), &expected, &file, project)?;
     }
     if !differences.is_empty() {
         return Err(stale(differences));

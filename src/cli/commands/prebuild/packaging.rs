@@ -2,7 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
-use gpu_prebuilt::internal::{FETCH_KEY, PrebuiltFile, record_path};
+use gpu_prebuilt::internal::{Base, FETCH_KEY, PrebuiltFile, record_path};
 
 use crate::cli::cargo::{CargoArgs, Package};
 use crate::cli::invocation::Invocation;
@@ -36,7 +36,14 @@ pub fn warn_of_problems(
         .lines()
         .filter_map(|line| os::real_path(package.root().join(line)).ok())
         .collect();
-    let mut left_out = prebuilt::package_files(&file.index, package.root());
+    let in_package = file
+        .inputs
+        .files
+        .keys()
+        .filter(|place| place.base == Base::Package);
+    let mut left_out: Vec<PathBuf> = in_package
+        .map(|place| package.root().join(&place.path))
+        .collect();
     if !is_fetched {
         left_out.push(path.to_owned());
     }

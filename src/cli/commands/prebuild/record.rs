@@ -3,15 +3,21 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::Path;
 
-use gpu_prebuilt::internal::{self as light, PrebuiltFile, Record, Variant};
+use cargo_platform::{Cfg, CfgExpr, Platform};
+use gpu_prebuilt::internal::{
+    self as light, Contents, Inputs, Names, PrebuiltFile, Record, Today, Variant,
+};
 use toml_edit::{Array, ArrayOfTables, DocumentMut, Item, Table, value};
 
 use super::hosts;
+use crate::build::prebuilt::recording::{Places, variables_of};
+use crate::build::prebuilt::{Changes, today};
 use crate::build::{PlannedPackage, cfgs, codegen};
 use crate::cli::invocation::Invocation;
+use crate::cli::output::shortened;
 use crate::cli::project::Project;
 use crate::manifest::{ListKey, Manifest};
-use crate::plan::{feature_key, is_only_for_scripts, prebuilt};
+use crate::plan::{feature_key, prebuilt};
 use crate::support::error::{Error, Result};
 use crate::support::text;
 
@@ -19,11 +25,12 @@ use crate::support::text;
 const MOST_FEATURES_TO_COMBINE: usize = 8;
 
 /// Returns `None` for a package that always has the engine.
-pub fn text(
+pub fn of(
     file: &PrebuiltFile,
+    file_bytes: &[u8],
     invocation: &Invocation<'_>,
     project: &Project<'_>,
-) -> Result<Option<String>> {
+) -> Result<Option<Record>> {
     if project.package.engine_feature().is_none() {
         return Ok(None);
     }
@@ -34,7 +41,14 @@ pub fn text(
         )
         .help("give the package its own `archs` and `sets`"));
     }
-    let mut record = inputs(file, project)?;
+    let manifest_text = fs_err::read_to_string(&project.package.manifest_path)?;
+    let mut record = Record {
+        checksum: light::hash(file_bytes),
+        keys: light::key_hashes(&manifest_text).map_err(Error::input)?,
+        features: named_features(manifest),
+        list_variables: manifest.archs_from.iter().cloned().collect(),
+        ..Record::default()
+    };
     for config in hosts::configurations(file, invocation, project)? {
         for features in feature_sets(&record.features, &config.features) {
             let mut config = config.clone();
@@ -44,62 +58,101 @@ pub fn text(
                 && !record.variants.contains(&variant)
             {
                 record.variants.push(variant);
+                record.inputs.extend(plan_inputs(&planned)?);
             }
         }
     }
-    Ok(Some(to_toml(&record).to_string()))
+    Ok(Some(record))
 }
 
-pub fn is_at(path: &Path, text: &str) -> bool {
-    let written = fs_err::read_to_string(path).unwrap_or_default();
-    Record::parse(&written) == Record::parse(text)
-}
-
-fn inputs(file: &PrebuiltFile, project: &Project<'_>) -> Result<Record> {
-    let manifest = project.manifest();
-    let root = &manifest.root;
-    let mut record = Record {
-        checksum: light::hash(&file.to_bytes()),
-        keys: light::key_hashes(&fs_err::read_to_string(&project.package.manifest_path)?)
-            .map_err(Error::input)?,
-        features: named_features(manifest),
-        list_variables: manifest.archs_from.iter().cloned().collect(),
-        ..Record::default()
+/// Each reason for which the script would refuse the record at `path`, or do the wrong thing with it.
+pub fn differences(
+    path: &Path,
+    expected: &Record,
+    file: &PrebuiltFile,
+    project: &Project<'_>,
+) -> Result<Vec<String>> {
+    let mismatch = vec![format!("{} does not match it", shortened(path))];
+    let Ok(written) = Record::parse(&fs_err::read_to_string(path).unwrap_or_default()) else {
+        return Ok(mismatch);
     };
-    let mut files: Vec<String> = prebuilt::file_properties(&file.index)
-        .map(|(path, _)| path.to_owned())
-        .collect();
-    for path in &project.planned.sources.watched {
-        let Ok(name) = path.strip_prefix(root).map(prebuilt::with_slashes) else {
-            continue;
-        };
-        // The folder may be yet to come, as the one for the prebuilt file itself.
-        if path.is_dir() || path.extension().is_none() {
-            record.folders.insert(name);
-        } else {
-            files.push(name);
-        }
+    // Format 1 has no cfgs, and fewer variants.
+    let is_expected = |variant: &Variant| {
+        let mut all = expected.variants.iter().cloned();
+        all.any(|each| {
+            each == *variant
+                || Variant {
+                    cfgs: BTreeSet::new(),
+                    ..each
+                } == *variant
+        })
+    };
+    if (&written.checksum, &written.features) != (&expected.checksum, &expected.features)
+        || written.variants.is_empty()
+        || !written.variants.iter().all(is_expected)
+    {
+        return Ok(mismatch);
     }
-    for name in files {
-        record
-            .files
-            .insert(name.clone(), light::file_hash(&root.join(name)));
-    }
-    record.sources = light::source_files(root, &record.folders);
+    let manifest_text = fs_err::read_to_string(&project.package.manifest_path)?;
+    let mut differences = written.key_changes(&manifest_text).map_err(Error::input)?;
+    let without_engine = Today {
+        blake3: None,
+        ..today(project.plan(), &project.planned)
+    };
+    differences.extend(written.inputs_with(file).changes(&without_engine));
+    Ok(differences)
+}
 
-    // A folder lies elsewhere on another machine, and what the script sets is not the user's to set.
-    let variables = &project.plan().variables;
-    let config = &project.planned.config;
-    for name in variables.names() {
-        let is_folder = variables.folders().any(|(folder, _)| folder == name);
-        if !is_folder && !is_only_for_scripts(name) && !config.script_variables.contains_key(name) {
-            record.variables.insert(
-                name.to_owned(),
-                config.env.get(name).unwrap_or_default().to_owned(),
-            );
+/// What a plan was made from beside the manifest: its variables, and the places of its sources.
+fn plan_inputs(planned: &PlannedPackage<'_>) -> Result<Inputs> {
+    let PlannedPackage { plan, sources, .. } = planned;
+    let mut inputs = variables_of(planned)?;
+    let places = Places::new(planned)?;
+    let names = Names::sources(sources.extensions.iter().map(String::as_str));
+    for path in &sources.watched {
+        // A variable that leads above the package is taken to be there for other files.
+        let mut folders = plan.variables.folders().map(|(_, folder)| folder);
+        let is_absolute = !path.starts_with(&plan.root)
+            || folders.any(|folder| path.starts_with(folder) && !plan.root.starts_with(folder));
+        for place in places.of(path, is_absolute) {
+            // The folder may be yet to come, as the one for the prebuilt file itself.
+            if path.is_file() || (!path.is_dir() && path.extension().is_some()) {
+                inputs.files.insert(place, Contents::of(path, false));
+            } else {
+                inputs.add_listing(place, path, names.clone());
+            }
         }
     }
-    Ok(record)
+    Ok(inputs)
+}
+
+/// The platform's cfgs that rules ask about, as [`Variant::cfgs`] spells them.
+fn named_cfgs(planned: &PlannedPackage<'_>) -> BTreeSet<String> {
+    let mut pending = Vec::new();
+    for rule in &planned.manifest.rules {
+        if let Some(Platform::Cfg(expression)) = &rule.platform {
+            pending.push(expression);
+        }
+    }
+    let mut cfgs = BTreeSet::new();
+    while let Some(expression) = pending.pop() {
+        match expression {
+            CfgExpr::Not(inner) => pending.push(inner),
+            CfgExpr::All(inner) | CfgExpr::Any(inner) => pending.extend(inner),
+            CfgExpr::Value(cfg) => {
+                let not = if planned.config.platform.cfgs.contains(cfg) {
+                    ""
+                } else {
+                    "!"
+                };
+                cfgs.insert(match cfg {
+                    Cfg::Name(name) => format!("{not}{name}"),
+                    Cfg::KeyPair(name, value) => format!("{not}{name}={value}"),
+                });
+            }
+        }
+    }
+    cfgs
 }
 
 fn named_features(manifest: &Manifest) -> BTreeSet<String> {
@@ -143,13 +196,15 @@ fn variant(
     } = planned;
     let mut variant = Variant {
         features,
+        cfgs: named_cfgs(planned),
         ..Variant::default()
     };
     if planned.has_work() {
-        if !hosts::differences_for(file, plan, &config.platform.triple).is_empty() {
+        if !Changes::of(file, plan, planned).all().is_empty() {
             return Ok(None);
         }
         variant.targets = text::strings(plan.all_targets());
+        variant.left_out = prebuilt::left_out(file, plan);
     }
     if !plan.libraries.is_empty() || manifest.rules.iter().any(|rule| rule.platform.is_some()) {
         variant.triple = config.platform.triple.clone();
@@ -174,7 +229,7 @@ fn variant(
     Ok(Some(variant))
 }
 
-fn to_toml(record: &Record) -> DocumentMut {
+pub fn text(record: &Record) -> String {
     let table = |map: &BTreeMap<String, String>| {
         Item::Table(Table::from_iter(
             map.iter().map(|(key, text)| (key, value(text))),
@@ -188,19 +243,18 @@ fn to_toml(record: &Record) -> DocumentMut {
     document["checksum"] = value(&record.checksum);
     document["features"] = array(&record.features);
     document["list-variables"] = array(&record.list_variables);
-    document["folders"] = array(&record.folders);
-    document["sources"] = array(&record.sources);
     document["keys"] = table(&record.keys);
-    document["files"] = table(&record.files);
-    document["variables"] = table(&record.variables);
+    document["inputs"] = table(&record.inputs.to_properties().into_iter().collect());
     let mut variants = ArrayOfTables::new();
     for variant in &record.variants {
         let mut table = Table::new();
         table["features"] = array(&variant.features);
         table["triple"] = value(&variant.triple);
+        table["cfgs"] = array(&variant.cfgs);
         table["backends"] = array(&variant.backends);
         table["targets"] = array(&variant.targets);
         table["modules"] = array(&variant.modules);
+        table["left-out"] = array(&variant.left_out);
         table["libraries"] = array(&variant.libraries);
         table["properties"] = array(&variant.properties);
         table["directives"] = array(&variant.directives);
@@ -208,7 +262,7 @@ fn to_toml(record: &Record) -> DocumentMut {
         variants.push(table);
     }
     document["variant"] = Item::ArrayOfTables(variants);
-    document
+    document.to_string()
 }
 
 fn array<'a>(items: impl IntoIterator<Item = &'a String>) -> Item {

@@ -1,18 +1,14 @@
-//! Whether the crate is still what it was when it was prebuilt. These hashes are in published
-//! records, so they never change.
+//! The keys of `[package.metadata.gpu]`, as hashes. These are in published crates, so they never
+//! change.
 
-use std::collections::{BTreeMap, BTreeSet};
-use std::fs;
-use std::path::Path;
+use std::collections::BTreeMap;
 
-use gpu_bundle::internal::checksum;
 use toml::de::{DeTable, DeValue};
 
-use super::record::{Record, entries, find};
-use crate::shared::{FETCH_KEY, without_checkout_effects};
+use super::record::{entries, find};
+use crate::inputs::hash;
+use crate::shared::FETCH_KEY;
 
-const ABSENT: &str = "absent";
-const SOURCE_EXTENSIONS: &[&str] = &["cu", "hip", "c", "cc", "cpp", "cxx"];
 /// These change no image and no archive.
 const IDLE_KEYS: &[&str] = &["max-size", "require", "toolchain"];
 
@@ -20,45 +16,6 @@ pub fn parse_manifest(text: &str) -> Result<DeValue<'_>, String> {
     let table = DeTable::parse(text.trim_start_matches('\u{feff}'))
         .map_err(|error| error.message().to_owned())?;
     Ok(DeValue::Table(table.into_inner()))
-}
-
-/// Each way in which the package at `root` differs from the record.
-pub fn differences(record: &Record, root: &Path, manifest: &str) -> Result<Vec<String>, String> {
-    let mut differences = Vec::new();
-    let keys = key_hashes(manifest)?;
-    for key in BTreeSet::from_iter(keys.keys().chain(record.keys.keys())) {
-        if keys.get(key) != record.keys.get(key) {
-            differences.push(format!("`{key}` of [package.metadata.gpu] changed"));
-        }
-    }
-    for (path, recorded) in &record.files {
-        let what = match (recorded.as_str(), file_hash(&root.join(path)).as_str()) {
-            (then, now) if then == now => continue,
-            // What lies outside the crate is not in its package, so it counts only where it exists.
-            (ABSENT, _) | (_, ABSENT) if path.starts_with("../") => continue,
-            (ABSENT, _) => "is new",
-            (_, ABSENT) => "is gone",
-            _ => "changed",
-        };
-        differences.push(format!("{path} {what}"));
-    }
-    for path in source_files(root, &record.folders).difference(&record.sources) {
-        differences.push(format!("{path} is new"));
-    }
-    Ok(differences)
-}
-
-pub fn hash(bytes: &[u8]) -> String {
-    format!("{:016x}", checksum(bytes))
-}
-
-pub fn file_hash(path: &Path) -> String {
-    if path.is_file()
-        && let Ok(bytes) = fs::read(path)
-    {
-        return hash(&without_checkout_effects(&bytes));
-    }
-    if path.exists() { "present" } else { ABSENT }.to_owned()
 }
 
 pub fn key_hashes(manifest: &str) -> Result<BTreeMap<String, String>, String> {
@@ -107,38 +64,6 @@ fn spell(value: &DeValue<'_>) -> String {
             )
         }
     }
-}
-
-/// What looks like a source in `folders` and below them. Patterns pass over the same names.
-pub fn source_files(root: &Path, folders: &BTreeSet<String>) -> BTreeSet<String> {
-    let mut found = BTreeSet::new();
-    let mut pending: Vec<String> = folders.iter().cloned().collect();
-    while let Some(folder) = pending.pop() {
-        for entry in root
-            .join(&folder)
-            .read_dir()
-            .into_iter()
-            .flatten()
-            .flatten()
-        {
-            let name = entry.file_name().to_string_lossy().into_owned();
-            if name.starts_with('.') || name == "target" {
-                continue;
-            }
-            let path = format!("{folder}/{name}")
-                .trim_start_matches('/')
-                .to_owned();
-            if entry.file_type().is_ok_and(|kind| kind.is_dir()) {
-                pending.push(path);
-            } else if name
-                .rsplit_once('.')
-                .is_some_and(|(_, extension)| SOURCE_EXTENSIONS.contains(&extension))
-            {
-                found.insert(path);
-            }
-        }
-    }
-    found
 }
 
 #[cfg(test)]

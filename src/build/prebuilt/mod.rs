@@ -1,15 +1,22 @@
 //! Decides how much of a build the package's prebuilt file can stand in for.
 
+mod freshness;
+#[cfg(feature = "cli")]
+pub mod recording;
+
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
 
 use gpu_bundle::Target;
-use gpu_prebuilt::internal::{FETCH_KEY, FETCHED_FILE, Host, PrebuiltFile, serves};
+use gpu_prebuilt::internal::{
+    FETCH_KEY, FETCHED_FILE, Host, PrebuiltFile, local_copies, serves, sha256,
+};
 
+pub use self::freshness::{Changes, input_changes, today};
 use super::PlannedPackage;
 use crate::fetch;
 use crate::image::gpub;
-use crate::manifest::Manifest;
+use crate::manifest::{Manifest, Pin};
 use crate::plan::{Configuration, Plan, prebuilt};
 use crate::support::env::Env;
 use crate::support::error::{Error, Result};
@@ -27,16 +34,17 @@ pub enum Fit {
 }
 
 /// Returns `None` if the manifest names no prebuilt file. The files that the answer rests on go
-/// into `stamps`. Where the file serves the list with other targets, those become the plan.
+/// into `stamps`, and the folders into `listed_folders`. Where the file serves the list with other targets, those become the plan.
 pub fn fit(
     package: &mut PlannedPackage<'_>,
     stamps: &mut Stamps,
+    listed_folders: &mut BTreeSet<PathBuf>,
     reporter: &mut dyn Reporter,
 ) -> Option<Fit> {
     stamps.add(package.plan.root.join(package.manifest.prebuilt.as_ref()?));
     let read = locate(&package.manifest, package.config.env, reporter)
         .and_then(|path| gpub::read_prebuilt(&path));
-    let file = match read {
+    let mut file = match read {
         Ok(file) => file,
         Err(error) => {
             return Some(Fit::Not(text::list(
@@ -46,23 +54,28 @@ pub fn fit(
             )));
         }
     };
-    stamps.merge(Stamps::take(prebuilt::recorded_files(
-        &file.index,
-        &package.plan,
-    )));
-    let of_modules = prebuilt::differences(&file.index, &package.plan);
-    let of_libraries = library_differences(&file, &package.plan, &package.config);
-    Some(
-        if (of_modules.is_empty() && of_libraries.is_empty())
-            || adopt_its_targets(&file, package, reporter)
-        {
-            Fit::Whole(file)
-        } else if of_modules.is_empty() {
-            Fit::Modules(file, text::short_list(of_libraries))
-        } else {
-            Fit::Not(text::short_list(of_modules))
-        },
-    )
+    // Another plan may be adopted, which could read other variables.
+    let mut watch = |package: &PlannedPackage<'_>| {
+        let today = today(&package.plan, package);
+        stamps.merge(Stamps::take(file.inputs.file_paths(&today)));
+        listed_folders.extend(file.inputs.listed_folders(&today));
+    };
+    watch(package);
+    let Changes {
+        of_images,
+        of_libraries,
+    } = changes_here(&file, &package.plan, package);
+    let is_whole = (of_images.is_empty() && of_libraries.is_empty())
+        || adopt_its_targets(&file, package, reporter);
+    watch(package);
+    file.leave_out(&prebuilt::left_out(&file, &package.plan));
+    Some(if is_whole {
+        Fit::Whole(file)
+    } else if of_images.is_empty() {
+        Fit::Modules(file, text::short_list(of_libraries))
+    } else {
+        Fit::Not(text::short_list(of_images))
+    })
 }
 
 /// The prebuilt file: in the package, or else fetched from where the manifest pins it.
@@ -79,11 +92,15 @@ pub fn locate(manifest: &Manifest, env: &Env, reporter: &mut dyn Reporter) -> Re
     let Some(source) = source.filter(|_| !path.exists()) else {
         return Ok(path);
     };
-    let folder = match env.get(FETCH_KEY) {
-        Some(own) => env.absolute(own),
-        None => fetch::ensure(source, &manifest.root, env, reporter)?,
-    };
-    Ok(folder.join(FETCHED_FILE))
+    if let (Some(folders), Pin::Sha256(pinned)) = (env.get(FETCH_KEY), &source.pin) {
+        let mut copies = local_copies(folders).map(|copy| env.absolute(&copy.to_string_lossy()));
+        let is_pinned =
+            |copy: &PathBuf| fs_err::read(copy).is_ok_and(|bytes| sha256(&bytes) == *pinned);
+        if let Some(copy) = copies.find(is_pinned) {
+            return Ok(copy);
+        }
+    }
+    Ok(fetch::ensure(source, &manifest.root, env, reporter)?.join(FETCHED_FILE))
 }
 
 pub fn host<'a>(config: &'a Configuration<'_>) -> Host<'a> {
@@ -98,20 +115,17 @@ pub fn host<'a>(config: &'a Configuration<'_>) -> Host<'a> {
     }
 }
 
-fn library_differences(
-    file: &PrebuiltFile,
-    plan: &Plan,
-    config: &Configuration<'_>,
-) -> Vec<String> {
-    let triple = &config.platform.triple;
-    let mut differences = prebuilt::library_differences(file, plan, triple);
+/// The file's libraries must also link on this machine.
+fn changes_here(file: &PrebuiltFile, plan: &Plan, package: &PlannedPackage<'_>) -> Changes {
+    let host = host(&package.config);
+    let mut changes = Changes::of(file, plan, package);
     for library in &plan.libraries {
-        differences.extend(
-            file.archive(&library.name, triple)
-                .and_then(|archive| host(config).shortfall(archive)),
-        );
+        let archive = file.archive(&library.name, host.triple);
+        changes
+            .of_libraries
+            .extend(archive.and_then(|archive| host.shortfall(archive)));
     }
-    differences
+    changes
 }
 
 /// Plans for the file's own list, if that includes the wanted one. With no compiler, it is enough
@@ -132,8 +146,7 @@ fn adopt_its_targets(
     let Ok(plan) = package.plan_for(&held) else {
         return false;
     };
-    let is_fresh = prebuilt::differences(&file.index, &plan).is_empty()
-        && library_differences(file, &plan, &package.config).is_empty();
+    let is_fresh = changes_here(file, &plan, package).all().is_empty();
     if !is_fresh || !serves_all(&plan, &package.plan) {
         return false;
     }

@@ -1,0 +1,147 @@
+//! The variables that give compilers flags or headers. The engine takes their names from here, so
+//! none can reach a compiler without also reaching the judge.
+//!
+//! A variable that only chooses or sets up a compiler is not among them, since a prebuilt file is
+//! not tied to its compiler.
+
+use std::path::PathBuf;
+
+use gpu_bundle::Backend;
+
+use super::{Today, hash};
+
+pub const NVCC_PREPEND: &str = "NVCC_PREPEND_FLAGS";
+pub const NVCC_APPEND: &str = "NVCC_APPEND_FLAGS";
+pub const HIPCC_APPEND: &str = "HIPCC_COMPILE_FLAGS_APPEND";
+/// It lists further variables for a script in front of a compiler.
+pub const PASS_VARIABLE: &str = "GPU_BUILD_PASS_ENV";
+pub const HEADER_PATH_VARIABLES: &[&str] = &["CPATH", "CPLUS_INCLUDE_PATH", "C_INCLUDE_PATH"];
+
+/// The options that choose a compiler or its number of threads, as conda's variables do. Each has a
+/// value, after `=` or in the next word.
+const ABOUT_THE_COMPILER: &[&str] = &[
+    "-ccbin",
+    "--compiler-bindir",
+    "-t",
+    "--threads",
+    "--rocm-path",
+    "--hip-path",
+    "--rocm-device-lib-path",
+    "--hip-device-lib-path",
+    "-parallel-jobs",
+    "--offload-jobs",
+];
+
+#[derive(Clone, Copy)]
+pub enum FlagsVariable<'a> {
+    Device(&'static str),
+    Passed,
+    /// `CXXFLAGS` or `CFLAGS` in all of their spellings, for the libraries of one triple.
+    Host(&'static str, &'a str),
+}
+
+impl FlagsVariable<'_> {
+    pub fn key(self) -> String {
+        match self {
+            Self::Device(name) => name.to_owned(),
+            Self::Passed => PASS_VARIABLE.to_owned(),
+            Self::Host(name, triple) => format!("{name} for {triple}"),
+        }
+    }
+
+    /// The hash of the flags, or `None` if there are none.
+    pub fn hash(self, today: &Today<'_>) -> Option<String> {
+        let value = |name: &str| (today.environment)(name).unwrap_or_default();
+        let mut words = Vec::new();
+        match self {
+            Self::Device(name) => words = shaping_words(&value(name)),
+            Self::Passed => {
+                for name in passed_variables(&value(PASS_VARIABLE)) {
+                    words.extend((today.environment)(name).map(|text| format!("{name}={text}")));
+                }
+            }
+            Self::Host(name, triple) => {
+                for name in host_variable_names(name, triple, today.is_cross) {
+                    words.extend(value(&name).split_whitespace().map(str::to_owned));
+                }
+            }
+        }
+        (!words.is_empty()).then(|| hash(words.join(" ").as_bytes()))
+    }
+}
+
+impl<'a> Today<'a> {
+    /// The variables that reach device code, and with it a library's host code.
+    pub fn device_flags(&self) -> Vec<FlagsVariable<'a>> {
+        let mut variables = vec![FlagsVariable::Passed];
+        for (backend, name) in [
+            (Backend::Hip, HIPCC_APPEND),
+            (Backend::Cuda, NVCC_PREPEND),
+            (Backend::Cuda, NVCC_APPEND),
+        ] {
+            if self.backends.contains(&backend) {
+                variables.push(FlagsVariable::Device(name));
+            }
+        }
+        variables
+    }
+
+    pub fn host_flags(&self) -> [FlagsVariable<'a>; 2] {
+        ["CXXFLAGS", "CFLAGS"].map(|name| FlagsVariable::Host(name, self.triple))
+    }
+
+    /// The folders that the variables add to the search for headers, in order.
+    pub fn header_path(&self) -> Vec<PathBuf> {
+        let mut folders = Vec::new();
+        for name in HEADER_PATH_VARIABLES {
+            if let Some(value) = (self.environment)(name) {
+                folders.extend(std::env::split_paths(&value).map(|path| self.root.join(path)));
+            }
+        }
+        folders
+    }
+
+    /// The file that those folders give for a header. The path is empty if they have none.
+    pub fn find_header(&self, name: &str) -> PathBuf {
+        let mut paths = self
+            .header_path()
+            .into_iter()
+            .map(|folder| folder.join(name));
+        paths.find(|path| path.is_file()).unwrap_or_default()
+    }
+}
+
+/// The names in a value of [`PASS_VARIABLE`].
+pub fn passed_variables(list: &str) -> impl Iterator<Item = &str> {
+    let is_name = |name: &&str| name.chars().all(|c| c.is_ascii_alphanumeric() || c == '_');
+    list.split([',', ' '])
+        .filter(|name| !name.is_empty())
+        .filter(is_name)
+}
+
+/// The names that the `cc` crate allows for a variable such as `CXX`, with the most specific first.
+pub fn host_variable_names(name: &str, triple: &str, is_cross: bool) -> [String; 4] {
+    let side = if is_cross { "TARGET" } else { "HOST" };
+    [
+        format!("{name}_{triple}"),
+        format!("{name}_{}", triple.replace(['-', '.'], "_")),
+        format!("{side}_{name}"),
+        name.to_owned(),
+    ]
+}
+
+fn shaping_words(flags: &str) -> Vec<String> {
+    let mut shaping = Vec::new();
+    let mut words = flags.split_whitespace();
+    while let Some(word) = words.next() {
+        let name = word.split('=').next().unwrap_or(word);
+        if ABOUT_THE_COMPILER.contains(&word) {
+            words.next();
+        } else if !ABOUT_THE_COMPILER.contains(&name)
+            && !word.ends_with("-allow-unsupported-compiler")
+        {
+            shaping.push(word.to_owned());
+        }
+    }
+    shaping
+}

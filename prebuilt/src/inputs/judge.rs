@@ -1,0 +1,216 @@
+//! Compares recorded inputs with today's.
+//!
+//! A missing file is a change, since a compiler might find another of its name. There are two
+//! exceptions, for users who have neither a compiler nor the headers of an SDK:
+//!
+//! - The folder that a variable or an absolute path names is missing as a whole. No build from
+//!   source would pass then.
+//! - The crate is a published copy, and the file lay outside of it.
+
+use std::collections::BTreeSet;
+use std::path::{Path, PathBuf};
+
+use gpu_bundle::Backend;
+
+use super::{Base, Contents, FlagsVariable, Inputs, Listing, Names, Place, Value};
+
+/// The build that a prebuilt file is asked to serve.
+pub struct Today<'a> {
+    pub root: &'a Path,
+    /// Whether the crate is a copy that `cargo package` has made.
+    pub is_packaged: bool,
+    pub backends: BTreeSet<Backend>,
+    pub triple: &'a str,
+    pub is_cross: bool,
+    /// Reads a variable of the environment. An empty one counts as unset.
+    pub environment: Box<dyn Fn(&str) -> Option<String> + 'a>,
+    /// Reads a `${NAME}` of the manifest.
+    pub setting: Box<dyn Fn(&str) -> Setting + 'a>,
+    pub blake3: Option<fn(&[u8]) -> String>,
+}
+
+/// What a build has for a `${NAME}`.
+pub enum Setting {
+    Given(String),
+    Unset,
+    /// The build does not read it, or takes it from a pinned source.
+    Irrelevant,
+}
+
+/// Where a base lies today.
+enum Location {
+    At(PathBuf),
+    /// Its variable is empty, so the manifest's entries with it are switched off.
+    SwitchedOff,
+    NotChecked,
+}
+
+impl Inputs {
+    /// Each way in which today's images could differ from the prebuilt ones, as a clause.
+    pub fn changes(&self, today: &Today<'_>) -> Vec<String> {
+        let mut changes = self.flag_changes(today.device_flags(), today);
+        changes.extend(self.variable_changes(today));
+        for (place, recorded) in &self.files {
+            let change = self.file_change(place, recorded, today);
+            changes.extend(change.map(|what| format!("{place} {what}")));
+        }
+        for (place, recorded) in &self.listings {
+            changes.extend(self.listing_changes(place, recorded, today));
+        }
+        for (name, recorded) in &self.headers {
+            let change = recorded.change(&today.find_header(name), None);
+            changes.extend(change.map(|what| format!("{name} in a folder of CPATH {what}")));
+        }
+        let mut seen = BTreeSet::new();
+        changes.retain(|change| seen.insert(change.clone()));
+        changes
+    }
+
+    /// The further ways in which today's libraries could differ.
+    pub fn library_changes(&self, today: &Today<'_>) -> Vec<String> {
+        self.flag_changes(today.host_flags(), today)
+    }
+
+    /// The files that the verdict rests on, whether or not they exist.
+    pub fn file_paths(&self, today: &Today<'_>) -> Vec<PathBuf> {
+        let files = self.files.keys();
+        let mut paths: Vec<PathBuf> = files
+            .filter_map(|place| self.path_of(place, today))
+            .collect();
+        for folder in today.header_path() {
+            paths.extend(self.headers.keys().map(|name| folder.join(name)));
+        }
+        paths
+    }
+
+    /// The folders in which any new file could change the verdict.
+    pub fn listed_folders(&self, today: &Today<'_>) -> BTreeSet<PathBuf> {
+        let folders = self.listings.keys();
+        folders
+            .filter_map(|place| self.path_of(place, today))
+            .collect()
+    }
+
+    pub fn path_of(&self, place: &Place, today: &Today<'_>) -> Option<PathBuf> {
+        match self.locate(&place.base, today) {
+            // A base may be a file itself, to which no `/` can be added.
+            Location::At(base) if place.path.is_empty() => Some(base),
+            Location::At(base) => Some(base.join(&place.path)),
+            Location::SwitchedOff | Location::NotChecked => None,
+        }
+    }
+
+    fn flag_changes<'v>(
+        &self,
+        variables: impl IntoIterator<Item = FlagsVariable<'v>>,
+        today: &Today<'_>,
+    ) -> Vec<String> {
+        let mut changes = Vec::new();
+        for variable in variables {
+            let key = variable.key();
+            let what = match (self.flags.get(&key), variable.hash(today)) {
+                (recorded, now) if recorded == now.as_ref() => continue,
+                (None, _) => "is set, and the kernels were built without it",
+                (_, None) => "is not set, and the kernels were built with it",
+                _ => "has another value than the kernels were built with",
+            };
+            changes.push(format!("{key} {what}"));
+        }
+        changes
+    }
+
+    fn variable_changes(&self, today: &Today<'_>) -> Vec<String> {
+        let mut changes = Vec::new();
+        for (name, variable) in &self.variables {
+            let value = match self.setting(name, today) {
+                Setting::Given(value) => value,
+                Setting::Unset => String::new(),
+                Setting::Irrelevant => continue,
+            };
+            if variable.value != Value::Folder && variable.value != Value::text(&value) {
+                changes.push(format!(
+                    "{name} is {value:?}, and the kernels were built with another value"
+                ));
+            }
+        }
+        changes
+    }
+
+    fn file_change(
+        &self,
+        place: &Place,
+        recorded: &Contents,
+        today: &Today<'_>,
+    ) -> Option<&'static str> {
+        let path = self.path_of(place, today).unwrap_or_default();
+        if !path.exists() && self.may_be_missing(place, today) {
+            return None;
+        }
+        recorded.change(&path, today.blake3)
+    }
+
+    fn listing_changes(&self, place: &Place, recorded: &Listing, today: &Today<'_>) -> Vec<String> {
+        let folder = self.path_of(place, today).unwrap_or_default();
+        let now = Listing::take(&folder, recorded.of.clone());
+        let describe = |path: &String, what: &str| {
+            let path = format!("{}/{path}", place.path);
+            let file = Place {
+                base: place.base.clone(),
+                path: path.trim_start_matches('/').to_owned(),
+            };
+            format!("{file} {what}")
+        };
+        let new = now.paths.difference(&recorded.paths);
+        let mut changes: Vec<String> = new.map(|path| describe(path, "is new")).collect();
+        // A source that was compiled is among the files. A package may leave out unread headers.
+        if recorded.of == Names::Headers && !today.is_packaged && !self.may_be_missing(place, today)
+        {
+            let gone = recorded.paths.difference(&now.paths);
+            changes.extend(gone.map(|path| describe(path, "is gone")));
+        }
+        changes
+    }
+
+    fn may_be_missing(&self, place: &Place, today: &Today<'_>) -> bool {
+        match (self.locate(&place.base, today), &place.base) {
+            (_, Base::Package) => today.is_packaged && climbs_out(&place.path),
+            (Location::At(base), _) => !base.exists(),
+            (Location::SwitchedOff, _) => today.is_packaged,
+            (Location::NotChecked, _) => true,
+        }
+    }
+
+    fn locate(&self, base: &Base, today: &Today<'_>) -> Location {
+        match base {
+            Base::Package => Location::At(today.root.to_owned()),
+            Base::Folder(folder) => Location::At(folder.into()),
+            Base::Variable(name) => match self.setting(name, today) {
+                Setting::Given(value) if value.is_empty() => Location::SwitchedOff,
+                Setting::Given(value) => Location::At(today.root.join(value)),
+                Setting::Unset | Setting::Irrelevant => Location::NotChecked,
+            },
+        }
+    }
+
+    /// A variable's value, with the manifest's default filled in.
+    fn setting(&self, name: &str, today: &Today<'_>) -> Setting {
+        let default = self
+            .variables
+            .get(name)
+            .and_then(|each| each.default.clone());
+        match ((today.setting)(name), default) {
+            (Setting::Unset, Some(default)) => Setting::Given(default),
+            (Setting::Given(value), Some(default)) if value.is_empty() => Setting::Given(default),
+            (setting, _) => setting,
+        }
+    }
+}
+
+fn climbs_out(path: &str) -> bool {
+    let depth = path.split('/').try_fold(0_usize, |depth, part| match part {
+        ".." => depth.checked_sub(1),
+        "." | "" => Some(depth),
+        _ => Some(depth + 1),
+    });
+    depth.is_none()
+}

@@ -1,0 +1,121 @@
+//! What a prebuilt file was made from, and the one judge of whether that still holds.
+//!
+//! Both build scripts and `prebuild --check` call [`Inputs::changes`]. It needs no compiler.
+
+mod contents;
+mod environment;
+mod judge;
+mod listing;
+mod properties;
+#[cfg(test)]
+mod tests;
+
+use std::collections::BTreeMap;
+use std::fmt;
+use std::path::Path;
+
+pub use self::contents::{Contents, hash};
+pub use self::environment::{
+    FlagsVariable, HEADER_PATH_VARIABLES, HIPCC_APPEND, NVCC_APPEND, NVCC_PREPEND, PASS_VARIABLE,
+    host_variable_names, passed_variables,
+};
+pub use self::judge::{Setting, Today};
+pub use self::listing::{Listing, Names};
+
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Inputs {
+    /// The user's files that the compilers read or looked for.
+    pub files: BTreeMap<Place, Contents>,
+    /// The folders in which a new file could matter, whatever its name.
+    pub listings: BTreeMap<Place, Listing>,
+    /// The manifest's `${NAME}`s.
+    pub variables: BTreeMap<String, Variable>,
+    /// The hash of each variable of flags that was set, by [`FlagsVariable::key`].
+    pub flags: BTreeMap<String, String>,
+    /// What `CPATH` and its like gave for each header that the user's files ask for.
+    pub headers: BTreeMap<String, Contents>,
+}
+
+/// A path that means the same in any copy of the crate.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Place {
+    pub base: Base,
+    /// Relative to the base, with `/`. An empty path is the base itself.
+    pub path: String,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Base {
+    Package,
+    /// The folder that this `${NAME}` gives.
+    Variable(String),
+    /// An absolute path that the manifest or a source spells out.
+    Folder(String),
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Variable {
+    /// What the manifest takes when the variable is unset or empty.
+    pub default: Option<String>,
+    pub value: Value,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum Value {
+    /// A folder that may lie elsewhere on another machine. Only the files in it count.
+    Folder,
+    /// The hash of a text that counts as it is.
+    Text(String),
+}
+
+impl Inputs {
+    /// Lists `folder`, unless an earlier listing reaches it.
+    pub fn add_listing(&mut self, place: Place, folder: &Path, names: Names) {
+        let reaches_it = |above: &Place| {
+            let rest = Path::new(&place.path).strip_prefix(&above.path);
+            let is_hidden = |part: &std::ffi::OsStr| part.as_encoded_bytes().starts_with(b".");
+            above.base == place.base && rest.is_ok_and(|rest| !rest.iter().any(is_hidden))
+        };
+        if !self.listings.keys().any(reaches_it) {
+            self.listings.insert(place, Listing::take(folder, names));
+        }
+    }
+
+    /// Where both have an input, `other` wins.
+    pub fn extend(&mut self, other: Self) {
+        self.files.extend(other.files);
+        self.listings.extend(other.listings);
+        self.variables.extend(other.variables);
+        self.flags.extend(other.flags);
+        self.headers.extend(other.headers);
+    }
+}
+
+impl Place {
+    pub fn in_package(path: impl Into<String>) -> Self {
+        Self {
+            base: Base::Package,
+            path: path.into(),
+        }
+    }
+}
+
+impl Value {
+    pub fn text(value: &str) -> Self {
+        Self::Text(hash(value.as_bytes()))
+    }
+}
+
+impl fmt::Display for Place {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match &self.base {
+            Base::Package => return f.write_str(&self.path),
+            Base::Variable(name) => write!(f, "${{{name}}}")?,
+            Base::Folder(folder) => f.write_str(folder)?,
+        }
+        if !self.path.is_empty() {
+            write!(f, "/{}", self.path)?;
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,147 @@
+//! Whether a prebuilt file is what a plan would build. `gpu-prebuilt` judges its inputs, as it does
+//! for a crate without the engine. This adds what takes a plan.
+
+use std::path::{Path, PathBuf};
+
+use gpu_prebuilt::internal::{Contents, Inputs, Place, PrebuiltFile, Today};
+
+use crate::build::PlannedPackage;
+use crate::plan::{Configuration, Plan, VariableValues, prebuilt};
+use crate::support::hash::Hash;
+use crate::toolchain::OptionValues;
+
+/// Each is a clause.
+pub struct Changes {
+    pub of_images: Vec<String>,
+    /// Those that leave the images as they are.
+    pub of_libraries: Vec<String>,
+}
+
+impl Changes {
+    /// `plan` is the package's own, or one for other targets.
+    pub fn of(file: &PrebuiltFile, plan: &Plan, package: &PlannedPackage<'_>) -> Self {
+        let today = today(plan, package);
+        let mut of_images = input_changes(file, plan, package);
+        of_images.extend(prebuilt::module_differences(&file.index, plan));
+        let mut of_libraries = prebuilt::library_differences(file, plan, today.triple);
+        if of_libraries.is_empty() && !plan.libraries.is_empty() {
+            of_libraries = file.inputs.library_changes(&today);
+        }
+        Self {
+            of_images,
+            of_libraries,
+        }
+    }
+
+    pub fn all(self) -> Vec<String> {
+        [self.of_images, self.of_libraries].concat()
+    }
+}
+
+/// The changes that bear on images and libraries alike.
+pub fn input_changes(
+    file: &PrebuiltFile,
+    plan: &Plan,
+    package: &PlannedPackage<'_>,
+) -> Vec<String> {
+    let today = today(plan, package);
+    let mut changes = Vec::from_iter(file.change_of_name(&plan.package));
+    changes.extend(file.inputs.changes(&today));
+    changes.extend(prebuilt::pin_differences(&file.index, plan));
+    changes.extend(unrecorded_variable(
+        &file.inputs,
+        plan,
+        &package.config,
+        &today,
+    ));
+    if let Some(bindings) = plan.bindings.as_deref().map(prebuilt::with_slashes) {
+        let path = plan.root.join(&bindings);
+        let is_it = |place: &Place| file.inputs.path_of(place, &today).as_ref() == Some(&path);
+        if !file.inputs.files.keys().any(is_it) {
+            changes.push(format!("{bindings} was not compared with its kernels"));
+        }
+    }
+    changes
+}
+
+pub fn today<'a>(plan: &'a Plan, package: &'a PlannedPackage<'_>) -> Today<'a> {
+    let Configuration { env, platform, .. } = &package.config;
+    Today {
+        root: &plan.root,
+        is_packaged: package.manifest.is_packaged,
+        backends: plan.backends_in_use(),
+        triple: &platform.triple,
+        is_cross: platform.is_cross(),
+        environment: Box::new(|name| env.get(name).map(str::to_owned)),
+        setting: Box::new(|name| plan.variables.setting(name)),
+        blake3: Some(|bytes| Hash::of_bytes(bytes).to_string()),
+    }
+}
+
+/// Earlier releases did not record the `${NAME}`s in `include` and `force-include`. The recorded
+/// files still show where those led: the compilers looked below each of today's paths, and read
+/// nothing that today's settings do not lead to.
+fn unrecorded_variable(
+    inputs: &Inputs,
+    plan: &Plan,
+    config: &Configuration<'_>,
+    today: &Today<'_>,
+) -> Option<String> {
+    let mut unrecorded = Vec::new();
+    for (_, settings) in plan.all_settings() {
+        for written in settings.written_paths() {
+            let mut used = VariableValues::default();
+            let path = config.expand(written, &mut used).ok()?;
+            let is_known =
+                |name: &str| inputs.variables.contains_key(name) || plan.pins.contains_key(name);
+            if !used.names().all(is_known) {
+                unrecorded.push((written, PathBuf::from(path)));
+            }
+        }
+    }
+    let (first, _) = unrecorded.first()?;
+    let mut looked_for = Vec::new();
+    let mut read = Vec::new();
+    for (place, contents) in &inputs.files {
+        let path = inputs.path_of(place, today);
+        looked_for.extend(path.clone());
+        read.extend(path.filter(|_| !matches!(contents, Contents::Absent | Contents::Present)));
+    }
+
+    let is_new = |(_, path): &&(&str, PathBuf)| {
+        let whole = plan.root.join(path);
+        // A toolkit's own folders were never recorded, so another folder counts only if it could
+        // replace a file that was read.
+        let mut names = read.iter().filter_map(|file| file.file_name());
+        let could_matter =
+            path.is_relative() || whole.is_file() || names.any(|name| whole.join(name).exists());
+        could_matter && !looked_for.iter().any(|file| file.starts_with(&whole))
+    };
+    let reachable = reachable_folders(plan, config);
+    let is_reachable = |file: &PathBuf| reachable.iter().any(|folder| file.starts_with(folder));
+    let suspect = match unrecorded.iter().find(is_new) {
+        Some((written, _)) => written,
+        None if read.iter().all(is_reachable) => return None,
+        None => first,
+    };
+    Some(format!(
+        "{suspect} may lead elsewhere than when the kernels were built"
+    ))
+}
+
+fn reachable_folders(plan: &Plan, config: &Configuration<'_>) -> Vec<PathBuf> {
+    let options = OptionValues::of(plan, config.env).unwrap_or_default();
+    let named = options.paths.iter().chain(&options.others).map(Path::new);
+    let paths = named
+        .chain(plan.source_paths())
+        .map(|path| plan.root.join(path));
+    let folder_of = |path: PathBuf| {
+        if path.is_file() {
+            path.with_file_name("")
+        } else {
+            path
+        }
+    };
+    let bindings = plan.bindings.iter().map(|file| plan.root.join(file));
+    paths.map(folder_of).chain(bindings).collect()
+}

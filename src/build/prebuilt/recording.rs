@@ -1,0 +1,250 @@
+//! Turns the inputs that the engine has listed for a build's jobs into those of a prebuilt file.
+
+use std::collections::BTreeSet;
+use std::path::{Path, PathBuf};
+
+use gpu_prebuilt::internal::{Base, Contents, Inputs, Names, Place, Today, Value, Variable};
+
+use super::freshness::today;
+use crate::build::{Dependencies, PlannedPackage};
+use crate::job::includes::{self, Request};
+use crate::plan::{Plan, prebuilt};
+use crate::support::error::{Error, Result};
+use crate::support::os;
+use crate::toolchain::OptionValues;
+
+/// All that a finished build rests on, but for its compilers.
+pub fn inputs_of(package: &PlannedPackage<'_>, build: &Dependencies) -> Result<Inputs> {
+    if let Some(job) = build.results.untracked().next() {
+        let message = format!(
+            "{} cannot be prebuilt, since what it reads cannot all be tracked",
+            job.source
+        );
+        return Err(Error::input(message)
+            .note("nothing could tell later whether the prebuilt file is stale")
+            .help(
+                "give each `.incbin` a plain name, and remove flags such as `-B` and `-fmodules`",
+            ));
+    }
+    let plan = &package.plan;
+    let today = today(plan, package);
+    let mut places = Places::new(package)?;
+    places.folders.extend(today.header_path());
+
+    let (of_toolchain, of_user): (Vec<_>, Vec<_>) = build
+        .results
+        .input_files()?
+        .into_iter()
+        .partition(|(_, file)| file.is_toolchain);
+    let mut files: Vec<(PathBuf, bool)> = of_user
+        .into_iter()
+        .map(|(path, file)| (path, file.is_absolute))
+        .collect();
+    // A build that takes the prebuilt file compiles nothing to compare the bindings with.
+    files.extend(
+        plan.bindings
+            .iter()
+            .map(|file| (plan.root.join(file), false)),
+    );
+    let requests = Requests::of(&files, &mut places);
+
+    let mut inputs = variables_of(package)?;
+    for (path, is_absolute) in &files {
+        for place in places.of(path, *is_absolute) {
+            inputs
+                .files
+                .insert(place, Contents::of(path, requests.embeds(path)));
+        }
+    }
+    for (folder, is_absolute) in build.results.searched_folders() {
+        for place in places.of(&folder, is_absolute) {
+            inputs.add_listing(place, &folder, Names::Headers);
+        }
+    }
+    for name in &requests.headers {
+        // Another copy of a toolchain's header is part of another toolchain.
+        if !of_toolchain
+            .iter()
+            .any(|(path, _)| path.ends_with(name) && path.is_file())
+        {
+            let contents = Contents::of(&today.find_header(name), false);
+            inputs.headers.insert(name.clone(), contents);
+        }
+    }
+    add_flags(&mut inputs, plan, &today);
+    // The files have been read a second time, so they must still be those that were compiled.
+    if build.watched()?.is_already_stale {
+        return Err(
+            Error::input("a source or a header has changed during the build").help("run it again"),
+        );
+    }
+    Ok(inputs)
+}
+
+/// The `${NAME}`s that a plan has read.
+pub fn variables_of(package: &PlannedPackage<'_>) -> Result<Inputs> {
+    let variables = &package.plan.variables;
+    let options = OptionValues::of(&package.plan, package.config.env)?;
+    let mut inputs = Inputs::default();
+    for name in variables.names() {
+        let text = variables.text_of(name);
+        let is_other_use =
+            |path: &String| path.contains(text) && !Path::new(path).starts_with(text);
+        let is_only_a_folder = Path::new(text).is_absolute()
+            && !options.others.iter().any(|word| word.contains(text))
+            && !options.paths.iter().any(is_other_use);
+        let variable = Variable {
+            default: variables.default_of(name).map(str::to_owned),
+            value: if is_only_a_folder || package.plan.pins.contains_key(name) {
+                Value::Folder
+            } else {
+                Value::text(text)
+            },
+        };
+        inputs.variables.insert(name.to_owned(), variable);
+    }
+    Ok(inputs)
+}
+
+fn add_flags(inputs: &mut Inputs, plan: &Plan, today: &Today<'_>) {
+    let mut variables = today.device_flags();
+    if !plan.libraries.is_empty() {
+        variables.extend(today.host_flags());
+    }
+    for variable in variables {
+        inputs
+            .flags
+            .extend(variable.hash(today).map(|hash| (variable.key(), hash)));
+    }
+}
+
+/// Names this machine's paths so that they mean the same in any copy of the crate.
+pub struct Places<'a> {
+    plan: &'a Plan,
+    /// The absolute paths that the user has spelled out. Any other folder is the compiler's.
+    folders: BTreeSet<PathBuf>,
+    /// The real path and the given path of each folder of headers that a link leads to.
+    links: Vec<(PathBuf, PathBuf)>,
+}
+
+impl<'a> Places<'a> {
+    pub fn new(package: &'a PlannedPackage<'_>) -> Result<Self> {
+        let plan = &package.plan;
+        let options = OptionValues::of(plan, package.config.env)?;
+        // An unknown option, such as `-iquote/opt/x`, may end in a path.
+        let tails = options
+            .others
+            .iter()
+            .filter_map(|word| word.get(word.find('/')?..));
+        let named = options
+            .paths
+            .iter()
+            .map(String::as_str)
+            .chain(tails)
+            .map(Path::new);
+        let mut folders = BTreeSet::new();
+        for path in named
+            .chain(plan.source_paths())
+            .chain(package.sources.watched.iter().map(PathBuf::as_path))
+        {
+            let folder = if path.is_file() {
+                path.parent()
+            } else {
+                Some(path)
+            };
+            folders.extend(
+                folder
+                    .filter(|each| each.is_absolute() && each.parent().is_some())
+                    .map(Path::to_owned),
+            );
+        }
+        let mut links = Vec::new();
+        for given in options.paths.iter().map(|path| plan.root.join(path)) {
+            let real = os::real_path(&given).ok().filter(|real| *real != given);
+            links.extend(real.map(|real| (real, given)));
+        }
+        Ok(Self {
+            plan,
+            folders,
+            links,
+        })
+    }
+
+    /// A file in the package that a variable leads to has both places, since the variable may be
+    /// unset or lead elsewhere in another build.
+    pub fn of(&self, path: &Path, is_absolute: bool) -> BTreeSet<Place> {
+        let mut places = self.as_written(path, is_absolute);
+        // gcc lists a header from an `-isystem` folder by its real path.
+        for (real, given) in self.links.iter().filter(|_| is_absolute) {
+            if let Ok(rest) = path.strip_prefix(real) {
+                places.extend(self.as_written(&given.join(rest), true));
+            }
+        }
+        places
+    }
+
+    fn as_written(&self, path: &Path, is_absolute: bool) -> BTreeSet<Place> {
+        let below = |base: Base, folder: &Path| {
+            let rest: PathBuf = path.strip_prefix(folder).ok()?.components().collect();
+            let path = prebuilt::with_slashes(&rest);
+            Some(Place { base, path })
+        };
+        let nearest = |place: &Place| place.path.len();
+        let variables = &self.plan.variables;
+        let by_variable = variables.names().filter_map(|name| {
+            let folder = Path::new(variables.text_of(name));
+            below(Base::Variable(name.to_owned()), folder)
+                .filter(|_| is_absolute && folder.is_absolute())
+        });
+        let mut places = BTreeSet::from_iter(below(Base::Package, &self.plan.root));
+        places.extend(by_variable.min_by_key(nearest));
+        if places.is_empty() {
+            let folders = self.folders.iter();
+            let by_folder =
+                folders.filter_map(|each| below(Base::Folder(prebuilt::with_slashes(each)), each));
+            places.extend(by_folder.min_by_key(nearest));
+        }
+        places
+    }
+}
+
+/// What the user's files ask for.
+#[derive(Default)]
+struct Requests {
+    headers: BTreeSet<String>,
+    embedded: Vec<Request>,
+}
+
+impl Requests {
+    /// An `#include` of an absolute path adds its folder to `places`, and so more files to the user's.
+    fn of(files: &[(PathBuf, bool)], places: &mut Places<'_>) -> Self {
+        let mut requests = Self::default();
+        let mut unread: Vec<&(PathBuf, bool)> =
+            files.iter().filter(|(path, _)| path.is_file()).collect();
+        while let Some(position) = unread
+            .iter()
+            .position(|(path, is_absolute)| !places.of(path, *is_absolute).is_empty())
+        {
+            let text = fs_err::read(&unread.swap_remove(position).0).unwrap_or_default();
+            requests.embedded.extend(includes::embedded(&text));
+            for name in includes::requests(&text).iter().filter_map(Request::name) {
+                if Path::new(name).is_absolute() {
+                    places
+                        .folders
+                        .extend(Path::new(name).parent().map(Path::to_owned));
+                } else {
+                    requests.headers.insert(name.to_owned());
+                }
+            }
+        }
+        requests
+    }
+
+    /// An `#embed` of a macro could name any file.
+    fn embeds(&self, file: &Path) -> bool {
+        let names_it = |name: &str| Path::new(name).file_name() == file.file_name();
+        self.embedded
+            .iter()
+            .any(|request| request.name().is_none_or(names_it))
+    }
+}

@@ -1,0 +1,42 @@
+//! The values of a plan's options, wherever those are written: in a key, a flag or a response file.
+
+use std::collections::BTreeSet;
+
+use super::options::{Effect, Options, Origin, Tool, gnu};
+use super::vendor;
+use crate::plan::Plan;
+use crate::support::env::Env;
+use crate::support::error::Result;
+
+#[derive(Default)]
+pub struct OptionValues {
+    /// The folders that are searched for headers, forced headers and response files.
+    pub paths: BTreeSet<String>,
+    /// The values of all other options. Those of unknown options may be paths too.
+    pub others: BTreeSet<String>,
+}
+
+impl OptionValues {
+    pub fn of(plan: &Plan, env: &Env) -> Result<Self> {
+        let mut options = Options::new(&plan.root);
+        for (backend, settings) in plan.all_settings() {
+            options.append((vendor(backend).gather_options)(settings, &plan.root, env)?);
+        }
+        for library in &plan.libraries {
+            let origin = Origin::Manifest("host-flags");
+            options.add(&library.host_flags, &gnu::SYNTAX, Tool::Host, origin)?;
+        }
+        let mut values = Self::default();
+        let files = options.files.iter();
+        values
+            .paths
+            .extend(files.map(|path| path.display().to_string()));
+        for option in options.list {
+            match option.effect {
+                Effect::Search | Effect::ForcedInclude => values.paths.extend([option.value]),
+                _ => values.others.extend(option.words),
+            }
+        }
+        Ok(values)
+    }
+}
