@@ -18,7 +18,7 @@ pub fn unpack(archive: &Path, folder: &Path) -> Result<PathBuf> {
     File::open(archive)?.take(262).read_to_end(&mut start)?;
     let file = File::open(archive)?;
     match start[..] {
-        _ if start.starts_with(MAGIC) => fs_err::rename(archive, folder.join(FETCHED_FILE))?,
+        _ if start.starts_with(MAGIC) => files::rename(archive, folder.join(FETCHED_FILE))?,
         [0x1f, 0x8b, ..] => unpack_tar(flate2::read::MultiGzDecoder::new(file), folder)?,
         [0x28, 0xb5, 0x2f, 0xfd, ..] => unpack_tar(zstd::Decoder::new(file)?, folder)?,
         [b'P', b'K', ..] => unpack_zip(file, folder)?,

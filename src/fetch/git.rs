@@ -84,7 +84,7 @@ impl Git<'_> {
         let format = if commit.len() == 64 { "sha256" } else { "sha1" };
         self.run(&["init", "--template=", &format!("--object-format={format}")])?;
         fs_err::create_dir_all(self.repository.join("info"))?;
-        fs_err::write(self.repository.join("info/attributes"), NO_CONVERSIONS)?;
+        files::write(self.repository.join("info/attributes"), NO_CONVERSIONS)?;
         self.run(&[
             "fetch",
             "--quiet",

@@ -197,10 +197,10 @@ impl Download<'_> {
             // Nothing is lost, since each file that is there equals the one that replaces it.
             let found = Record::take(folder, &Record::default())?;
             compare(self.fetch, folder, &pinned, &found)?;
-            fs_err::remove_dir_all(folder)?;
+            files::remove_all(folder)?;
         }
         pinned.save(folder)?;
-        fs_err::rename(files, folder)?;
+        files::rename(files, folder)?;
         Ok(pinned)
     }
 

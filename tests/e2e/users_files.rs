@@ -236,16 +236,7 @@ impl World {
 
     fn restore(&self, stage: &str) {
         let folders = FOLDERS.join(" ");
-        self.shell(&format!(
-            "chmod -R u+w {folders}; rm -rf {folders}; cp -a {stage}/. ."
-        ));
-    }
-}
-
-impl Drop for World {
-    /// Fetched folders are read-only, and could not be removed with the home.
-    fn drop(&mut self) {
-        self.p.at(".").exec("chmod", &["-R", "u+w", "."]);
+        self.shell(&format!("rm -rf {folders}; cp -a {stage}/. ."));
     }
 }
 
