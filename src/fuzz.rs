@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-use gpu_bundle::{Backend, Bundle, Target};
+use gpu_bundle::{Bundle, Target};
 
 use crate::bindings;
 use crate::image::inspect::{self, Depth};
