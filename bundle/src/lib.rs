@@ -31,6 +31,8 @@ mod compat;
 #[allow(unsafe_code)]
 pub mod driver;
 mod error;
+#[cfg(any(feature = "launch", all(test, feature = "decompress")))]
+mod extents;
 #[allow(unsafe_code)]
 pub mod float;
 #[allow(missing_docs)]

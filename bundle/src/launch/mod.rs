@@ -30,7 +30,6 @@ mod buffer;
 mod calls;
 mod context;
 mod error;
-mod extents;
 mod grid;
 mod module;
 mod stream;

@@ -6,9 +6,9 @@ use std::ffi::{CStr, c_void};
 use std::sync::{Arc, Mutex, PoisonError};
 
 use super::calls::Handle;
-use super::{Context, Error, Grid, Stream, extents};
+use super::{Context, Error, Grid, Stream};
 use crate::bundle::Unpacked;
-use crate::{Bundle, Image, Kernel};
+use crate::{Bundle, Image, Kernel, extents};
 
 /// No GPU takes a larger block.
 const MAX_THREADS: u32 = 1024;

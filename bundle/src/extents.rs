@@ -143,7 +143,7 @@ mod tests {
     use super::*;
     use crate::Bundle;
 
-    static BUNDLE: Bundle = Bundle::from_static(include_bytes!("../../tests/data/v1.gpub"));
+    static BUNDLE: Bundle = Bundle::from_static(include_bytes!("../tests/data/v1.gpub"));
 
     #[test]
     fn the_compilers_images_pass_and_no_shorter_part_of_one_does() {
