@@ -37,8 +37,9 @@ fn example_crate() -> Project {
             "Cargo.toml",
             &format!("{PACKAGE}metadata.gpu.archs = 'gfx90a sm_80'"),
         )
-        .env("DEP_CUTLASS_INCLUDE", "/nowhere");
+        .env("DEP_CUTLASS_INCLUDE", "include");
     for file in [
+        "include/common.h",
         "kernels/saxpy.cu",
         "kernels/wmma.cu",
         "host/launch.cu",

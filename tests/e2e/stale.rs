@@ -5,9 +5,10 @@ use crate::support::{Project, kernel, project, simple, tools};
 const BOTH: &[&str] = &["kernels/k.cu [gfx90a]", "kernels/k.cu [sm_80]"];
 
 fn including(line: &str) -> Project {
-    project("archs = ['gfx90a', 'sm_80']\ninclude = ['first', 'missing', 'second']")
+    project("archs = ['gfx90a', 'sm_80']\ninclude = ['first', 'middle', 'second']")
         .file("kernels/k.cu", &format!("{line}\n{}", kernel("VALUE")))
         .file("first/unrelated.h", "")
+        .file("middle/unrelated.h", "")
         .file("second/lib/value.h", "#define VALUE 1\n")
 }
 
@@ -18,7 +19,7 @@ fn a_new_header_that_shadows_an_old_one_is_seen() {
         .compiles(BOTH)
         .says("it has not been built before");
     p.build("").compiles(&[]).lacks("Building");
-    for (value, folder) in ["missing", "first", "kernels"].iter().enumerate() {
+    for (value, folder) in ["middle", "first", "kernels"].iter().enumerate() {
         p.write(
             &format!("{folder}/lib/value.h"),
             format!("#define VALUE {}\n", value + 2),
@@ -162,6 +163,7 @@ fn seeded_random_edits_always_equal_a_clean_build() {
         };
         let p = project(&manifest(0))
             .file("kernels/k.cu", &source(0, 0))
+            .file("one/unrelated.h", "")
             .file("two/b.h", "#define B 0\n");
         p.write("two/a.h", "#include <b.h>\n#define A 0\n#define LINE 0\n");
         for _ in 0..8 {
