@@ -96,10 +96,16 @@ impl<'a> Search<'a> {
             None => self.watched.extend(walk.folders),
         }
         if walk.found.is_empty() && need == Need::Required {
-            return Err(Error::input(format!(
-                "the pattern `{}` matches no file",
-                pattern.text
-            )));
+            let error = Error::input(format!("the pattern `{}` matches no file", pattern.text));
+            let nearest = folder.ancestors().find(|each| each.is_dir());
+            return Err(
+                match nearest.filter(|each| files::entries(each).is_empty()) {
+                    Some(empty) => error.note(format!("{} is empty", empty.display())).help(
+                        "if it is a submodule, run `git submodule update --init --recursive`",
+                    ),
+                    None => error,
+                },
+            );
         }
         Ok(walk
             .found

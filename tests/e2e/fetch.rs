@@ -203,6 +203,11 @@ fn an_include_folder_in_an_empty_submodule_names_it() {
             .fails(2, "the submodule cutlass is empty")
             .says("git submodule update");
     }
+    p.at("clone")
+        .manifest("archs = 'sm_80'\nsources = 'cutlass/src/*.cu'")
+        .build("")
+        .fails(2, "cutlass is empty")
+        .says("git submodule update");
 }
 
 #[test]

@@ -162,6 +162,7 @@ fn documentation_builds_without_the_file() {
 fn at_a_url(p: Project, name: &str, features: &str) -> (Project, impl Fn() -> usize) {
     let hash = p.exec("sha256sum", &["kernels/prebuilt.gpub"]).ok().stdout[..64].to_owned();
     let (url, requests) = serve(p.bytes("kernels/prebuilt.gpub"), 0);
+    let url = url.replace("//", "//ci:made-up-word@");
     std::fs::remove_file(p.root.join("kernels/prebuilt.gpub")).unwrap();
     let manifest = p.read("Cargo.toml").replace(
         &format!("{name} = {{"),
@@ -186,7 +187,9 @@ fn a_file_at_a_url_is_fetched_once_and_held_to_its_hash() {
     p.with("CARGO_NET_OFFLINE", "true")
         .cargo("check")
         .exits(101)
-        .says("this build is offline");
+        .says("this build is offline")
+        .says("http://***@127.0.0.1")
+        .lacks("made-up");
     p.cargo("run --offline").prints("k sm_80 true\n");
     assert_eq!(requests(), 1);
     p.gpu("prebuild --check --offline")

@@ -6,6 +6,7 @@ use std::process::Command;
 
 use super::cargo::{given, watched};
 use super::read;
+use crate::credentials::hide_credentials;
 use crate::shared::{
     FETCH_KEY, FETCHED_FILE, HOME_VARIABLE, default_home, local_copies, sha256 as hash,
 };
@@ -33,9 +34,9 @@ pub fn get(url: &str, sha256: &str, folder: &Path) -> Result<Vec<u8>, String> {
     }
 
     let failure = |why: &str| {
-        format!(
+        hide_credentials(&format!(
             "cannot fetch {url}: {why}\nhelp: run `cargo gpu-build fetch`, or set {FETCH_KEY} to a folder with a copy named {FETCHED_FILE}"
-        )
+        ))
     };
     if given("CARGO_NET_OFFLINE").as_deref() == Some("true") {
         return Err(failure("this build is offline"));
