@@ -62,7 +62,7 @@ fn ptx_that_no_driver_accepts_is_an_error_that_names_the_flag() {
     );
     for target in ["compute_80", "sm_80"] {
         let run = p.build(&format!("--arch {target}"));
-        run.exits(3)
+        run.exits(101)
             .says("`--source-in-ptx` copies the source's comments");
     }
 }
