@@ -22,6 +22,8 @@
     clippy::exit,
     clippy::unwrap_used
 )]
+// Unit tests act as the user. Clippy checks the library once more without them.
+#![cfg_attr(test, allow(clippy::disallowed_methods))]
 
 mod bindings;
 mod build;

@@ -8,6 +8,7 @@ use gpu_prebuilt::internal::{Watch, backdate};
 use crate::build::handover::OutDir;
 use crate::support::error::Result;
 use crate::support::event::Reporter;
+use crate::support::files;
 use crate::support::stamp::Stamps;
 
 /// `searched` are the folders in which any new file could matter.
@@ -35,7 +36,7 @@ pub fn paths_for_cargo(
 
     let trigger = out_dir.rerun_trigger();
     if !trigger.exists() {
-        backdate(fs_err::File::create(&trigger)?.file())?;
+        backdate(files::create(&trigger)?.file())?;
     }
     watched.paths.insert(trigger);
     Ok(watched.paths)

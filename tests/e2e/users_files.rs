@@ -126,14 +126,15 @@ impl Kept {
     }
 }
 
+fn is_cargos(path: &Path) -> bool {
+    path.ends_with("target") || path.ends_with("Cargo.lock")
+}
+
 /// Every path below `folder` but cargo's own. Links are not followed.
 fn paths_below(folder: &Path) -> Vec<PathBuf> {
     let mut paths = Vec::new();
     for entry in folder.read_dir().unwrap().map(Result::unwrap) {
-        if !["target", "Cargo.lock"]
-            .iter()
-            .any(|name| entry.file_name() == *name)
-        {
+        if !is_cargos(&entry.path()) {
             paths.push(entry.path());
             if entry.file_type().unwrap().is_dir() {
                 paths.extend(paths_below(&entry.path()));
@@ -293,11 +294,8 @@ impl Case<'_> {
     /// Puts something of the user's at one name. It fails where the user could not do so either.
     fn salt(&mut self) -> std::io::Result<()> {
         let path = self.pick_name();
-        if self
-            .salted
-            .iter()
-            .any(|each| each.starts_with(&path) || path.starts_with(each))
-        {
+        let overlaps = |each: &PathBuf| each.starts_with(&path) || path.starts_with(each);
+        if self.salted.iter().any(overlaps) || is_cargos(&path) {
             return Ok(());
         }
         self.salted.push(path.clone());

@@ -61,6 +61,10 @@ fn ask_file_system(path: &Path, metadata: &Metadata) -> Option<(u64, Duration)> 
 }
 
 /// Copies the file, since making a link can take a privilege.
+#[allow(
+    clippy::disallowed_methods,
+    reason = "links are made only in the tool's own folders"
+)]
 pub fn symlink(target: impl AsRef<Path>, link: impl AsRef<Path>) -> io::Result<()> {
     fs_err::copy(target, link)?;
     Ok(())

@@ -1,5 +1,3 @@
-#![allow(clippy::disallowed_methods, reason = "the tests act as the user")]
-
 use std::fs;
 use std::os::unix::fs::{PermissionsExt, symlink};
 
