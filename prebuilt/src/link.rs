@@ -7,7 +7,7 @@ use std::{fs, io};
 use gpu_bundle::internal::checksum;
 
 use crate::file::{Archive, Frame, Link};
-use crate::link_folder::{Directive, LinkFolder};
+use crate::link_folder::{Directive, LinkFolder, link_or_copy};
 use crate::seal::seal_archive;
 
 const RUNTIME_SYMBOL_PREFIX: &str = "gpu_build_runtime_";
@@ -86,11 +86,10 @@ impl Host<'_> {
         }
 
         let unpacked = links.path.clone();
-        let write = |name: &str, bytes: &[u8]| -> io::Result<PathBuf> {
-            let path = unpacked.join(format!("{name}.unpacked"));
-            fs::write(&path, bytes)?;
-            Ok(path)
-        };
+        let path_of = |name: &str| unpacked.join(format!("{name}.unpacked"));
+        let write =
+            |name: &str, bytes: &[u8]| fs::write(path_of(name), bytes).map(|()| path_of(name));
+        // All archives must be edited before any gets a second name, which may be a copy.
         let mut files = vec![write(library, &own)?];
         for (name, link) in needed {
             match link {
@@ -106,7 +105,7 @@ impl Host<'_> {
 
         links.add_own(&files[0])?;
         for (name, link) in needed {
-            let file = unpacked.join(format!("{name}.unpacked"));
+            let file = path_of(name);
             match link {
                 Link::Static(_) => links.add_static(name, &file)?,
                 Link::Runtime { archive, .. } => {
@@ -185,11 +184,6 @@ impl Host<'_> {
 
 fn id_of(frame: &Frame) -> String {
     format!("{:016x}", checksum(&frame.stored))
-}
-
-/// Not every file system has hard links.
-fn link_or_copy(file: &Path, alias: &Path) -> io::Result<()> {
-    fs::hard_link(file, alias).or_else(|_| fs::copy(file, alias).map(drop))
 }
 
 fn run(command: &mut Command) -> io::Result<()> {

@@ -8,7 +8,7 @@ use crate::link::Host;
 /// A key and a value for cargo.
 pub type Directive = (&'static str, String);
 
-/// Gives the file at the first path a second one.
+/// Makes an archive that a library needs reachable by a second path.
 pub type Alias = fn(&Path, &Path) -> io::Result<()>;
 
 pub struct LinkFolder<'a> {
@@ -52,7 +52,7 @@ impl<'a> LinkFolder<'a> {
         // `#[link(name = ...)]` may name the library too, and must not bring in a second copy.
         fs::write(self.archive(self.library), "!<arch>\n")?;
         let name = format!("{}_{}", self.prefix, self.library);
-        (self.alias)(archive, &self.archive(&name))?;
+        link_or_copy(archive, &self.archive(&name))?;
         self.link("static:+whole-archive", &name);
         Ok(())
     }
@@ -120,6 +120,11 @@ impl<'a> LinkFolder<'a> {
         let value = format!("{kind}={name}");
         self.directives.push(("rustc-link-lib", value));
     }
+}
+
+/// Not every file system has hard links.
+pub fn link_or_copy(file: &Path, alias: &Path) -> io::Result<()> {
+    fs::hard_link(file, alias).or_else(|_| fs::copy(file, alias).map(drop))
 }
 
 /// Whether the program that a build script runs for has a static C runtime. `variable` reads one of

@@ -7,6 +7,15 @@ use std::collections::BTreeSet;
 
 use crate::symbols::{Linkage, Object};
 
+/// How the names start that compilers make weak, outside any group: the initialiser of an inline
+/// thread-local variable, and nvcc's lists of what relocatable host code refers to.
+const MADE_UP: [&str; 4] = [
+    "_ZT",
+    "hostRefKernelArray",
+    "hostRefDeviceArray",
+    "hostRefConstantArray",
+];
+
 const ARCHIVE_MAGIC: &[u8] = b"!<arch>\n";
 const MEMBER_HEADER_BYTES: usize = 60;
 /// Where a member's header has its size, in decimal digits.
@@ -17,8 +26,8 @@ const SIZE_FIELD: std::ops::Range<usize> = 48..58;
 pub fn seal(objects: &[Object<'_>], also_private: &BTreeSet<String>, suffix: &str) -> Vec<Vec<u8>> {
     let all = |linkage: Linkage| objects.iter().flat_map(move |each| each.names(linkage));
     let mut strong: BTreeSet<&str> = all(Linkage::Strong).collect();
-    // Names such as that of a thread-local variable's initialiser are weak and in no group.
-    let made_up = all(Linkage::Weak).filter(|name| name.starts_with("_ZT"));
+    let is_made_up = |name: &&str| MADE_UP.iter().any(|start| name.starts_with(start));
+    let made_up = all(Linkage::Weak).filter(is_made_up);
     let mut private: BTreeSet<&str> = all(Linkage::Inline).chain(made_up).collect();
     private.retain(|name| !strong.contains(name) && !describes_public_class(name, &strong));
     private.extend(also_private.iter().map(String::as_str));

@@ -10,6 +10,7 @@ const SYMBOL_BYTES: usize = 24;
 const SHT_SYMTAB: usize = 2;
 const SHT_GROUP: usize = 17;
 const SHT_SYMTAB_SHNDX: usize = 18;
+const SHN_COMMON: usize = 0xfff2;
 const SHN_XINDEX: usize = 0xffff;
 const GRP_COMDAT: usize = 1;
 const STB_LOCAL: usize = 0;
@@ -37,7 +38,7 @@ pub enum Linkage {
     Undefined,
     /// A second definition is an error.
     Strong,
-    /// It is declared `weak`, so another definition may replace it.
+    /// Another definition may replace it: it is declared `weak`, or is a common variable of C.
     Weak,
     /// Each user has a copy, and the linker keeps one: a template's instance, an inline function or
     /// variable, or a static variable within those.
@@ -107,7 +108,7 @@ impl<'a> Object<'a> {
                     STB_LOCAL => Linkage::Local,
                     _ if section == 0 => Linkage::Undefined,
                     _ if group.is_some() => Linkage::Inline,
-                    STB_GLOBAL => Linkage::Strong,
+                    STB_GLOBAL if number(entry, 6, 2)? != SHN_COMMON => Linkage::Strong,
                     _ => Linkage::Weak,
                 },
                 is_function: info & 0xf == STT_FUNC,

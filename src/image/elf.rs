@@ -3,12 +3,12 @@
 use std::collections::BTreeMap;
 
 use gpu_bundle::internal::Table;
-use object::LittleEndian as LE;
 use object::elf::{
     EM_X86_64, FileHeader64, Machine, SHF_ALLOC, SHT_SYMTAB, STT_FUNC, SectionHeader64,
     SectionType, Sym64,
 };
 use object::read::elf::{FileHeader, SectionHeader, SectionTable, Sym};
+use object::{LittleEndian as LE, SectionIndex};
 
 use super::Malformed;
 
@@ -24,6 +24,8 @@ pub struct Elf<'a> {
 pub struct Symbol<'a> {
     pub name: &'a str,
     pub entry: &'a Sym64<LE>,
+    /// The section that defines it, if one does.
+    section: Option<SectionIndex>,
 }
 
 /// The processor that an ELF file is for. It is `None` for any other kind of file.
@@ -92,9 +94,14 @@ impl<'a> Elf<'a> {
             .or(Err(DAMAGED))?;
         let mut budget = NameBudget::for_file(self.bytes);
         let mut symbols = Vec::new();
-        for entry in table.iter() {
+        for (position, entry) in table.enumerate() {
             let name = budget.take(table.symbol_name(LE, entry))?;
-            symbols.push(Symbol { name, entry });
+            let section = table.symbol_section(LE, entry, position).ok().flatten();
+            symbols.push(Symbol {
+                name,
+                entry,
+                section,
+            });
         }
         Ok(symbols)
     }
@@ -113,23 +120,15 @@ impl<'a> Elf<'a> {
     /// For each function of an object that has a section for each, the symbols that it refers to.
     pub fn references(&self) -> Result<BTreeMap<&'a str, Vec<&'a str>>, Malformed> {
         let symbols = self.symbols(SHT_SYMTAB)?;
-        let table = self.sections.symbols(LE, self.bytes, SHT_SYMTAB);
-        let table = table.or(Err(DAMAGED))?;
-        let mut section_of = Vec::new();
-        let mut function_in = BTreeMap::new();
-        for ((position, entry), symbol) in table.enumerate().zip(&symbols) {
-            let section = table.symbol_section(LE, entry, position).or(Err(DAMAGED))?;
-            section_of.push(section.map(|section| section.0));
-            if let (Some(section), STT_FUNC) = (section, entry.st_type()) {
-                function_in.insert(section.0, symbol.name);
-            }
-        }
+        let functions = symbols.iter().filter(|it| it.entry.st_type() == STT_FUNC);
+        let function_in: BTreeMap<usize, &str> = functions
+            .filter_map(|it| Some((it.section?.0, it.name)))
+            .collect();
         // A reference to a static function names its section.
         let name_of = |position: usize| {
-            let function = section_of
-                .get(position)?
-                .and_then(|it| function_in.get(&it));
-            Some(function.map_or(symbols.get(position)?.name, |name| *name))
+            let symbol = symbols.get(position)?;
+            let function = symbol.section.and_then(|it| function_in.get(&it.0));
+            Some(function.map_or(symbol.name, |name| *name))
         };
         let mut references = BTreeMap::new();
         for section in self.sections.iter() {
@@ -157,8 +156,7 @@ impl<'a> Elf<'a> {
 
     /// What a symbol's section holds from the symbol's address on.
     pub fn data_at(&self, symbol: &Symbol<'_>) -> Option<&'a [u8]> {
-        let index = object::SectionIndex(symbol.entry.st_shndx(LE).index()?.into());
-        let section = self.sections.section(index).ok()?;
+        let section = self.sections.section(symbol.section?).ok()?;
         let start = symbol.entry.st_value(LE).checked_sub(section.sh_addr(LE))?;
         self.data(section).ok()?.get(usize::try_from(start).ok()?..)
     }

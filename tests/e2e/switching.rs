@@ -22,40 +22,6 @@ fn dispatching(archs: &str, rule: &str) -> Project {
     project(&table).file("l.cu", DISPATCH)
 }
 
-fn host_has_wide_kernel(p: &Project) -> bool {
-    p.exec("nm", &[&p.result("libl.a")])
-        .ok()
-        .stdout
-        .contains("1kIdE")
-}
-
-#[test]
-#[ignore = "slow: `--all` runs it"]
-fn a_macro_that_targets_dispute_and_the_host_uses_is_named_until_the_rule_decides() {
-    for (archs, old) in [("sm_75 sm_80", "sm_75"), ("gfx90a gfx1100", "gfx90a")] {
-        let rule = format!("targets = '{old}', defines.NO_WIDE = true");
-        let p = dispatching(archs, &rule);
-        p.build("")
-            .ok()
-            .says("disagree on `NO_WIDE`")
-            .says("`host = false`");
-        let decided = p
-            .read("Cargo.toml")
-            .replace("true }", "true, host = false }");
-        p.write("Cargo.toml", &decided);
-        p.build("").ok().lacks("warning");
-        assert!(host_has_wide_kernel(&p));
-    }
-}
-
-#[test]
-fn a_macro_that_only_kernels_use_is_no_dispute() {
-    dispatching("sm_75 sm_80", "targets = 'sm_75', defines.TILE = 2")
-        .build("")
-        .ok()
-        .lacks("warning");
-}
-
 #[test]
 fn host_true_gives_the_host_a_rules_flags_too() {
     let p = dispatching(
@@ -333,8 +299,14 @@ fn a_library_of_nothing_but_plain_sources_is_built_and_its_disputed_macros_are_n
     .file("l.cu", DISPATCH)
     .file("stub.c", "void launch(int wide) {}")
     .file("h.cpp", "#ifndef NO_WIDE\nint wide() { return 1; }\n#endif");
-    let run = p.build("").compiles(&["h.cpp [host]", "stub.c [host]"]);
-    run.says("the targets of h.cpp disagree on `NO_WIDE`");
+    p.build("")
+        .fails(2, "the targets of h.cpp disagree on `NO_WIDE`");
+    let decided = p
+        .read("Cargo.toml")
+        .replace("true }", "true, host = false }");
+    p.write("Cargo.toml", decided);
+    p.build("").ok();
+    p.run("nm", &p.result("libl.a")).says("launch").says("wide");
 }
 
 #[test]

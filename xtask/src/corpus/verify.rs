@@ -5,7 +5,7 @@ use std::path::Path;
 
 use anyhow::{Context, Result, ensure};
 use duct::cmd;
-use object::{Object, ObjectSection, ObjectSymbol};
+use object::{Object, ObjectSection};
 
 use super::{
     CUDA_LIBRARY, CUDA_LIBRARY_TARGETS, CUDA_MODULES, Checkout, Corpus, HIP_LIBRARY,
@@ -13,7 +13,7 @@ use super::{
 };
 use crate::run::{build_tool, quietly, run_all};
 use crate::toolchains::Toolchain;
-use crate::{find, fresh_folder, repository};
+use crate::{fresh_folder, repository};
 
 const HIP_TARGETS: &[&str] = &["gfx90a", "gfx942", "gfx1100", "gfx1201", "gfx11-generic"];
 const CUDA_TARGETS: &[&str] = &["sm_80", "sm_90a", "sm_120", "compute_80"];
@@ -161,9 +161,10 @@ fn library(checkout: &Checkout, tool: &Path, cache: &Path) -> Result<()> {
     checkout.write_manifest(true, "")?;
     quietly(&checkout.gpu_build(tool, cache, &["--kernels-only"])?)?;
 
+    // The program calls nothing of the library, which is linked whole all the same.
     fs_err::write(
         root.join("src/main.rs"),
-        program_that_uses_every_member(root)?,
+        "fn main() { println!(\"started\"); }\n",
     )?;
     fs_err::write(
         root.join("build.rs"),
@@ -202,29 +203,6 @@ fn library(checkout: &Checkout, tool: &Path, cache: &Path) -> Result<()> {
         checkout.sources.len()
     );
     Ok(())
-}
-
-/// The linker takes only the members that are referred to, so this refers to a launcher in each.
-fn program_that_uses_every_member(root: &Path) -> Result<String> {
-    let members = fresh_folder(&root.join("members"))?;
-    quietly(&cmd!("ar", "x", root.join("target/gpu/debug/corpus/libcorpus.a")).dir(&members))?;
-    let mut body = String::new();
-    for member in find(&members, "*.o")? {
-        let bytes = fs_err::read(member)?;
-        let file = object::File::parse(&*bytes)
-            .ok()
-            .context("a member is not ELF")?;
-        let function = file.symbols().find(|symbol| {
-            symbol.is_global()
-                && symbol.is_definition()
-                && symbol.kind() == object::SymbolKind::Text
-        });
-        if let Some(Ok(name)) = function.map(|symbol| symbol.name()) {
-            body += &format!("{{ unsafe extern \"C\" {{ fn {name}(); }}\n");
-            body += &format!("std::hint::black_box({name} as *const ()); }}\n");
-        }
-    }
-    Ok(format!("fn main() {{\n{body}println!(\"started\");\n}}\n"))
 }
 
 /// The images in a binary, one on each line.

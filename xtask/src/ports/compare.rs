@@ -177,7 +177,7 @@ fn exported_symbols(file: &Path) -> Result<BTreeSet<String>> {
         if let [_, "T" | "D" | "B" | "R", name] = line.split(' ').collect::<Vec<_>>()[..]
             && !name.starts_with("__")
         {
-            // A library of relocatable code ends its private names with a dot and a hash.
+            // A library ends its private names with a dot and a hash.
             names.extend(name.split('.').next().map(str::to_owned));
         }
     }
