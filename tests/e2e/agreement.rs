@@ -70,6 +70,14 @@ fn lambdas_references_and_empty_parameters_agree() {
 }
 
 #[test]
+fn the_comparison_works_in_the_oldest_language_standard() {
+    let source = "struct S { int each[WAVE]; };\n__global__ void k(S) {}";
+    library("sm_80", "flags = '-std=c++03'", source)
+        .build("")
+        .fails(101, "take [128] bytes on the host");
+}
+
+#[test]
 fn a_macro_that_changes_the_hosts_text_needs_a_host_key_and_coverage_then_names_the_kernel() {
     // nvcc would take its stubs from sm_90.
     for [full, reduced] in [["sm_80", "sm_90"], ["gfx90a", "gfx1100"]] {

@@ -2,7 +2,7 @@
 //!
 //! nvcc's stubs come from a pass for a device, so only the host's compiler knows the host's sizes.
 //! It compiles the host code once more, without inlining, with a header that turns the registration of
-//! each kernel into a list of those sizes.
+//! each kernel into a call of a function whose symbol spells the kernel's name and those sizes.
 
 use std::path::Path;
 
@@ -23,21 +23,21 @@ pub const HEADERS: &str = "host-kernels";
 /// Its other flags. Text that was preprocessed for optimisation may not compile at `-O0`.
 pub const FLAGS: [&str; 5] = ["-O1", "-fno-inline", "-ffunction-sections", "-g0", "-w"];
 
-const SYMBOL_PREFIX: &str = "gpu_build_kernel.";
-/// It stands in front of the toolkit's `crt/host_runtime.h`, which is included twice.
+const SYMBOL_PREFIX: &str = "gpu_build_kernel_";
+/// It stands in front of the toolkit's `crt/host_runtime.h`, which is included twice. It
+/// must compile as C++03, where GCC and clang allow variadic templates.
 const HEADER: &str = r#"#include_next <crt/host_runtime.h>
 #ifndef GPU_BUILD_SIZES
 #define GPU_BUILD_SIZES
 template <class P> struct gpu_build_parameter { P value; };
-template <class... P> struct gpu_build_sizes {
-    unsigned each[sizeof...(P) + 1] = {sizeof(gpu_build_parameter<P>)..., 0};
-};
-template <class... P> gpu_build_sizes<P...> gpu_build_sizes_of(void (*)(P...));
+template <unsigned... N> struct gpu_build_sizes;
+template <class... P>
+gpu_build_sizes<sizeof(gpu_build_parameter<P>)...> *gpu_build_sizes_of(void (*)(P...));
 #endif
 #undef __cudaRegisterEntry
 #define __cudaRegisterEntry(handle, function, name, limit) { \
-    static const __decltype(gpu_build_sizes_of(function)) sizes \
-        __asm__("gpu_build_kernel." #name) __attribute__((used)) = {}; }
+    void gpu_build_kernel_##name(__typeof__(gpu_build_sizes_of(function))); \
+    gpu_build_kernel_##name(0); }
 "#;
 /// It stands in for the images, which are slow to compile.
 const NO_IMAGES: &str = "#define GPU_BUILD_JOIN(start, end) start##end
@@ -65,14 +65,13 @@ pub fn step(command: Command, reads: Vec<String>, fatbin: Option<&str>) -> Step 
     };
     Step {
         actions: vec![
-            Action::call("write the header that lists kernels", prepare),
+            Action::call("write the header that names kernels", prepare),
             Action::Run(command),
             Action::call("list the host's kernels", list),
         ],
         sources: SourceUse::All,
         reads,
         writes: vec![Output::file(HOST_KERNELS)],
-        ..Step::default()
     }
 }
 
@@ -80,11 +79,8 @@ fn read(object: &[u8]) -> Result<HostKernels, Malformed> {
     let object = Elf::parse(object)?;
     let mut kernels = HostKernels::default();
     for symbol in object.symbols(SHT_SYMTAB)? {
-        if let Some(name) = symbol.name.strip_prefix(SYMBOL_PREFIX) {
-            let data = object.data_at(&symbol).ok_or("a list of sizes is empty")?;
-            let sizes = data.as_chunks().0.iter().map(|it| u32::from_le_bytes(*it));
-            let sizes = sizes.take_while(|size| *size != 0).map(u64::from);
-            kernels.registered.insert(name.to_owned(), sizes.collect());
+        if let Some((name, sizes)) = kernel_of(symbol.name) {
+            kernels.registered.insert(name.to_owned(), sizes);
         } else if symbol.is_undefined() && !symbol.name.is_empty() {
             kernels.undefined.insert(symbol.name.to_owned());
         }
@@ -114,4 +110,35 @@ fn read(object: &[u8]) -> Result<HostKernels, Malformed> {
         }
     }
     Ok(kernels)
+}
+
+/// Reads the symbol of a function that [`HEADER`] declares. Each size is mangled as `Lj8E`.
+fn kernel_of(symbol: &str) -> Option<(&str, Vec<u64>)> {
+    let (length, _) = symbol.strip_prefix("_Z")?.split_once(SYMBOL_PREFIX)?;
+    let rest = &symbol["_Z".len() + length.len()..];
+    let (function, parameter) = rest.split_at_checked(length.parse().ok()?)?;
+    let sizes = parameter.split("Lj").skip(1);
+    let sizes = sizes.map(|size| size.trim_end_matches('E').parse().ok());
+    Some((
+        function.strip_prefix(SYMBOL_PREFIX)?,
+        sizes.collect::<Option<_>>()?,
+    ))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_symbol_spells_a_kernels_name_and_sizes() {
+        assert_eq!(
+            kernel_of("_Z28gpu_build_kernel__Z1kILj2EEvP15gpu_build_sizesIJLj8ELj128EEE"),
+            Some(("_Z1kILj2EEv", vec![8, 128]))
+        );
+        assert_eq!(
+            kernel_of("_Z18gpu_build_kernel_kP15gpu_build_sizesIJEE"),
+            Some(("k", Vec::new()))
+        );
+        assert_eq!(kernel_of("_Z6launchv"), None);
+    }
 }
