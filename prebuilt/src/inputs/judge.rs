@@ -23,11 +23,13 @@ pub struct Today<'a> {
     pub triple: &'a str,
     pub is_cross: bool,
     /// Reads a variable of the environment. An empty one counts as unset.
-    pub environment: Box<dyn Fn(&str) -> Option<String> + 'a>,
+    pub environment: Reader<'a, Option<String>>,
     /// Reads a `${NAME}` of the manifest.
-    pub setting: Box<dyn Fn(&str) -> Setting + 'a>,
+    pub setting: Reader<'a, Setting>,
     pub blake3: Option<fn(&[u8]) -> String>,
 }
+
+type Reader<'a, T> = Box<dyn Fn(&str) -> T + 'a>;
 
 /// What a build has for a `${NAME}`.
 pub enum Setting {
