@@ -115,18 +115,15 @@ pub fn images_in(objects: &[&[u8]]) -> Result<Images> {
     for object in objects {
         let object = Elf::parse(object).map_err(Error::compiler)?;
         let section = |name: &str| object.section_data(name).map_err(Error::compiler);
-        let bundles = section(".hip_fatbin")?;
-        if !offload_bundle::needs_zlib(bundles) {
-            offload_bundle::for_each(bundles, |entries| {
-                for entry in entries {
-                    if let offload_bundle::Entry::CodeObject(image) = entry {
-                        let facts = amd::read(image).map_err(Error::compiler)?;
-                        add(facts.target, image, facts)?;
-                    }
+        offload_bundle::for_each(section(".hip_fatbin")?, |entries| {
+            for entry in entries {
+                if let offload_bundle::Entry::CodeObject(image) = entry {
+                    let facts = amd::read(image).map_err(Error::compiler)?;
+                    add(facts.target, image, facts)?;
                 }
-                Ok(())
-            })?;
-        }
+            }
+            Ok(())
+        })?;
         for name in [".nv_fatbin", "__nv_relfatbin"] {
             fatbin::for_each(section(name)?, |entries| {
                 for entry in entries {

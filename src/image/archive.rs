@@ -80,7 +80,7 @@ impl Expected {
             if machine_of(&self.triple).is_some_and(|wanted| wanted != machine) {
                 return Err(format!("it is for another processor than {}", self.triple));
             }
-            found.add(&Elf::parse(object)?, self)?;
+            found.add(&Elf::parse(object)?)?;
         }
         if let Some(name) = found.undefined_glue() {
             return Err(format!("it leaves `{name}` undefined"));
@@ -108,18 +108,13 @@ impl Expected {
 }
 
 impl<'a> Found<'a> {
-    fn add(&mut self, object: &Elf<'a>, expected: &Expected) -> Result<(), String> {
+    fn add(&mut self, object: &Elf<'a>) -> Result<(), String> {
         self.symbols.extend(object.symbols(SHT_SYMTAB)?);
         let sections = object.sections_by_name()?;
         self.has_offload_entries |= sections.keys().any(|name| name.contains("offload"));
         let bundles = object.section_data(".hip_fatbin")?;
-        let targets = if offload_bundle::needs_zlib(bundles) {
-            // A build script has no decoder for it.
-            expected.targets.clone()
-        } else {
-            targets_in(bundles, object.section_data(".nv_fatbin")?)
-                .map_err(|error| error.message().to_owned())?
-        };
+        let targets = targets_in(bundles, object.section_data(".nv_fatbin")?)
+            .map_err(|error| error.message().to_owned())?;
         self.targets.extend(targets);
         // Relocatable PTX stays as it is, and the driver links it.
         let unlinked = targets_in(&[], object.section_data("__nv_relfatbin")?)

@@ -64,7 +64,7 @@ fn sccache_does_not_return_the_code_of_other_device_libraries() {
     p.write("sin.c", "float __ocml_sin_f32(float x) { return 7; }");
     p.run(
         tools::llvm("clang"),
-        "--target=amdgcn-amd-amdhsa -nogpulib -O2 -emit-llvm -c sin.c -o bitcode/ocml.bc",
+        "--target=amdgcn-amd-amdhsa -nogpulib -mcode-object-version=5 -O2 -emit-llvm -c sin.c -o bitcode/ocml.bc",
     )
     .ok();
     wrapped.build("").ok();

@@ -32,10 +32,6 @@ pub fn for_each(mut bytes: &[u8], mut visit: impl FnMut(&[Entry<'_>]) -> Result<
     Ok(())
 }
 
-pub fn needs_zlib(bytes: &[u8]) -> bool {
-    bytes.starts_with(COMPRESSED_MAGIC) && number(bytes, 6, 2).is_ok_and(|method| method == ZLIB)
-}
-
 /// Returns the plain bundle, and the length of the compressed one.
 fn unpack(bytes: &[u8]) -> Result<(Vec<u8>, u64)> {
     let (total_size, plain_size, header_size) = match number(bytes, 4, 2)? {
@@ -50,8 +46,15 @@ fn unpack(bytes: &[u8]) -> Result<(Vec<u8>, u64)> {
     };
     let mut unread = slice(bytes, header_size, total_size.wrapping_sub(header_size))?;
     let plain = match number(bytes, 6, 2)? {
-        #[cfg(feature = "cli")]
+        #[cfg(feature = "http")]
         ZLIB => decompress(flate2::bufread::ZlibDecoder::new(&mut unread), plain_size)?,
+        #[cfg(not(feature = "http"))]
+        ZLIB => {
+            return Err(Error::input(
+                "this clang compresses with zlib, which a build script reads only with the feature \
+                 `http` of cargo-gpu-build; turn that on, or remove `--offload-compress`",
+            ));
+        }
         ZSTD => decompress(
             zstd::Decoder::with_buffer(&mut unread)?.single_frame(),
             plain_size,
