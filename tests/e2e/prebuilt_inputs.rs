@@ -147,6 +147,7 @@ fn a_header_that_only_a_macro_names_and_cargo_is_told_of_it() {
             .directives("rerun-if-changed")
             .contains(&p.root.join("inc").to_str().unwrap())
     );
+    assert_stale(&p.with("CPATH", &p.home), "CPATH is set");
     p.write("inc/a/tuned.h", "");
     assert_stale(&p, "inc/a/tuned.h is new");
     assert!(light.is_due(&p));

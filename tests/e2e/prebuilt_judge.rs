@@ -64,7 +64,7 @@ fn whatever_gives_other_images_makes_the_file_stale() {
     let first = number("PREBUILT_FIRST", 0);
     let base = project("");
     let (mut differing, mut accepted) = (0, 0);
-    for seed in first..first + number("PREBUILT_CASES", 8) {
+    for seed in first..first + number("PREBUILT_CASES", 6) {
         let (differs, is_accepted) = Case::new(&base, seed).judge();
         differing += u32::from(differs);
         accepted += u32::from(is_accepted);

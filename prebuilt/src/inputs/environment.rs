@@ -8,7 +8,7 @@ use std::path::PathBuf;
 
 use gpu_bundle::Backend;
 
-use super::{Today, hash};
+use super::{Inputs, Names, Today, hash};
 
 pub const NVCC_PREPEND: &str = "NVCC_PREPEND_FLAGS";
 pub const NVCC_APPEND: &str = "NVCC_APPEND_FLAGS";
@@ -36,6 +36,8 @@ const ABOUT_THE_COMPILER: &[&str] = &[
 pub enum FlagsVariable<'a> {
     Device(&'static str),
     Passed,
+    /// `CPATH` and its like.
+    HeaderPath,
     /// `CXXFLAGS` or `CFLAGS` in all of their spellings, for the libraries of one triple.
     Host(&'static str, &'a str),
 }
@@ -45,6 +47,7 @@ impl FlagsVariable<'_> {
         match self {
             Self::Device(name) => name.to_owned(),
             Self::Passed => PASS_VARIABLE.to_owned(),
+            Self::HeaderPath => HEADER_PATH_VARIABLES[0].to_owned(),
             Self::Host(name, triple) => format!("{name} for {triple}"),
         }
     }
@@ -60,6 +63,13 @@ impl FlagsVariable<'_> {
                     words.extend((today.environment)(name).map(|text| format!("{name}={text}")));
                 }
             }
+            Self::HeaderPath => {
+                words.extend(
+                    HEADER_PATH_VARIABLES
+                        .iter()
+                        .filter_map(|name| (today.environment)(name)),
+                );
+            }
             Self::Host(name, triple) => {
                 for name in host_variable_names(name, triple, today.is_cross) {
                     words.extend(value(&name).split_whitespace().map(str::to_owned));
@@ -70,22 +80,28 @@ impl FlagsVariable<'_> {
     }
 }
 
-impl<'a> Today<'a> {
+impl Inputs {
     /// The variables that reach device code, and with it a library's host code.
-    pub fn device_flags(&self) -> Vec<FlagsVariable<'a>> {
+    pub fn device_flags<'a>(&self, today: &Today<'a>) -> Vec<FlagsVariable<'a>> {
         let mut variables = vec![FlagsVariable::Passed];
+        // Where a header of any name could matter, so could any further folder.
+        if self.listings.values().any(|each| each.of == Names::Headers) {
+            variables.push(FlagsVariable::HeaderPath);
+        }
         for (backend, name) in [
             (Backend::Hip, HIPCC_APPEND),
             (Backend::Cuda, NVCC_PREPEND),
             (Backend::Cuda, NVCC_APPEND),
         ] {
-            if self.backends.contains(&backend) {
+            if today.backends.contains(&backend) {
                 variables.push(FlagsVariable::Device(name));
             }
         }
         variables
     }
+}
 
+impl<'a> Today<'a> {
     pub fn host_flags(&self) -> [FlagsVariable<'a>; 2] {
         ["CXXFLAGS", "CFLAGS"].map(|name| FlagsVariable::Host(name, self.triple))
     }

@@ -50,7 +50,7 @@ enum Location {
 impl Inputs {
     /// Each way in which today's images could differ from the prebuilt ones, as a clause.
     pub fn changes(&self, today: &Today<'_>) -> Vec<String> {
-        let mut changes = self.flag_changes(today.device_flags(), today);
+        let mut changes = self.flag_changes(self.device_flags(today), today);
         changes.extend(self.variable_changes(today));
         for (place, recorded) in &self.files {
             let change = self.file_change(place, recorded, today);

@@ -107,7 +107,7 @@ pub fn variables_of(package: &PlannedPackage<'_>) -> Result<Inputs> {
 }
 
 fn add_flags(inputs: &mut Inputs, plan: &Plan, today: &Today<'_>) {
-    let mut variables = today.device_flags();
+    let mut variables = inputs.device_flags(today);
     if !plan.libraries.is_empty() {
         variables.extend(today.host_flags());
     }
