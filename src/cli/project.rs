@@ -10,7 +10,7 @@ use super::cargo::{Cargo, Package, Script};
 use super::invocation::Invocation;
 use super::output::Terminal;
 use super::output::results::{self, ResultsFolder};
-use crate::build::{self, Outputs, PlannedPackage};
+use crate::build::{self, Outputs, PlannedPackage, handover};
 use crate::manifest::Manifest;
 use crate::plan::{
     Configuration, Plan, TargetList, UnsetVariables, is_only_for_scripts, overrides,
@@ -101,20 +101,55 @@ impl<'a> Project<'a> {
         Ok(project)
     }
 
+    /// A release must be what cargo builds, so a script with code of its own always runs first. It
+    /// may write headers or sources.
+    pub fn load_to_release(
+        invocation: &'a Invocation<'a>,
+        package: &'a Package,
+        terminal: &mut Terminal,
+    ) -> Result<Self, Stop> {
+        if package.script != Script::Ours || !package.has_own_script_code() {
+            return Self::load_to_build(invocation, package, terminal);
+        }
+        let mut project = Self::load(invocation, package, terminal)?;
+        project.run_script(terminal)?;
+        project.require_variables(terminal)?;
+        Ok(project)
+    }
+
     /// Plans again with the variables that only the package's build script knows, if it may know
     /// any.
     fn ask_script(&mut self, terminal: &mut Terminal) -> Result<(), Stop> {
         let variables = &self.plan().variables;
         let is_set_here = |name: &str| self.invocation.env().get(name).is_some();
         let may_be_the_scripts = |name: &str| {
-            (is_only_for_scripts(name) && !is_set_here(name)) || self.package.may_set_variables()
+            (is_only_for_scripts(name) && !is_set_here(name)) || self.package.has_own_script_code()
         };
         if self.package.script != Script::Ours || !variables.names().any(may_be_the_scripts) {
             return Ok(());
         }
+        self.run_script(terminal)
+    }
+
+    fn run_script(&mut self, terminal: &mut Terminal) -> Result<(), Stop> {
+        let env = self.invocation.env();
+        let is_set_here = |name: &str| env.get(name).is_some();
         let cargo = Cargo::new(self.invocation, terminal)?;
         let mut config = self.planned.config.clone();
         config.script_variables = cargo.script_variables(self.package, terminal)?;
+        for (name, value) in &config.script_variables {
+            if handover::steers_compilers(name) && env.get(name).unwrap_or_default() != value {
+                let message = format!(
+                    "the build script of `{}` sets {name}, which does not reach this command",
+                    self.package.name
+                );
+                return Err(Error::input(message)
+                    .help(format!(
+                        "move that setting into the manifest, or set {name} here too"
+                    ))
+                    .into());
+            }
+        }
         // The user's own value stands in for cargo's.
         config
             .script_variables

@@ -47,6 +47,20 @@ impl Directive {
         self.word == "pragma" && self.rest == "once"
     }
 
+    /// The paths in a macro or a condition that lead out of the folders that are searched. A
+    /// `__has_include` of a macro may look for one.
+    fn outside_paths(&self) -> impl Iterator<Item = Request> {
+        let may_probe = ["define", "if", "elif"].contains(&self.word.as_str());
+        let strings = self.rest.split('"').skip(1).step_by(2);
+        strings
+            .filter(move |text| may_probe && (text.starts_with('/') || text.contains("../")))
+            .filter(|text| {
+                text.ends_with(char::is_alphanumeric)
+                    && std::path::Path::new(text).extension().is_some()
+            })
+            .map(|text| Request::Quoted(text.to_owned()))
+    }
+
     fn include(&self) -> Option<Request> {
         ["include", "include_next", "import", "embed"]
             .contains(&self.word.as_str())
@@ -56,10 +70,9 @@ impl Directive {
 
 /// Every file that a source may ask for.
 pub fn requests(text: &[u8]) -> Vec<Request> {
-    let mut found: Vec<Request> = directives(text)
-        .iter()
-        .filter_map(Directive::include)
-        .collect();
+    let directives = directives(text);
+    let mut found: Vec<Request> = directives.iter().filter_map(Directive::include).collect();
+    found.extend(directives.iter().flat_map(Directive::outside_paths));
     found.extend(probes(text));
     if find_bytes(text, b".inc").is_some() {
         for (_, line) in logical_lines(text) {
@@ -265,6 +278,15 @@ mod tests {
                 Request::Computed,
                 quoted("d.h")
             ]
+        );
+    }
+
+    #[test]
+    fn a_path_in_a_macro_is_a_request_if_it_leaves_the_searched_folders() {
+        let text = "#define A \"../a.h\"\n#if HAS(\"/b.h\") || HAS(\"c.h\")\n#define SLASH \"/\"\n";
+        assert_eq!(
+            requests(text.as_bytes()),
+            ["../a.h", "/b.h"].map(|name| Request::Quoted(name.into()))
         );
     }
 

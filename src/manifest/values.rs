@@ -85,7 +85,18 @@ pub fn platform(text: &str) -> Result<Platform> {
         limits::check(depth, limits::CFG_NESTING, "levels in a platform")?;
     }
     match text.trim().parse() {
-        Ok(Platform::Cfg(expression)) => Ok(Platform::Cfg(expression)),
+        Ok(platform @ Platform::Cfg(_)) => {
+            // Cargo sets these for each profile or crate, so a plan without cargo would differ.
+            let mut objections = Vec::new();
+            platform.check_cfg_attributes(&mut objections);
+            if objections.is_empty() {
+                return Ok(platform);
+            }
+            let message =
+                "`debug_assertions`, `test`, `proc_macro` and `feature` do not describe a platform";
+            Err(Error::input(message)
+                .help("use the rule's `feature` key, or `${PROFILE}` in a flag"))
+        }
         // Cargo takes any word for a triple, so `windows` would never match.
         Ok(Platform::Name(triple)) if triple.contains('-') => Ok(Platform::Name(triple)),
         _ => Err(

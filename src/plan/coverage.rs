@@ -28,6 +28,8 @@ struct Component {
     name: Option<String>,
     /// Each target, with the oldest runtime that loads its image.
     images: BTreeMap<Target, Option<Version>>,
+    /// The targets for which other bundles of a split release have it.
+    elsewhere: Vec<Target>,
     /// A foreign container concerns only the GPUs of its own backend.
     is_foreign: bool,
     /// Whether it is a module of a stub, which lacks the images that its program needs.
@@ -77,6 +79,7 @@ impl Coverage {
         let component = Component {
             name: None,
             images: images.collect(),
+            elsewhere: Vec::new(),
             is_foreign: false,
             is_stub: false,
         };
@@ -110,6 +113,7 @@ impl Coverage {
             Component {
                 name: Some(name),
                 images,
+                elsewhere: Vec::new(),
                 is_foreign: false,
                 is_stub: false,
             }
@@ -151,6 +155,7 @@ impl Coverage {
                 .iter()
                 .map(|image| (image.target, image.min_runtime))
                 .collect(),
+            elsewhere: container.elsewhere,
             is_foreign: container.list.is_none(),
             is_stub: container.list.is_some_and(|list| lists[list].is_empty()),
         });
@@ -324,7 +329,7 @@ impl Component {
             Kind::Cubin(arch) | Kind::Ptx(arch) => arch.suffix == Suffix::Plain,
             Kind::Amd(_) | Kind::Spirv => true,
         };
-        let mut targets = self.images.keys();
+        let mut targets = self.images.keys().chain(&self.elsewhere);
         self.is_stub || targets.any(|each| each.backend() == gpu.backend() && is_general(each))
     }
 }

@@ -8,7 +8,9 @@ use gpu_bundle::Backend;
 use super::directives::Directives;
 use super::reporter::ScriptReporter;
 use super::{embed, watch};
-use crate::build::handover::{BUNDLE_FOLDER_VARIABLE, OutDir, Report, ReportedLibrary};
+use crate::build::handover::{
+    BUNDLE_FOLDER_VARIABLE, OutDir, Report, ReportedLibrary, steers_compilers,
+};
 use crate::build::{Outputs, PlannedPackage, Watched, cfgs, codegen, prebuilt};
 use crate::image::archive;
 use crate::plan::is_only_for_scripts;
@@ -106,7 +108,9 @@ pub fn deliver(
     stamps.merge(by_subcommand);
     let config = &package.config;
     let from_cargo = config.env.all().filter(|(name, _)| {
-        is_only_for_scripts(name) || plan.variables.names().any(|used| used == *name)
+        is_only_for_scripts(name)
+            || steers_compilers(name)
+            || plan.variables.names().any(|used| used == *name)
     });
     let variables = from_cargo.map(|(name, value)| (name.to_owned(), value.to_owned()));
     out_dir.save_report(&Report {

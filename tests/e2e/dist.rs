@@ -188,3 +188,26 @@ fn a_targets_oldest_runtime_is_one_that_loads_all_of_its_images() {
     assert!(first.as_str() > last.as_str());
     assert_eq!(&manifest["min_runtimes"]["gfx90a"], first);
 }
+
+#[test]
+fn a_split_bundle_that_lacks_a_module_is_partial_wherever_it_lies() {
+    let p =
+        simple("archs = 'sm_80 sm_90'\nrule = [{ sources = 'kernels/new.cu', only = 'sm_90' }]")
+            .file("kernels/new.cu", "__global__ void k() {}");
+    p.gpu("dist --out out --split").ok();
+    p.write("folder/thin.a", "!<thin>\n");
+    p.run("ln", "-s ../out/split folder/linked").ok();
+    p.gpu("coverage folder --gpu sm_90")
+        .ok()
+        .says("thin.a is left out");
+    p.gpu("coverage folder --gpu sm_80")
+        .exits(1)
+        .says("partial");
+
+    let edited = p
+        .read("out/manifest.json")
+        .replacen('{', r#"{"mine": 1,"#, 1);
+    p.write("out/manifest.json", &edited);
+    p.gpu("dist --out out").exits(2).says("manifest.json");
+    assert_eq!(p.read("out/manifest.json"), edited);
+}

@@ -86,6 +86,36 @@ fn a_release_has_the_values_that_cargo_and_the_script_give() {
 }
 
 #[test]
+fn a_release_runs_a_script_that_writes_a_header_and_refuses_one_that_sets_flags() {
+    let script = |more: &str| {
+        format!(
+            "fn main() {{ std::fs::write(\"v.h\", \"#define V 202\").unwrap(); {more} cargo_gpu_build::build_script(); }}"
+        )
+    };
+    let p = project("archs = 'compute_80'\nforce-include = 'v.h'")
+        .file("kernels/k.cu", &kernel("V"))
+        .file("v.h", "#define V 101")
+        .with_program("")
+        .file("build.rs", &script(""));
+    p.gpu("dist --out dist").ok();
+    let bundle = gpu_bundle::Bundle::open(p.root.join(format!("dist/{}.gpub", p.name))).unwrap();
+    assert!(bundle.ptx("k").unwrap().contains(", 202;"));
+    p.write(
+        "build.rs",
+        script(r#"unsafe { std::env::set_var("NVCC_APPEND_FLAGS", "-DA") };"#),
+    );
+    p.gpu("dist --out dist").fails(2, "sets NVCC_APPEND_FLAGS");
+}
+
+#[test]
+fn a_platform_may_not_ask_about_the_profile() {
+    let p = simple(
+        "archs = 'sm_80'\nrule = [{ platform = 'cfg(not(debug_assertions))', skip = true }]",
+    );
+    p.gpu("--dry-run").fails(2, "do not describe a platform");
+}
+
+#[test]
 fn a_script_that_fails_only_in_cargos_second_run_shows_its_error() {
     let p = simple("archs = 'gfx90a'").with_listing();
     let cargo = format!(

@@ -5,7 +5,7 @@ use std::os::unix::fs::symlink;
 use crate::support::launcher::library;
 use crate::support::scripts::Script;
 use crate::support::server::serve;
-use crate::support::{Project, kernel, project};
+use crate::support::{Project, kernel, project, tools};
 
 /// A crate whose kernel stores `VALUE`, after these lines.
 fn package(gpu: &str, lines: &str) -> Project {
@@ -121,6 +121,20 @@ fn a_header_outside_the_crate_wherever_it_lies() {
 }
 
 #[test]
+fn a_header_of_the_compilers_that_cpath_replaces() {
+    let p = prebuilt(package(
+        "",
+        "#include <iso646.h>\n#include <cuda_runtime.h>\n#define VALUE 1",
+    ));
+    assert_fresh(&p.with("CPATH", tools::installed("cuda13/nvidia/cu13/include")));
+    p.write("../path/iso646.h", "");
+    assert_stale(
+        &p.with("CPATH", p.home.join("path")),
+        "iso646.h in a folder of CPATH is new",
+    );
+}
+
+#[test]
 fn line_ends_in_embedded_text() {
     let source = "__device__ const char t[] = {\n#embed \"t.txt\"\n};\n#define VALUE sizeof t";
     let p = package("", source)
@@ -151,6 +165,8 @@ fn a_header_that_only_a_macro_names_and_cargo_is_told_of_it() {
     p.write("inc/a/tuned.h", "");
     assert_stale(&p, "inc/a/tuned.h is new");
     assert!(light.is_due(&p));
+    std::fs::remove_file(p.root.join("inc/a/tuned.h")).unwrap();
+    assert_stale(&p.file("kernels/tuned.h", ""), "kernels/tuned.h is new");
 }
 
 #[test]

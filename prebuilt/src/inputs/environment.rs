@@ -17,6 +17,8 @@ pub const HIPCC_APPEND: &str = "HIPCC_COMPILE_FLAGS_APPEND";
 pub const PASS_VARIABLE: &str = "GPU_BUILD_PASS_ENV";
 pub const HEADER_PATH_VARIABLES: &[&str] = &["CPATH", "CPLUS_INCLUDE_PATH", "C_INCLUDE_PATH"];
 
+const TOOLKIT_HEADERS: &[&str] = &["cuda_runtime.h", "hip/hip_runtime.h"];
+
 /// The options that choose a compiler or its number of threads, as conda's variables do. Each has a
 /// value, after `=` or in the next word.
 const ABOUT_THE_COMPILER: &[&str] = &[
@@ -64,11 +66,8 @@ impl FlagsVariable<'_> {
                 }
             }
             Self::HeaderPath => {
-                words.extend(
-                    HEADER_PATH_VARIABLES
-                        .iter()
-                        .filter_map(|name| (today.environment)(name)),
-                );
+                let folders = today.header_path().into_iter();
+                words.extend(folders.map(|folder| folder.display().to_string()));
             }
             Self::Host(name, triple) => {
                 for name in host_variable_names(name, triple, today.is_cross) {
@@ -106,7 +105,8 @@ impl<'a> Today<'a> {
         ["CXXFLAGS", "CFLAGS"].map(|name| FlagsVariable::Host(name, self.triple))
     }
 
-    /// The folders that the variables add to the search for headers, in order.
+    /// The folders that the variables add to the search for headers, in order. A toolkit's own
+    /// folder, which many clusters put there, is part of the compiler.
     pub fn header_path(&self) -> Vec<PathBuf> {
         let mut folders = Vec::new();
         for name in HEADER_PATH_VARIABLES {
@@ -114,6 +114,12 @@ impl<'a> Today<'a> {
                 folders.extend(std::env::split_paths(&value).map(|path| self.root.join(path)));
             }
         }
+        let is_toolkits = |folder: &PathBuf| {
+            TOOLKIT_HEADERS
+                .iter()
+                .any(|name| folder.join(name).exists())
+        };
+        folders.retain(|folder| !is_toolkits(folder));
         folders
     }
 

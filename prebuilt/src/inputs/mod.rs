@@ -81,10 +81,18 @@ impl Inputs {
         }
     }
 
-    /// Where both have an input, `other` wins.
+    /// Where both have an input, `other` wins. But a listing of headers has the sources too, and stays.
     pub fn extend(&mut self, other: Self) {
         self.files.extend(other.files);
-        self.listings.extend(other.listings);
+        for (place, listing) in other.listings {
+            let has_headers = self
+                .listings
+                .get(&place)
+                .is_some_and(|known| known.of == Names::Headers);
+            if !has_headers || listing.of == Names::Headers {
+                self.listings.insert(place, listing);
+            }
+        }
         self.variables.extend(other.variables);
         self.flags.extend(other.flags);
         self.headers.extend(other.headers);

@@ -8,7 +8,9 @@ mod channel;
 mod programs;
 mod report;
 
-use gpu_prebuilt::internal::DETECTED_VARIABLE;
+use gpu_prebuilt::internal::{
+    DETECTED_VARIABLE, HEADER_PATH_VARIABLES, HIPCC_APPEND, NVCC_APPEND, NVCC_PREPEND,
+};
 
 #[cfg(feature = "cli")]
 pub use self::channel::Listener;
@@ -31,6 +33,24 @@ pub const CHECK_VARIABLE: &str = "__GPU_BUILD_CHECK";
 /// It tells `include_bundle!` where the bundle is. Only a script that has built one in its latest
 /// run sets it.
 pub const BUNDLE_FOLDER_VARIABLE: &str = "GPU_BUNDLE_DIR";
+
+/// Whether a script's report has a variable because the script's own code may have set it for the
+/// compilers.
+pub fn steers_compilers(name: &str) -> bool {
+    let others = [
+        "CFLAGS",
+        "CXXFLAGS",
+        "GPU_ARCHS",
+        "HIPCC",
+        "NVCC",
+        "NVCC_CCBIN",
+    ];
+    [HIPCC_APPEND, NVCC_APPEND, NVCC_PREPEND]
+        .iter()
+        .chain(HEADER_PATH_VARIABLES)
+        .chain(&others)
+        .any(|each| *each == name)
+}
 
 /// The variable that carries the subcommand's findings to scripts, so that they neither probe nor
 /// disagree.

@@ -31,13 +31,12 @@ pub fn inputs_of(package: &PlannedPackage<'_>, build: &Dependencies) -> Result<I
     let mut places = Places::new(package)?;
     places.folders.extend(today.header_path());
 
-    let (of_toolchain, of_user): (Vec<_>, Vec<_>) = build
+    let of_user = build
         .results
         .input_files()?
         .into_iter()
-        .partition(|(_, file)| file.is_toolchain);
+        .filter(|(_, file)| !file.is_toolchain);
     let mut files: Vec<(PathBuf, bool)> = of_user
-        .into_iter()
         .map(|(path, file)| (path, file.is_absolute))
         .collect();
     // A build that takes the prebuilt file compiles nothing to compare the bindings with.
@@ -62,14 +61,8 @@ pub fn inputs_of(package: &PlannedPackage<'_>, build: &Dependencies) -> Result<I
         }
     }
     for name in &requests.headers {
-        // Another copy of a toolchain's header is part of another toolchain.
-        if !of_toolchain
-            .iter()
-            .any(|(path, _)| path.ends_with(name) && path.is_file())
-        {
-            let contents = Contents::of(&today.find_header(name), false);
-            inputs.headers.insert(name.clone(), contents);
-        }
+        let contents = Contents::of(&today.find_header(name), false);
+        inputs.headers.insert(name.clone(), contents);
     }
     add_flags(&mut inputs, plan, &today);
     // The files have been read a second time, so they must still be those that were compiled.

@@ -162,8 +162,8 @@ impl Package {
         glob::Pattern::new(name).is_ok_and(|pattern| pattern.matches(&self.name))
     }
 
-    /// Whether its build script has code of its own, which could call `Build::var`.
-    pub fn may_set_variables(&self) -> bool {
+    /// Whether its build script has code of its own, which could call `Build::var` or write files.
+    pub fn has_own_script_code(&self) -> bool {
         let script = self.script_path.as_deref();
         script.is_some_and(|path| !plain_script::is_plain(path))
     }

@@ -28,7 +28,7 @@ pub fn plan<'a>(
     if invocation.options.lists.detect {
         return Err(detected_list().into());
     }
-    let project = Project::load_to_build(invocation, package, terminal)?;
+    let project = Project::load_to_release(invocation, package, terminal)?;
     if project.planned.list.used_detection {
         return Err(detected_list().into());
     }

@@ -14,6 +14,8 @@ use crate::support::error::{Error, Result};
 use crate::support::hash::Hash;
 
 pub const QUICK_PROPERTY: &str = "quick";
+/// In a bundle for one target, it starts the key for each module that only the other targets have.
+pub const ELSEWHERE_PREFIX: &str = "elsewhere:";
 
 /// The bytes of a `.gpub` file, with its index decoded.
 pub struct BundleFile {

@@ -40,6 +40,8 @@ pub struct Container {
     /// For a module of ours, the position of its bundle's list.
     pub list: Option<usize>,
     pub images: Vec<Image>,
+    /// For a module that a split bundle lacks, its targets in the rest of the release.
+    pub elsewhere: Vec<Target>,
 }
 
 pub struct Image {
@@ -222,7 +224,11 @@ impl Reader<'_> {
         let mut containers = Vec::new();
         for name in index.modules {
             self.spend(name.len())?;
+            let key = format!("{}{name}", gpub::ELSEWHERE_PREFIX);
+            let properties = index.properties.iter().filter(|(each, _)| *each == key);
+            let targets = properties.flat_map(|(_, list)| list.split(' '));
             containers.push(Container {
+                elsewhere: targets.filter_map(|target| target.parse().ok()).collect(),
                 name,
                 list,
                 images: Vec::new(),
@@ -305,6 +311,7 @@ impl Reader<'_> {
             count => format!("{name}#{}", count + 1),
         };
         self.contents.containers.push(Container {
+            elsewhere: Vec::new(),
             name,
             list: None,
             images,

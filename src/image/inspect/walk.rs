@@ -5,8 +5,9 @@
 //! error. A damaged archive inside it is passed over, unless that archive has a binary.
 
 use std::cell::Cell;
+use std::collections::BTreeSet;
 use std::io::{self, Cursor, Read, Seek};
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::rc::Rc;
 
 use gpu_prebuilt::internal::{Link, PrebuiltFile};
@@ -56,6 +57,8 @@ struct Walk<'v> {
     /// How much it has unpacked to so far, at every depth.
     unpacked: Rc<Cell<u64>>,
     binaries_seen: usize,
+    /// The real paths of the folders that have been read, so that no link leads to one again.
+    folders_seen: BTreeSet<PathBuf>,
 }
 
 /// A decompressor's output, which counts against the limit.
@@ -78,6 +81,7 @@ pub fn for_each(path: &Path, visit: Visit<'_>) -> Result<()> {
         limit: 0,
         unpacked: Rc::default(),
         binaries_seen: 0,
+        folders_seen: BTreeSet::new(),
     };
     if path.is_dir() {
         return walk.folder(&os::real_path(path)?, "");
@@ -89,6 +93,9 @@ pub fn for_each(path: &Path, visit: Visit<'_>) -> Result<()> {
 
 impl Walk<'_> {
     fn folder(&mut self, top: &Path, below: &str) -> Result<()> {
+        if !self.folders_seen.insert(os::real_path(top.join(below))?) {
+            return Ok(());
+        }
         let mut entries: Vec<fs_err::DirEntry> =
             fs_err::read_dir(top.join(below))?.collect::<io::Result<_>>()?;
         entries.sort_by_key(fs_err::DirEntry::file_name);
@@ -98,7 +105,9 @@ impl Walk<'_> {
             // A library's other names are links to it.
             let is_another_name =
                 path.is_symlink() && os::real_path(&path).is_ok_and(|real| real.starts_with(top));
-            if entry.file_type()?.is_dir() {
+            let leads_up =
+                path.is_symlink() && os::real_path(&path).is_ok_and(|real| top.starts_with(real));
+            if path.is_dir() && !is_another_name && !leads_up {
                 self.folder(top, &name)?;
             } else if path.is_file() && !is_another_name {
                 let seen_before = self.binaries_seen;
@@ -123,6 +132,9 @@ impl Walk<'_> {
         match Packing::of(&start) {
             Some(Packing::Zip) => self.zip(file, name, 0),
             Some(_) => self.contents(&mut file, None, name, 0),
+            None if member.is_some() && start.starts_with(b"!<thin>") => {
+                Err(damaged("it is a thin archive, whose members lie elsewhere"))
+            }
             None if member.is_none() || may_hold_code(&start, name) => {
                 self.binary(member, &os::map_file(path)?)
             }

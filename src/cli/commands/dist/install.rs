@@ -26,7 +26,12 @@ pub fn replace_contents(out: &Path, package: &str, new: &Files) -> Result<()> {
     }
     // `dist` makes no link. One may lead to an earlier release that the user means to keep.
     let is_ours = |name: &str, contents: &[u8]| {
+        let has_other_checksum = || {
+            let lines = fs_err::read_to_string(out.join(CHECKSUMS));
+            lines.is_ok_and(|lines| !lines.contains(&sha256(contents)))
+        };
         !out.join(name).is_symlink()
+            && (name != MANIFEST || !has_other_checksum())
             && earlier
                 .as_ref()
                 .is_some_and(|listing| vouches_for(listing, name, contents))

@@ -4,9 +4,12 @@ use gpu_bundle::Target;
 use gpu_bundle::internal::{ImageRecord, Index, Kind};
 
 use crate::image::ImageFacts;
-use crate::image::gpub::{BundleFile, BundleWriter, GroupWriter, Level, NewImage};
+use crate::image::gpub::{
+    BundleFile, BundleWriter, ELSEWHERE_PREFIX, GroupWriter, Level, NewImage,
+};
 use crate::support::error::Result;
 use crate::support::hash::Hash;
+use crate::support::text;
 use crate::targets::ptx_of;
 
 /// Where a module is not built for a target, its PTX or the images of its members stand in.
@@ -22,7 +25,16 @@ pub fn bundle_for(target: Target, whole: &BundleFile) -> Result<BundleFile> {
         let stands_in = is_member(image.target, target) || ptx_of(target) == Some(image.target);
         image.target == target || (stands_in && !has_own_image(image.module))
     };
+    let mut properties = Vec::new();
+    for (position, module) in index.modules.iter().enumerate() {
+        let images = index.images.iter().filter(|image| image.module == position);
+        if !images.clone().any(is_wanted) {
+            let targets = text::strings(images.map(|image| image.target));
+            properties.push((format!("{ELSEWHERE_PREFIX}{module}"), targets.join(" ")));
+        }
+    }
     let mut writer = BundleWriter::new(Index {
+        properties,
         package: index.package.clone(),
         targets: vec![target],
         modules: index.modules.clone(),
