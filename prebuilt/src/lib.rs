@@ -13,6 +13,7 @@ mod inputs;
 mod link;
 #[allow(missing_docs)]
 mod link_folder;
+mod mangled;
 #[cfg(feature = "script")]
 #[allow(missing_docs)]
 mod script;
@@ -41,6 +42,7 @@ pub mod internal {
     pub use crate::inputs::*;
     pub use crate::link::Host;
     pub use crate::link_folder::{LinkFolder, has_static_crt};
+    pub use crate::mangled::is_standard_state;
     #[cfg(feature = "script")]
     pub use crate::script::{
         keys::key_hashes,
@@ -48,7 +50,7 @@ pub mod internal {
     };
     pub use crate::seal::seal;
     pub use crate::shared::*;
-    pub use crate::symbols::{Linkage, Object};
+    pub use crate::symbols::{Linkage, Object, Symbol};
     pub use crate::watch::{Watch, backdate};
 
     /// Where this crate was compiled from, for `cargo gpu-build init`.

@@ -2,19 +2,12 @@
 //!
 //! Of several weak symbols with one name, a linker picks one in silence. So each weak symbol is
 //! either renamed for its library, or made strong, and then a second definition stops the link.
+//! Only the standard library's own variables stay as they are.
 
 use std::collections::BTreeSet;
 
+use crate::mangled;
 use crate::symbols::{Linkage, Object};
-
-/// How the names start that compilers make weak, outside any group: the initialiser of an inline
-/// thread-local variable, and nvcc's lists of what relocatable host code refers to.
-const MADE_UP: [&str; 4] = [
-    "_ZT",
-    "hostRefKernelArray",
-    "hostRefDeviceArray",
-    "hostRefConstantArray",
-];
 
 const ARCHIVE_MAGIC: &[u8] = b"!<arch>\n";
 const MEMBER_HEADER_BYTES: usize = 60;
@@ -24,38 +17,42 @@ const SIZE_FIELD: std::ops::Range<usize> = 48..58;
 /// Returns the sealed bytes of each of a library's objects. Its private symbols, and those in
 /// `also_private`, end in `suffix`, which no other library may have.
 pub fn seal(objects: &[Object<'_>], also_private: &BTreeSet<String>, suffix: &str) -> Vec<Vec<u8>> {
+    let symbols = || objects.iter().flat_map(|each| &each.symbols);
     let all = |linkage: Linkage| objects.iter().flat_map(move |each| each.names(linkage));
     let mut strong: BTreeSet<&str> = all(Linkage::Strong).collect();
-    let is_made_up = |name: &&str| MADE_UP.iter().any(|start| name.starts_with(start));
-    let made_up = all(Linkage::Weak).filter(is_made_up);
+    let members = strong.iter().filter_map(|name| name.strip_prefix("_ZN"));
+    let members = members.map(|name| name.trim_start_matches(mangled::QUALIFIERS));
+    let members: BTreeSet<&str> = members.collect();
+    let shared = symbols().filter(|it| !it.is_function && mangled::is_standard_state(it.name));
+    let shared: BTreeSet<&str> = shared.map(|it| it.name).collect();
+    let made_up = symbols().filter(|it| it.linkage == Linkage::Weak && it.is_made_up());
+    let made_up = made_up.map(|it| it.name);
     let mut private: BTreeSet<&str> = all(Linkage::Inline).chain(made_up).collect();
-    private.retain(|name| !strong.contains(name) && !describes_public_class(name, &strong));
+    private.retain(|name| {
+        !strong.contains(name) && !shared.contains(name) && !describes_public_class(name, &members)
+    });
     private.extend(also_private.iter().map(String::as_str));
 
     let mut sealed = Vec::new();
     for object in objects {
         let weak = object.names(Linkage::Weak);
-        let public = weak
-            .chain(object.names(Linkage::Inline))
-            .filter(|name| !private.contains(name) && strong.insert(name));
+        let public = weak.chain(object.names(Linkage::Inline)).filter(|name| {
+            !private.contains(name) && !shared.contains(name) && strong.insert(name)
+        });
         sealed.push(object.edit(&private, suffix, &public.collect()));
     }
     sealed
 }
 
-/// Whether `name` is the virtual table or the type information of a class that has a member among
-/// the `strong` symbols. GCC makes those weak, though only one source may define them, and code
-/// that uses the class needs them.
-fn describes_public_class(name: &str, strong: &BTreeSet<&str>) -> bool {
-    let prefixes = ["_ZTV", "_ZTT", "_ZTI"];
-    let Some(class) = prefixes.iter().find_map(|start| name.strip_prefix(start)) else {
-        return false;
-    };
-    let nested = class.strip_prefix('N').and_then(|it| it.strip_suffix('E'));
-    ["_ZN", "_ZNK"].iter().any(|start| {
-        let member = format!("{start}{}", nested.unwrap_or(class));
-        let next = strong.range(member.as_str()..).next();
-        next.is_some_and(|name| name.starts_with(&member))
+/// Whether `name` is the virtual table or the type information of a class that has a function among
+/// `members`, the strong symbols from their class's name on. GCC makes those weak, though only one
+/// source may define them, and code that uses the class needs them.
+fn describes_public_class(name: &str, members: &BTreeSet<&str>) -> bool {
+    mangled::described_class(name).is_some_and(|class| {
+        let mut own = members
+            .range(class..)
+            .map_while(|it| it.strip_prefix(class));
+        own.any(mangled::is_member_function)
     })
 }
 
@@ -100,13 +97,21 @@ mod tests {
     use super::*;
 
     #[test]
-    fn a_class_is_public_if_one_of_its_members_is() {
-        let strong = ["_ZN4Base3runEv", "_ZNK2ns5Error4whatEv", "_Z4freev"].into();
-        for name in ["_ZTV4Base", "_ZTI4Base", "_ZTIN2ns5ErrorE"] {
-            assert!(describes_public_class(name, &strong), "{name}");
+    fn a_class_is_public_if_one_of_its_own_functions_is() {
+        let members = [
+            "4Base1nE",
+            "4Base3runEv",
+            "2ns5Error4whatB5cxx11Ev",
+            "4GoneD2Ev",
+            "4Data1nE",
+            "5Outer2In1gEv",
+        ]
+        .into();
+        for name in ["_ZTV4Base", "_ZTI4Base", "_ZTIN2ns5ErrorE", "_ZTV4Gone"] {
+            assert!(describes_public_class(name, &members), "{name}");
         }
-        for name in ["_ZTV5Basel", "_ZTIN2ns5OtherE", "_ZN4Base6inlineEv"] {
-            assert!(!describes_public_class(name, &strong), "{name}");
+        for name in ["_ZTV5Basel", "_ZTV4Data", "_ZTV5Outer", "_ZN4Base6inlineEv"] {
+            assert!(!describes_public_class(name, &members), "{name}");
         }
     }
 }

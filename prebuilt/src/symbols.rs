@@ -7,7 +7,13 @@ use std::collections::{BTreeMap, BTreeSet};
 
 const SECTION_BYTES: usize = 64;
 const SYMBOL_BYTES: usize = 24;
+const RELOCATION_BYTES: usize = 24;
+const EM_X86_64: usize = 62;
+const R_X86_64_PC32: usize = 2;
+const R_X86_64_PLT32: usize = 4;
+const SHF_ALLOC: usize = 2;
 const SHT_SYMTAB: usize = 2;
+const SHT_RELA: usize = 4;
 const SHT_GROUP: usize = 17;
 const SHT_SYMTAB_SHNDX: usize = 18;
 const SHN_COMMON: usize = 0xfff2;
@@ -17,9 +23,19 @@ const STB_LOCAL: usize = 0;
 const STB_GLOBAL: usize = 1;
 const STT_FUNC: usize = 2;
 
+/// How the names start that compilers make weak, outside any group: the initialiser of an inline
+/// thread-local variable, and nvcc's lists of what relocatable host code refers to.
+const MADE_UP: [&str; 4] = [
+    "_ZT",
+    "hostRefKernelArray",
+    "hostRefDeviceArray",
+    "hostRefConstantArray",
+];
+
 pub struct Object<'a> {
     bytes: &'a [u8],
     strings: Section<'a>,
+    group_of_section: BTreeMap<usize, Group>,
     pub symbols: Vec<Symbol<'a>>,
 }
 
@@ -27,9 +43,23 @@ pub struct Symbol<'a> {
     pub name: &'a str,
     pub linkage: Linkage,
     pub is_function: bool,
+    pub section: usize,
+    /// Its place in that section.
+    pub offset: usize,
+    pub size: usize,
     /// The position of its entry in the file.
     entry: usize,
     group: Option<Group>,
+}
+
+/// A place in a loaded section that holds the address of a symbol, or the distance to it.
+pub struct Reference {
+    pub section: usize,
+    pub offset: usize,
+    /// The symbol's position in [`Object::symbols`].
+    pub symbol: usize,
+    /// The least and the most by which the address may lie behind the symbol's.
+    pub addends: [isize; 2],
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -65,6 +95,21 @@ struct Section<'a> {
     data: &'a [u8],
 }
 
+impl Symbol<'_> {
+    pub(crate) fn is_made_up(&self) -> bool {
+        MADE_UP.iter().any(|start| self.name.starts_with(start))
+    }
+
+    /// Whether the source's author made it weak. Names with two underscores in front are the
+    /// compiler's and the runtime's.
+    pub fn is_declared_weak(&self) -> bool {
+        self.linkage == Linkage::Weak
+            && self.section != SHN_COMMON
+            && !self.is_made_up()
+            && !self.name.starts_with("__")
+    }
+}
+
 impl<'a> Object<'a> {
     /// Returns `None` if the bytes are damaged or of another format.
     pub fn parse(bytes: &'a [u8]) -> Option<Self> {
@@ -86,6 +131,7 @@ impl<'a> Object<'a> {
         let mut object = Self {
             bytes,
             strings: *sections.first()?,
+            group_of_section,
             symbols: Vec::new(),
         };
         let Some(table) = of_kind(SHT_SYMTAB).next() else {
@@ -100,7 +146,7 @@ impl<'a> Object<'a> {
                 SHN_XINDEX => number(large_indices?.data, 4 * position, 4)?,
                 index => index,
             };
-            let group = group_of_section.get(&section).copied();
+            let group = object.group_of_section.get(&section).copied();
             let info = number(entry, 4, 1)?;
             object.symbols.push(Symbol {
                 name: name.to_str().unwrap_or_default(),
@@ -112,6 +158,9 @@ impl<'a> Object<'a> {
                     _ => Linkage::Weak,
                 },
                 is_function: info & 0xf == STT_FUNC,
+                section,
+                offset: number(entry, 8, 8)?,
+                size: number(entry, 16, 8)?,
                 entry: table.offset + position * SYMBOL_BYTES,
                 group,
             });
@@ -122,6 +171,38 @@ impl<'a> Object<'a> {
     pub fn names(&self, linkage: Linkage) -> impl Iterator<Item = &'a str> {
         let symbols = self.symbols.iter();
         symbols.filter_map(move |symbol| (symbol.linkage == linkage).then_some(symbol.name))
+    }
+
+    /// A number that the sections of one COMDAT group have in common.
+    pub fn group_of(&self, section: usize) -> Option<usize> {
+        self.group_of_section.get(&section).map(|it| it.signature)
+    }
+
+    /// Returns `None` if the relocations are damaged.
+    pub fn references(&self) -> Option<Vec<Reference>> {
+        let sections = sections(self.bytes)?;
+        let is_x86 = number(self.bytes, 0x12, 2)? == EM_X86_64;
+        let mut references = Vec::new();
+        for table in sections.iter().filter(|it| it.kind == SHT_RELA) {
+            if number(self.bytes, sections.get(table.info)?.header + 8, 8)? & SHF_ALLOC == 0 {
+                continue;
+            }
+            for entry in table.data.chunks_exact(RELOCATION_BYTES) {
+                let addend = number(entry, 16, 8)?.cast_signed();
+                // x86 counts from the instruction's end, which is 4 to 8 bytes further on.
+                let ends = match number(entry, 8, 4)? {
+                    R_X86_64_PC32 | R_X86_64_PLT32 if is_x86 => [4, 8],
+                    _ => [0, 0],
+                };
+                references.push(Reference {
+                    section: table.info,
+                    offset: number(entry, 0, 8)?,
+                    symbol: number(entry, 12, 4)?,
+                    addends: ends.map(|end| addend.wrapping_add(end)),
+                });
+            }
+        }
+        Some(references)
     }
 
     /// A copy in which each of `renamed` ends in a dot and `suffix`, and each of `strengthened` is

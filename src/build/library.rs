@@ -152,7 +152,7 @@ fn check_kernels(source: &LibrarySource, mut mismatches: Vec<Mismatch>) -> Resul
     let excusable = mismatches.iter().filter(|each| may_excuse(each));
     let targets: BTreeSet<String> = excusable.map(|it| it.target.to_string()).collect();
     let hidden = mismatches.len().checked_sub(MOST_NOTES).filter(|n| *n > 0);
-    let error = Error::compiler(format!(
+    let mut error = Error::compiler(format!(
         "the host code of {path} and its device code disagree on the kernel {}",
         first.kernel_name()
     ))
@@ -162,6 +162,13 @@ fn check_kernels(source: &LibrarySource, mut mismatches: Vec<Mismatch>) -> Resul
         "keep macros that only a device pass defines, such as __CUDA_ARCH__ and __GFX9__, out of \
          kernels' declarations, template arguments and parameter types",
     );
+    let is_of_sizes = |each: &Mismatch| matches!(each.kind, MismatchKind::Parameters { .. });
+    if mismatches.iter().any(is_of_sizes) {
+        error = error.help(
+            "look in `host-flags` and CXXFLAGS for what changes a type on the host alone, such as \
+             -fshort-enums or a macro, and remove it",
+        );
+    }
     if targets.is_empty() {
         return Err(error);
     }

@@ -70,11 +70,13 @@ impl<'a> HostPlanner<'_, 'a> {
     }
 
     /// The targets for which a rule's `host` key says that they and the host may differ.
+    /// That must not depend on the other targets of the list, which `--arch` may leave out.
     pub fn excused_targets(&self) -> BTreeSet<Target> {
         let is_excused = |unit: &&Unit| {
-            self.rules.enabled.iter().any(|rule| {
-                let is_for_host = share(rule, self.units) == Share::Everything;
-                rule.rule.host.is_some() && is_for_host != rule.matches_unit(unit)
+            self.rules.enabled.iter().any(|rule| match rule.rule.host {
+                Some(true) => rule.concerns(&unit.source, self.backend) && !rule.matches_unit(unit),
+                Some(false) => rule.matches_unit(unit),
+                None => false,
             })
         };
         let excused = self.units.iter().filter(is_excused);

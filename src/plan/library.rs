@@ -119,6 +119,9 @@ pub fn add<'a>(
         return Ok(());
     };
     let backend = chosen.backend;
+    if backend != Backend::Hip {
+        leave_out_hip_sources(&mut chosen, library, files, rules, plan)?;
+    }
     for &target in plan
         .targets
         .iter()
@@ -130,6 +133,52 @@ pub fn add<'a>(
         }
     }
     plan.libraries.push(chosen);
+    Ok(())
+}
+
+/// A `.hip` source with no twin is no part of a CUDA library. That is a mistake if the library is
+/// never built for HIP, and is announced otherwise, unless a rule leaves the source out too.
+fn leave_out_hip_sources<'a>(
+    chosen: &mut LibraryPlan,
+    library: &'a Library,
+    files: &LibraryFiles,
+    rules: &mut Rules<'a>,
+    plan: &mut Plan,
+) -> Result<()> {
+    let name = &library.name;
+    let backends = rules.manifest.backends.as_deref().unwrap_or(Backend::ALL);
+    let may_be_hip = library.allows(Backend::Hip) && backends.contains(&Backend::Hip);
+    let mut targets = plan.targets.clone();
+    targets.retain(|target| target.backend() == chosen.backend);
+    for files in files.gpu.values() {
+        let Some(path) = files.hip_only() else {
+            continue;
+        };
+        let is_meant = targets.iter().all(|it| rules.excludes(path, *it));
+        if !is_meant {
+            let source = path.display();
+            if !may_be_hip {
+                let message = format!(
+                    "the library `{name}` is built only for CUDA, and its source {source} only for HIP"
+                );
+                return Err(Error::input(message).at(&library.location).help(format!(
+                    "rename it to `.cu`, or leave it out of `sources` with \"!{source}\""
+                )));
+            }
+            plan.skipped.push(format!(
+                "{source} in the library `{name}` of {}: it has no .cu twin for CUDA",
+                plan.package
+            ));
+        }
+        chosen.sources.push(LibrarySource {
+            path: path.clone(),
+            row: rules.row(files, &targets, Some(library))?,
+            host_settings: Settings::default(),
+            host_alternatives: Vec::new(),
+            excused_targets: BTreeSet::new(),
+            language: Language::Gpu,
+        });
+    }
     Ok(())
 }
 

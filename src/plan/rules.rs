@@ -141,6 +141,12 @@ impl<'a> Rules<'a> {
         Ok(row)
     }
 
+    /// Whether a rule's `skip` or `only` keeps `source` from `target`.
+    pub fn excludes(&self, source: &Path, target: Target) -> bool {
+        let rules = self.matching(source, &[target]);
+        rules.iter().any(|rule| rule.exclusion(&[target]).is_some())
+    }
+
     fn matching(&self, source: &Path, names: &[Target]) -> Vec<EnabledRule<'a>> {
         self.enabled
             .iter()
@@ -215,11 +221,22 @@ impl EnabledRule<'_> {
         self.matches_target(names) && self.files.cover(source)
     }
 
+    /// Whether it could match `source` for some target of `backend`, listed or not.
+    pub fn concerns(&self, source: &Path, backend: Backend) -> bool {
+        let selectors = self.rule.targets.as_deref();
+        self.files.cover(source)
+            && self.admits_toolkit(backend)
+            && selectors.is_none_or(|all| all.iter().any(|it| it.concerns(backend)))
+    }
+
     pub fn matches_target(&self, names: &[Target]) -> bool {
-        let toolkit = self.toolkits.get(&names[0].backend());
+        self.admits_toolkit(names[0].backend()) && admits(self.rule.targets.as_deref(), names)
+    }
+
+    fn admits_toolkit(&self, backend: Backend) -> bool {
+        let toolkit = self.toolkits.get(&backend);
         let mut tests = self.rule.toolkit.iter();
         tests.all(|test| toolkit.is_some_and(|version| test.admits(*version)))
-            && admits(self.rule.targets.as_deref(), names)
     }
 
     /// Whether its `only` lets a target through.

@@ -246,6 +246,11 @@ impl SourceFiles {
         }
     }
 
+    /// The `.hip` file, if it has no twin.
+    pub fn hip_only(&self) -> Option<&Arc<Path>> {
+        self.hip.as_ref().filter(|_| self.portable.is_none())
+    }
+
     fn paths(&self) -> impl Iterator<Item = &Path> {
         self.hip.iter().chain(&self.portable).map(Arc::as_ref)
     }

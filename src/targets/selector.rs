@@ -92,6 +92,18 @@ impl Selector {
         }
     }
 
+    /// Whether it is written for that backend's targets.
+    pub fn concerns(&self, backend: Backend) -> bool {
+        match self {
+            Self::Backend(own) => *own == backend,
+            Self::Target(target) | Self::Range(_, target) => target.backend() == backend,
+            Self::Glob(glob) => {
+                let glob = glob.as_str();
+                glob.starts_with('*') || glob.starts_with("gfx") == (backend == Backend::Hip)
+            }
+        }
+    }
+
     pub fn matches(&self, target: Target) -> bool {
         match (self, target.kind()) {
             (Self::Backend(backend), _) => target.backend() == *backend,

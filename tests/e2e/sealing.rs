@@ -56,6 +56,60 @@ fn libraries_and_sources_for_different_targets_launch_their_own_template_kernels
     }
 }
 
+/// `RUN` launches four kernels, and returns the next of the library's numbers.
+const STATICS: &str = r#"
+template <int N> __global__ void k(int *out) { *out = N; }
+template <int N> void table(volatile int i) {
+    static void (*const all[])(int *) = {k<N>, k<N + 1>};
+    all[i]<<<1, 1>>>(nullptr);
+}
+template <int N> void once() { static bool done; if (!done) k<N><<<1, 1>>>(nullptr); done = true; }
+template <int N> struct Op { static void (*kernel)(int *); static bool done; };
+template <int N> void (*Op<N>::kernel)(int *) = k<N>;
+template <int N> bool Op<N>::done;
+inline __attribute__((noinline)) int next() { static int count; return ++count; }
+extern "C" int RUN() {
+    table<1>(0);
+    once<3>();
+    Op<4>::kernel<<<1, 1>>>(nullptr);
+    if (!Op<5>::done) k<5><<<1, 1>>>(nullptr);
+    Op<5>::done = true;
+    return next();
+}
+"#;
+
+#[test]
+fn static_variables_follow_their_sources_copy_of_a_kernel_and_others_stay_shared() {
+    for [old, new] in [["sm_80", "sm_90"], ["gfx90a", "gfx1100"]] {
+        let source = |name: &str| format!("{RUNTIME_HEADER}{}", STATICS.replace("RUN", name));
+        let p = project(&format!(
+            "archs = '{old} {new}'\nlibrary.l.sources = '*.cu'\n\
+             rule = [{{ sources = 'a.cu', only = '{new}' }}, {{ sources = 'b.cu', only = '{old}' }}]"
+        ))
+        .file("a.cu", &source("a"))
+        .file("b.cu", &source("b"));
+        p.build("").ok();
+        let launches =
+            |binary| [1, 3, 4, 5].map(|n| format!("launch _Z1kILi{n}EEvPi in {binary}\n"));
+        let expected = [0, 1].map(launches).as_flattened().concat() + "1 2\n";
+        link_and_run(&p, PRINT_BOTH, &["libl.a"]).prints(&expected);
+    }
+}
+
+#[test]
+fn a_shared_variable_that_may_be_initialised_with_a_kernel_is_an_error() {
+    let source = "template <int N> __global__ void k() {}\nvoid *keep(void (*)());\n\
+                  inline void *kernel = keep(k<1>);";
+    project(
+        "archs = 'sm_80 sm_90'\nlibrary.l.sources = '*.cu'\n\
+         rule = [{ sources = 'a.cu', only = 'sm_80' }, { sources = 'b.cu', only = 'sm_90' }]",
+    )
+    .file("a.cu", source)
+    .file("b.cu", source)
+    .build("")
+    .fails(101, "share the variable `kernel`, which may hold a kernel");
+}
+
 /// Two libraries of plain C++, each of the sources in its own folder.
 fn plain_libraries() -> Project {
     project(
@@ -103,7 +157,8 @@ fn one_librarys_sources_share_their_inline_code_and_none_is_dropped() {
 
 #[test]
 fn a_library_may_use_anothers_functions_and_classes() {
-    let header = "namespace ns { struct Error { virtual int code() const; }; }\nvoid fail();\n";
+    let header =
+        "namespace ns { struct Error { virtual int code() const volatile &; }; }\nvoid fail();\n";
     let p = plain_libraries()
         .file(
             "a/l.cpp",
@@ -115,7 +170,7 @@ fn a_library_may_use_anothers_functions_and_classes() {
         .file(
             "b/l.cpp",
             &format!(
-                "{header}int ns::Error::code() const {{ return 7; }}\n\
+                "{header}int ns::Error::code() const volatile & {{ return 7; }}\n\
                  void fail() {{ throw ns::Error(); }}\n\
                  extern \"C\" __attribute__((weak)) int b() {{ return 8; }}"
             ),
@@ -135,6 +190,32 @@ fn a_function_that_two_sources_define_is_an_error() {
         .build("")
         .fails(101, "defines `twice(int)` twice: in one.cu and in two.cpp");
     }
+}
+
+#[test]
+fn two_weak_definitions_need_an_ordinary_one() {
+    let weak = "__attribute__((weak)) int f(void) { return 1; }";
+    let p = plain_libraries()
+        .file("a/one.c", weak)
+        .file("a/two.c", weak)
+        .file("b/l.c", "");
+    p.build("")
+        .fails(101, "defines `f` twice: in a/one.c and in a/two.c");
+    p.write("a/three.c", "int f(void) { return 2; }");
+    p.build("").ok();
+}
+
+#[test]
+fn libraries_share_the_standard_librarys_state_unless_it_names_their_types() {
+    let source = "namespace std {\n\
+                  template <class T> int &state(const void *) { static int count; return count; }\n}\n\
+                  struct Mine;\n\
+                  extern \"C\" int RUN() { return 10 * ++std::state<int>(0) + ++std::state<Mine>(0); }";
+    let p = plain_libraries()
+        .file("a/l.cpp", source)
+        .file("b/l.cpp", source);
+    p.build("").ok();
+    link_and_run(&p, PRINT_BOTH, &["liba.a", "libb.a"]).prints("11 21\n");
 }
 
 #[test]

@@ -90,6 +90,40 @@ fn a_rule_links_only_where_it_holds() {
 }
 
 #[test]
+fn a_hip_source_is_never_left_out_of_a_cuda_library_in_silence() {
+    let files = "a.cu b.hip";
+    for manifest in [
+        "archs = 'sm_80'\nlibrary.l = { sources = ['a.cu', 'b.hip'], backend = 'cuda' }",
+        "archs = 'sm_80'\nbackends = ['cuda']\nlibrary.l.sources = '*.{cu,hip}'",
+    ] {
+        case(manifest, files).fails("only for CUDA, and its source b.hip only for HIP");
+    }
+    let plan = case("archs = 'sm_80'\nlibrary.l.sources = '*.{cu,hip}'", files).plan();
+    assert!(plan.skipped[0].starts_with("b.hip in the library `l`"));
+    assert_eq!(plan.libraries[0].sources[1].row.gaps.len(), 1);
+    let meant = "archs = 'sm_80'\nlibrary.l = { sources = '*.{cu,hip}', backend = 'cuda' }\n\
+                 rule = [{ sources = 'b.hip', only = 'hip' }]";
+    assert!(case(meant, files).plan().skipped.is_empty());
+}
+
+#[test]
+fn a_host_key_excuses_a_target_whatever_else_is_listed() {
+    let excused = |archs| {
+        let manifest = "archs = 'gfx90a gfx942 sm_80'\nlibrary.l.sources = 'l.cu'\n\
+                        rule = [{ targets = 'gfx942', host = true }]";
+        let plan = Case {
+            env: archs,
+            ..case(manifest, "l.cu")
+        }
+        .plan();
+        text::list(&plan.libraries[0].sources[0].excused_targets)
+    };
+    assert_eq!(excused(&[("GPU_ARCHS", "gfx90a gfx942")]), "gfx90a");
+    assert_eq!(excused(&[("GPU_ARCHS", "gfx90a")]), "gfx90a");
+    assert_eq!(excused(&[("GPU_ARCHS", "sm_80")]), "");
+}
+
+#[test]
 fn a_plain_source_does_not_make_a_library_one_for_both_backends() {
     let manifest =
         "archs = 'gfx90a sm_80'\nlibrary.l = { sources = 'l.hip', host-sources = 'h.cpp' }";

@@ -32,6 +32,7 @@ pub fn run(layout: &Layout, folder: &Path) -> Result<()> {
         sizes.push(Size::of("the device link", &[&object], &linked)?);
     }
     let mut definers = BTreeMap::new();
+    let mut weak_definers: BTreeMap<String, Vec<&String>> = BTreeMap::new();
     let mut mismatches: Vec<Vec<Mismatch>> = Vec::new();
     for source in &layout.sources {
         let objects = source.read_objects(folder)?;
@@ -42,7 +43,12 @@ pub fn run(layout: &Layout, folder: &Path) -> Result<()> {
             expected.check_objects(&objects)?;
         }
         for object in &objects {
-            for name in parse_object(object)?.names(Linkage::Strong) {
+            let object = parse_object(object)?;
+            for symbol in object.symbols.iter().filter(|it| it.is_declared_weak()) {
+                let paths = weak_definers.entry(symbol.name.to_owned()).or_default();
+                paths.push(&source.path);
+            }
+            for name in object.names(Linkage::Strong) {
                 if let Some(first) = definers.insert(name.to_owned(), &source.path) {
                     return Err(defined_twice(name, [first, &source.path], layout));
                 }
@@ -57,6 +63,14 @@ pub fn run(layout: &Layout, folder: &Path) -> Result<()> {
         let images = images.iter().filter(|(it, _)| source.targets.contains(it));
         let kernels = images.map(|(target, image)| (*target, &image.kernels));
         mismatches.push(host.mismatches(&kernels.collect()));
+    }
+    for (name, paths) in &weak_definers {
+        if let [first, second, ..] = paths[..]
+            && !definers.contains_key(name)
+        {
+            let error = defined_twice(name, [first, second], layout);
+            return Err(error.note("both are `weak`, and no ordinary definition replaces them"));
+        }
     }
     check_size(&layout.library, sizes)?;
 

@@ -5,6 +5,7 @@
 
 mod checks;
 mod private;
+mod statics;
 
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};

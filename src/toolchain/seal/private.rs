@@ -7,15 +7,17 @@ use std::path::Path;
 use gpu_bundle::Target;
 use gpu_prebuilt::internal::{Linkage, Object, seal};
 
+use super::statics::Statics;
 use super::{Layout, MERGED, SourceFiles, parse_object};
 use crate::image::archive::GLUE;
-use crate::image::relocatable;
-use crate::support::error::Result;
+use crate::image::{demangle, relocatable};
+use crate::support::error::{Error, Result};
 use crate::support::hash::Hash;
 use crate::support::{files, text};
 
 /// Sources with different targets get their own copies of template kernels and of inline code. One
 /// copy for all would launch from one source's images, which lack some target of another's.
+/// The variables that belong to such a copy go with it.
 pub fn separate_sources(layout: &Layout, folder: &Path) -> Result<()> {
     let mut by_targets: BTreeMap<&BTreeSet<Target>, Vec<&SourceFiles>> = BTreeMap::new();
     for source in layout.sources.iter().filter(|it| !it.targets.is_empty()) {
@@ -25,6 +27,16 @@ pub fn separate_sources(layout: &Layout, folder: &Path) -> Result<()> {
     if by_targets.len() < 2 || layout.is_relocatable {
         return Ok(());
     }
+    let mut statics = Statics::default();
+    for source in &layout.sources {
+        let kernels = source.read_host_kernels(folder)?.registered;
+        for object in source.read_objects(folder)? {
+            statics.add(&parse_object(&object)?, &kernels)?;
+        }
+    }
+    let followers = statics.followers();
+    let undecided: BTreeSet<&str> = statics.undecided().collect();
+    let mut first_definers = BTreeMap::new();
     let mut taken = BTreeSet::new();
     for (number, sources) in by_targets.into_values().enumerate() {
         let mut code = BTreeSet::new();
@@ -35,8 +47,18 @@ pub fn separate_sources(layout: &Layout, folder: &Path) -> Result<()> {
                     let is_code = symbol.is_function
                         || symbol.name.starts_with("_ZTV")
                         || kernels.contains_key(symbol.name);
-                    if symbol.linkage == Linkage::Inline && is_code {
+                    let is_copied = match symbol.linkage {
+                        Linkage::Inline => is_code || followers.contains(symbol.name),
+                        Linkage::Weak => followers.contains(symbol.name),
+                        _ => false,
+                    };
+                    if is_copied {
                         code.insert(symbol.name.to_owned());
+                    } else if let Some(&name) = undecided.get(symbol.name) {
+                        let first = *first_definers.entry(name).or_insert(*source);
+                        if first.targets != source.targets {
+                            return Err(may_hold_a_kernel(name, [first, source]));
+                        }
                     }
                 }
             }
@@ -51,6 +73,17 @@ pub fn separate_sources(layout: &Layout, folder: &Path) -> Result<()> {
         taken.extend(code);
     }
     Ok(())
+}
+
+fn may_hold_a_kernel(variable: &str, [first, second]: [&SourceFiles; 2]) -> Error {
+    Error::compiler(format!(
+        "{} and {} have different targets, and share the variable `{}`, which may hold a kernel",
+        first.path,
+        second.path,
+        demangle(variable, &Default::default())
+    ))
+    .note("the code that initialises it refers to a kernel, of which each source has its own copy")
+    .help("make it a `static` variable of a function, or declare it `extern` and define it in one source")
 }
 
 /// Writes the archive's one member.
