@@ -61,6 +61,7 @@ pub fn with_cpp_names(mut signatures: Signatures) -> Signatures {
         ..
     } = &mut signatures;
     types.rename(kernels.values_mut(), in_cpp);
+    types.rename_bases(in_cpp);
     for enums in [enums, hidden_enums] {
         let old = std::mem::take(enums).into_iter();
         enums.extend(old.map(|(key, values)| (in_cpp(&key), values)));

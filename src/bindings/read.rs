@@ -265,16 +265,30 @@ fn between<'a>(text: &'a str, start: &str, end: &str) -> Option<&'a str> {
     text.strip_prefix(start)?.strip_suffix(end)
 }
 
-/// Reads the rest of a line such as ``/// - `rows: i32` at 4``.
+/// Reads the rest of a line such as ``/// - `rows: i32` at 4, from `Shape` ``.
 fn parse_member(text: &str) -> Option<Member> {
     let (declaration, rest) = text.split_once('`')?;
     let (name, ty) = match declaration.split_once(": ") {
         Some((name, ty)) => (name, Some(parse_type(ty, 0)?)),
         None => (declaration, None),
     };
+    let class = |text: &str| text.trim_end_matches('`').to_owned();
+    let mut parts = rest.split(", from `");
+    let rest = parts.next()?;
+    let (rest, virtual_base) = match rest.split_once(" of the virtual base `") {
+        Some((rest, base)) => (rest, Some(class(base))),
+        None => (rest, None),
+    };
+    let bases = parts.map(class).collect();
     let place = rest.strip_prefix(" at ").map(str::parse).transpose().ok()?;
     let name = name.to_owned();
-    Some(Member { name, ty, place })
+    Some(Member {
+        name,
+        ty,
+        place,
+        virtual_base,
+        bases,
+    })
 }
 
 fn parse_type(text: &str, depth: usize) -> Option<Type> {

@@ -119,7 +119,14 @@ impl Comparison<'_> {
             && self.visited.insert(names.clone())
             && let (Some(ours), Some(theirs)) = (ours.members(), theirs.members())
         {
-            self.add_members(place, ours, theirs)?;
+            let split = |members: Vec<Member>| -> (Vec<_>, Vec<_>) {
+                members
+                    .into_iter()
+                    .partition(|each| each.virtual_base.is_none())
+            };
+            let [ours, theirs] = [ours, theirs].map(split);
+            self.add_members(place, ours.0, theirs.0)?;
+            self.add_members(place, ours.1, theirs.1)?;
         }
         // A type that nvcc could not describe is named after a typedef, or not at all.
         if !have_one_name && !matches!(ours, Opaque(_, Obstacle::Undescribed, _)) {
@@ -174,6 +181,32 @@ impl Comparison<'_> {
         }
     }
 
+    /// A base that has taken another's place is a difference. Any other may only have a new name.
+    fn compare_bases(
+        &mut self,
+        place: &str,
+        known: &[Member],
+        seen: &[Member],
+    ) -> Result<(), Difference> {
+        let known_classes: BTreeSet<_> = known.iter().flat_map(Member::classes).collect();
+        for (ours, theirs) in known.iter().zip(seen) {
+            for (known, seen) in ours.classes().into_iter().zip(theirs.classes()) {
+                if known != seen && known_classes.contains(seen) {
+                    return Err(Difference {
+                        subject: format!("`{place}.{}` belongs to", ours.name),
+                        known: format!("`{known}`"),
+                        seen: format!("`{seen}`"),
+                    });
+                }
+                if !may_be_one_name(known, seen) {
+                    let (known, seen) = (known.clone(), seen.clone());
+                    self.renamed.insert(Renamed { known, seen });
+                }
+            }
+        }
+        Ok(())
+    }
+
     fn add_members(
         &mut self,
         place: &str,
@@ -183,7 +216,8 @@ impl Comparison<'_> {
         // Where places are not known, the order stands for them. Where they are, it means nothing.
         let are_placed = known.iter().chain(&seen).all(|each| each.place.is_some());
         let list = |members: &mut [Member]| {
-            if are_placed {
+            // The order of virtual bases decides where each starts.
+            if are_placed && members.iter().all(|each| each.virtual_base.is_none()) {
                 members.sort_by_key(|each| (each.place.map(Place::first_bit), each.name.clone()));
             }
             let spell = |member: &Member| match member.place.filter(|_| are_placed) {
@@ -194,6 +228,7 @@ impl Comparison<'_> {
         };
         let subject = format!("the fields of `{place}` are");
         same(&subject, list(&mut known), list(&mut seen))?;
+        self.compare_bases(place, &known, &seen)?;
         for (ours, theirs) in known.into_iter().zip(seen).rev() {
             // nvcc gives a bit-field of `bool` as one of `unsigned char`.
             let is_bit_field = matches!(ours.place.or(theirs.place), Some(Place::Bits { .. }));

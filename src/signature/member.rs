@@ -22,6 +22,63 @@ pub struct Member {
     pub ty: Option<Type>,
     /// Where the member lies, unless the compiler leaves the layout in doubt.
     pub place: Option<Place>,
+    /// The virtual base class that holds it. Its place then counts from the start of that class.
+    pub virtual_base: Option<String>,
+    /// The base classes, from the outermost, that tell it from another member of its name.
+    pub bases: Vec<String>,
+}
+
+impl Member {
+    pub fn new(name: String, ty: Option<Type>, place: Option<Place>) -> Self {
+        Self {
+            name,
+            ty,
+            place,
+            virtual_base: None,
+            bases: Vec::new(),
+        }
+    }
+
+    /// The member as a class has it that derives from `base`.
+    pub(super) fn inherited(mut self, base: &str, is_virtual: bool) -> Self {
+        match self.virtual_base {
+            Some(_) => {}
+            None if is_virtual => self.virtual_base = Some(base.to_owned()),
+            None => self.bases.insert(0, base.to_owned()),
+        }
+        self
+    }
+
+    pub(super) fn classes(&self) -> Vec<&String> {
+        self.virtual_base.iter().chain(&self.bases).collect()
+    }
+
+    /// Gives a finished list the form that both compilers agree on. A virtual base's members come
+    /// last and once, and only a member whose name is ambiguous keeps its other bases.
+    pub(super) fn normalise(members: &mut Vec<Self>) {
+        members.sort_by_key(|each| each.virtual_base.is_some());
+        let mut seen = BTreeSet::new();
+        members.retain(|each| {
+            each.virtual_base.is_none()
+                || seen.insert((
+                    each.virtual_base.clone(),
+                    each.bases.clone(),
+                    each.name.clone(),
+                ))
+        });
+        let key = |each: &Self| (each.virtual_base.clone(), each.name.clone());
+        let mut keys = BTreeSet::new();
+        let ambiguous: BTreeSet<_> = members
+            .iter()
+            .map(key)
+            .filter(|key| !keys.insert(key.clone()))
+            .collect();
+        for member in members {
+            if !ambiguous.contains(&key(member)) {
+                member.bases.clear();
+            }
+        }
+    }
 }
 
 /// It displays as `4`, or as `bits 64..67`.
@@ -34,10 +91,9 @@ pub enum Place {
 impl Definition {
     /// Returns `None` if this is no struct or union, or if its members are not known.
     pub fn members(&self) -> Option<Vec<Member>> {
-        let member = |field: &Field| Member {
-            name: field.name.clone(),
-            ty: Some(field.ty.clone()),
-            place: Some(Place::Offset(field.offset)),
+        let member = |field: &Field| {
+            let place = Some(Place::Offset(field.offset));
+            Member::new(field.name.clone(), Some(field.ty.clone()), place)
         };
         match self {
             Self::Struct(_, fields) => Some(fields.iter().map(member).collect()),
@@ -53,7 +109,10 @@ impl Definition {
     pub(super) fn members_at(&self, offset: Option<u64>) -> impl Iterator<Item = Member> + use<> {
         let members = self.members().unwrap_or_default().into_iter();
         members.take(MOST_INHERITED).map(move |member| Member {
-            place: offset.and_then(|offset| member.place?.moved_by(offset)),
+            place: match member.virtual_base {
+                Some(_) => member.place,
+                None => offset.and_then(|offset| member.place?.moved_by(offset)),
+            },
             ..member
         })
     }
@@ -81,14 +140,28 @@ impl Definition {
 }
 
 impl Types {
+    /// Gives new names to the base classes that members name.
+    pub fn rename_bases(&mut self, new_name: impl Fn(&str) -> String) {
+        for definition in self.0.values_mut() {
+            if let Definition::Incomplete(members) | Definition::Opaque(.., members) = definition {
+                for member in members {
+                    for base in member.virtual_base.iter_mut().chain(&mut member.bases) {
+                        *base = new_name(base);
+                    }
+                }
+            }
+        }
+    }
+
     /// A struct, unless something is in the way or its members overlap or share a name, as those of
     /// a base class may.
     pub(super) fn record(
         &self,
         layout: Layout,
         obstacle: Option<Obstacle>,
-        members: Vec<Member>,
+        mut members: Vec<Member>,
     ) -> Definition {
+        Member::normalise(&mut members);
         match (obstacle, self.as_fields(layout, &members)) {
             (None, Some(fields)) => Definition::Struct(layout, fields),
             _ => Definition::Opaque(layout, obstacle.unwrap_or(Obstacle::OddLayout), members),

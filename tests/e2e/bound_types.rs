@@ -190,6 +190,62 @@ fn either_compiler_alone_sees_a_change_that_keeps_every_size() {
 }
 
 #[test]
+fn either_compiler_alone_sees_a_change_among_base_classes() {
+    let source = "struct Rows { int n; }; namespace ns { template <int> struct Dim { int n; }; }
+        struct Shape : Rows, ns::Dim<1> {};
+        struct Top { float v; }; struct Left : virtual Top { int l; }; struct Right : virtual Top {};
+        struct Tail { Tail(); int i; char c; }; struct Small { char s; }; struct Empty {};
+        struct Both : Left, virtual Right, virtual Tail, virtual Small, virtual Empty { char own; };
+        extern \"C\" __global__ void k(Shape s, Both *b) { b->l = b->v; }";
+    let p = with_source("gfx90a compute_80", source);
+    p.gpu("bindings").ok();
+    let code = p.read(FILE);
+    for line in [
+        "/// - `n: i32` at 4, from `ns::Dim<1>`\n",
+        "/// - `v: f32` at 0 of the virtual base `Top`\n",
+    ] {
+        assert!(code.contains(line), "{line}\n{code}");
+    }
+    assert!(!code.contains("Some targets call"), "{code}");
+    p.build("").ok();
+    for (old, new, difference) in [
+        (
+            "Rows, ns::Dim<1>",
+            "ns::Dim<1>, Rows",
+            "`s.n` belongs to `Rows` in the file, and `ns::Dim<1>` for gfx90a, compute_80",
+        ),
+        (
+            "float v",
+            "int v",
+            "`b.v` is `f32` in the file, and `i32` for gfx90a, compute_80",
+        ),
+    ] {
+        p.write("kernels/types.cu", source.replace(old, new));
+        p.build("").fails(1, difference);
+    }
+}
+
+#[test]
+fn the_file_claims_nothing_about_a_lowered_enum_or_a_functions_signature() {
+    let source = "enum class Act : unsigned char { Relu, Gelu }; enum Mode { Add, Max };
+        struct P { Act act; }; struct F { Mode mode : 2; };
+        extern \"C\" __global__ void k(P p, F f, float (*call)(double)) {}";
+    let p = with_source("compute_80", source);
+    p.gpu("bindings").ok();
+    let code = p.read(FILE);
+    for line in [
+        "pub act: u8,",
+        "`mode: u32` at bits 0..2",
+        "pub call: FunctionPointer,",
+    ] {
+        assert!(code.contains(line), "{line}\n{code}");
+    }
+    for word in ["Relu", "Max", "double", "f64"] {
+        assert!(!code.contains(word), "{word}\n{code}");
+    }
+}
+
+#[test]
 fn a_type_may_have_another_name_for_each_vendor() {
     let source = "#ifdef __HIPCC__\n#define Pair AmdPair\n#endif
         struct Pair { int a, b; }; extern \"C\" __global__ void k(Pair pair) {}";

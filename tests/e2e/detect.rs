@@ -193,6 +193,43 @@ fn a_broken_driver_is_never_taken_for_no_gpu() {
 }
 
 #[test]
+fn a_driver_that_the_loader_passes_over_is_broken_unless_it_is_for_other_programs() {
+    const CLASS: usize = 4;
+    const MACHINE: usize = 18;
+    let p = with_library(&simple(""), "libcuda.so.1", "", "");
+    let library = p.home.join("lib/libcuda.so.1");
+    let whole = std::fs::read(&library).unwrap();
+    let detect_with = |position: usize, value: u8| {
+        let mut bytes = whole.clone();
+        bytes[position] = value;
+        std::fs::write(&library, bytes).unwrap();
+        p.gpu("targets --detect")
+    };
+    detect_with(MACHINE, 2)
+        .fails(2, "the CUDA driver is broken")
+        .says("another processor");
+    detect_with(CLASS, 1).fails(2, "no GPU").lacks("broken");
+
+    std::fs::remove_file(&library).unwrap();
+    std::os::unix::fs::symlink("gone.so", &library).unwrap();
+    p.gpu("targets --detect")
+        .fails(2, "libcuda.so.1 does not load: it is a link to gone.so");
+    let stubs = p.home.join("stubs");
+    std::fs::rename(p.home.join("lib"), &stubs).unwrap();
+    p.with("LD_LIBRARY_PATH", &stubs)
+        .gpu("targets --detect")
+        .fails(2, "no GPU")
+        .lacks("broken");
+
+    std::fs::create_dir(p.home.join("lib")).unwrap();
+    std::os::unix::fs::symlink("gone.so", p.home.join("lib/libamdhip64.so.7")).unwrap();
+    p.with("ROCM_PATH", &p.home)
+        .without("LD_LIBRARY_PATH")
+        .gpu("targets --detect")
+        .fails(2, "the HIP runtime is broken");
+}
+
+#[test]
 fn a_runtime_that_lacks_a_library_of_its_own_is_broken_and_not_absent() {
     let p = with_library(&simple(""), "libneeded.so", "", "");
     let code = "int hipGetDeviceCount() { return 35; }

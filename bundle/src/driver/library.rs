@@ -1,6 +1,8 @@
 //! Finds and opens the vendors' libraries, and tells one that is absent from one that is broken.
 
 use std::error::Error as _;
+use std::fs::File;
+use std::io::Read;
 use std::path::{Path, PathBuf};
 use std::sync::OnceLock;
 
@@ -27,6 +29,8 @@ const CUDA_LIBRARIES: &[&str] = if cfg!(windows) {
     &["libcuda.so.1"]
 };
 const WSL_FOLDER: &str = "/usr/lib/wsl/lib";
+/// Folders whose libraries are not meant for this program to load.
+const OTHERS_FOLDERS: &[&str] = &["stubs", "lib32", "i386-linux-gnu"];
 
 pub struct Opened {
     pub library: Library,
@@ -75,15 +79,50 @@ fn open(backend: Backend, names: &[&str], folders: &[PathBuf]) -> Result<Opened,
                 }
                 Err(error) => error.source().unwrap_or(&error).to_string(),
             };
-            if path.is_absolute() || !is_absent(&path, &reason) {
+            if !is_absent(&path, &reason) {
                 passed_over.get_or_insert(format!("{} does not load: {reason}", path.display()));
             }
+        }
+        if cfg!(target_os = "linux") && passed_over.is_none() {
+            let folders = loader_folders().into_iter().chain(folders.iter().cloned());
+            passed_over = folders
+                .filter(|folder| !OTHERS_FOLDERS.iter().any(|other| folder.ends_with(other)))
+                .find_map(|folder| silent_fault(&folder.join(name)));
         }
     }
     Err(match passed_over {
         Some(fault) => DriverError::broken(backend, fault),
         None => DriverError::absent(backend, format!("cannot load any of {}", names.join(", "))),
     })
+}
+
+/// Where Linux's loader looks, apart from the folders that only its cache knows.
+fn loader_folders() -> Vec<PathBuf> {
+    let path = std::env::var_os("LD_LIBRARY_PATH").filter(|path| !path.is_empty());
+    let mut folders: Vec<_> = path.iter().flat_map(std::env::split_paths).collect();
+    folders.push(format!("/usr/lib/{}-linux-gnu", std::env::consts::ARCH).into());
+    folders.extend(["/usr/lib64", "/usr/lib"].map(PathBuf::from));
+    folders
+}
+
+/// What is wrong with a file that the loader has passed over as if it were not there. A library of
+/// another word size is no fault: systems install one for their 32-bit programs.
+fn silent_fault(path: &Path) -> Option<String> {
+    const OWN_CLASS: u8 = if cfg!(target_pointer_width = "64") {
+        2
+    } else {
+        1
+    };
+    path.symlink_metadata().ok()?;
+    let mut start = [0; 5];
+    let read = File::open(path).and_then(|mut file| file.read_exact(&mut start));
+    let fault = match (read, path.read_link()) {
+        (Err(error), Ok(target)) => format!("it is a link to {}: {error}", target.display()),
+        (Err(error), _) => error.to_string(),
+        _ if start.starts_with(b"\x7fELF") && start[4] != OWN_CLASS => return None,
+        _ => "the loader passes it over, as it does a library for another processor".to_owned(),
+    };
+    Some(format!("{} does not load: {fault}", path.display()))
 }
 
 /// Whether the loader has failed to find the library itself, rather than one that it needs.
@@ -94,7 +133,9 @@ fn is_absent(name: &Path, reason: &str) -> bool {
         // The C library words this for the loader too, in the program's language.
         let no_file = std::io::Error::from_raw_os_error(ENOENT).to_string();
         let no_file = no_file.trim_end_matches(" (os error 2)");
-        return reason.contains(&format!("{}: ", name.display())) && reason.ends_with(no_file);
+        let has_other_word_size = reason.ends_with("ELFCLASS32") || reason.ends_with("ELFCLASS64");
+        return reason.contains(&format!("{}: ", name.display()))
+            && (reason.ends_with(no_file) || has_other_word_size);
     }
     let path = std::env::var_os("PATH").unwrap_or_default();
     !std::env::split_paths(&path).any(|folder| folder.join(name).exists())

@@ -87,11 +87,25 @@ impl Items<'_> {
     /// Documents the members that are no fields in Rust. Builds read these lines too.
     fn hidden_members(&self, members: &[Member]) -> String {
         let mut lines = String::new();
-        for Member { name, ty, place } in members {
+        for Member {
+            name,
+            ty,
+            place,
+            virtual_base,
+            bases,
+        } in members
+        {
             let ty = ty.as_ref().map(|ty| format!(": {}", self.spell(ty)));
             let place = place.map(|place| format!(" at {place}"));
             let [ty, place] = [ty, place].map(Option::unwrap_or_default);
-            lines += &format!("/// - `{name}{ty}`{place}\n");
+            lines += &format!("/// - `{name}{ty}`{place}");
+            if let Some(base) = virtual_base {
+                lines += &format!(" of the virtual base `{base}`");
+            }
+            for base in bases {
+                lines += &format!(", from `{base}`");
+            }
+            lines.push('\n');
         }
         lines
     }

@@ -267,6 +267,12 @@ impl<'a> Resolver<'a> {
         let name = member.text("name").map(|name| identifier(&name));
         if is_virtual {
             members.obstacle = Some(Obstacle::Virtual);
+            if member.tag() == "inheritance" {
+                let inherited = self.types.get(&ty)?.members_at(Some(0));
+                members
+                    .list
+                    .extend(inherited.map(|each| each.inherited(&ty.to_string(), true)));
+            }
         } else if is_bit_field {
             members.obstacle = Some(Obstacle::BitFields);
             let bits = |field: &str| member.field(field).unwrap_or("0").parse().ok();
@@ -274,17 +280,23 @@ impl<'a> Resolver<'a> {
             let ty = Some(ty);
             members
                 .list
-                .extend(name.map(|name| Member { name, ty, place }));
+                .extend(name.map(|name| Member::new(name, ty, place)));
         } else if let Some(name) = name {
             let (ty, place) = (Some(ty), Some(Place::Offset(offset)));
-            members.list.push(Member { name, ty, place });
+            members.list.push(Member::new(name, ty, place));
         } else {
             let inner = self.types.get(&ty)?;
-            members.list.extend(inner.members_at(Some(offset)));
+            let held = inner.members_at(Some(offset));
             if member.tag() == "member" {
+                members.list.extend(held);
                 members.obstacle = Some(Obstacle::AnonymousMember);
-            } else if let Definition::Opaque(_, obstacle, _) = inner {
-                members.obstacle = Some(*obstacle);
+            } else {
+                members
+                    .list
+                    .extend(held.map(|each| each.inherited(&ty.to_string(), false)));
+                if let Definition::Opaque(_, obstacle, _) = inner {
+                    members.obstacle = Some(*obstacle);
+                }
             }
         }
         Some(())

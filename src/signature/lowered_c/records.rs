@@ -5,13 +5,13 @@ use super::resolve::Resolver;
 use super::syntax::{Attributes, Declaration, Record, Unit};
 use super::tokens::Tokens;
 use crate::signature::{Definition, Layout, Member, Obstacle, Place, Type, identifier};
-use crate::support::text;
 
 const PADDING: &str = "__nv_no_debug_dummy";
 const TAIL_PADDING: &str = "__nv_no_debug_dummy_end_padding";
 /// In C an empty struct takes no room, so this follows each such member.
 const BYTE_OF_EMPTY_STRUCT: &str = "__dummy_empty";
-const VIRTUAL_PARTS: &[&str] = &["__vptr", "__v_"];
+const VIRTUAL_TABLE: &str = "__vptr";
+const VIRTUAL_BASE: &str = "__v_";
 const BASE_CLASS: &str = "__b_";
 
 /// The members of a record, so far.
@@ -21,6 +21,26 @@ struct Members<'a> {
     placement: Option<Placement>,
     list: Vec<Member>,
     obstacle: Option<Obstacle>,
+}
+
+/// A base class, as the name of a field gives it.
+struct BaseClass<'a> {
+    mangled: &'a str,
+    is_virtual: bool,
+}
+
+impl<'a> BaseClass<'a> {
+    fn of_field(name: &'a str) -> Option<Self> {
+        let virtual_base = name.strip_prefix(VIRTUAL_BASE);
+        Some(Self {
+            mangled: virtual_base.or(name.strip_prefix(BASE_CLASS))?,
+            is_virtual: virtual_base.is_some(),
+        })
+    }
+
+    fn pass_on(&self, member: Member) -> Member {
+        member.inherited(&format!("_Z{}", self.mangled), self.is_virtual)
+    }
 }
 
 impl Members<'_> {
@@ -62,6 +82,7 @@ impl Resolver<'_> {
             members.obstacle = Some(Obstacle::Union);
         }
         let Some(layout) = members.placement.and_then(Placement::finish) else {
+            Member::normalise(&mut members.list);
             members
                 .list
                 .iter_mut()
@@ -72,9 +93,9 @@ impl Resolver<'_> {
     }
 
     fn add_member(&mut self, member: &Declaration<'_>, members: &mut Members<'_>) -> Option<()> {
-        let name = self
+        let (copied_from, name) = self
             .unit
-            .without_base_classes(member.name.unwrap_or_default());
+            .split_base_classes(member.name.unwrap_or_default());
         let resolved = self.resolve(member, self.wide.long_long_in(members.tag, name), false);
         let (ty, align) = resolved.map_or((None, None), |resolved| (resolved.ty, resolved.align));
         let own = ty.as_ref().and_then(|ty| self.types.layout_of(ty));
@@ -103,22 +124,36 @@ impl Resolver<'_> {
             }
             None => offset = members.place(|all| all.add(own?, attributes)),
         }
-        match ty.as_ref().and_then(|ty| self.types.get(ty)) {
+        let first = members.list.len();
+        let mut bases = copied_from;
+        // A field that is copied from a virtual base does not show where that base starts.
+        if bases.iter().any(|base| base.is_virtual) {
+            (offset, bits) = (None, None);
+        }
+        let inner = ty.as_ref().and_then(|ty| self.types.get(ty));
+        match (inner, BaseClass::of_field(name)) {
             _ if name.is_empty() || name.starts_with(PADDING) => {}
-            _ if text::starts_with_any(name, VIRTUAL_PARTS) => {
-                members.obstacle = Some(Obstacle::Virtual)
-            }
-            Some(base) if name.starts_with(BASE_CLASS) => {
-                members.inherit(base, offset)?;
-                if let Definition::Opaque(_, obstacle, _) = base {
+            _ if name.starts_with(VIRTUAL_TABLE) => members.obstacle = Some(Obstacle::Virtual),
+            (Some(inner), Some(base)) => {
+                members.inherit(inner, if base.is_virtual { Some(0) } else { offset })?;
+                if let Definition::Opaque(_, obstacle, _) = inner {
                     members.obstacle = Some(*obstacle);
                 }
+                bases.push(base);
             }
-            inner => members.list.push(Member {
-                name: identifier(name),
-                ty: ty.filter(|_| own.is_some() || inner.and_then(Definition::members).is_some()),
-                place: bits.or(offset.map(Place::Offset)),
-            }),
+            (None, Some(base)) if base.is_virtual => bases.push(base),
+            _ => members.list.push(Member::new(
+                identifier(name),
+                ty.filter(|_| own.is_some() || inner.and_then(Definition::members).is_some()),
+                bits.or(offset.map(Place::Offset)),
+            )),
+        }
+        for base in bases.iter().rev() {
+            let added = members.list.split_off(first).into_iter();
+            members.list.extend(added.map(|each| base.pass_on(each)));
+            if base.is_virtual {
+                members.obstacle = Some(Obstacle::Virtual);
+            }
         }
         Some(())
     }
@@ -154,15 +189,25 @@ impl Unit<'_> {
     }
 
     /// A field that is copied from a base class is named as in `__b_4Base_count`.
-    fn without_base_classes<'n>(&self, mut name: &'n str) -> &'n str {
-        while let Some(rest) = name.strip_prefix(BASE_CLASS) {
+    fn split_base_classes<'n>(&self, mut name: &'n str) -> (Vec<BaseClass<'n>>, &'n str) {
+        let mut classes = Vec::new();
+        while let Some(BaseClass {
+            mangled: rest,
+            is_virtual,
+        }) = BaseClass::of_field(name)
+        {
             let bases = self.unpadded_bases.iter();
             let own = bases.filter_map(|base| rest.strip_prefix(base)?.strip_prefix('_'));
-            match own.min_by_key(|own| own.len()) {
-                Some(own) => name = own,
-                None => break,
-            }
+            let Some(own) = own.min_by_key(|own| own.len()) else {
+                break;
+            };
+            let mangled = &rest[..rest.len() - own.len() - 1];
+            classes.push(BaseClass {
+                mangled,
+                is_virtual,
+            });
+            name = own;
         }
-        name
+        (classes, name)
     }
 }
