@@ -167,7 +167,8 @@ impl<'a> Cargo<'a> {
             "Asking",
             format!("the build script of {} for its variables", package.name),
         );
-        let args = self.invocation.cargo_args()?;
+        // A dependency that cannot be built here need not keep the script from running.
+        let args = self.invocation.cargo_args()?.flag("--keep-going", true);
         let mut scripts = BTreeSet::new();
         let outcome = self.run("check", &args, &mut scripts, terminal);
         let mut own = scripts.iter().filter(|script| script.package == package.id);
