@@ -78,13 +78,14 @@ fn msvc_variables(env: &Env) -> BTreeMap<String, String> {
         return BTreeMap::new();
     }
     let tool = cc::windows_registry::find_tool(std::env::consts::ARCH, "cl.exe");
-    let variables = tool.iter().flat_map(|tool| tool.get_envs());
+    let command = tool.map(|tool| tool.to_command());
+    let variables = command.iter().flat_map(|command| command.get_envs());
     variables
-        .map(|(name, value)| {
-            (
+        .filter_map(|(name, value)| {
+            Some((
                 name.to_string_lossy().to_uppercase(),
-                value.display().to_string(),
-            )
+                value?.display().to_string(),
+            ))
         })
         .collect()
 }

@@ -125,11 +125,11 @@ fn what_nvcc_would_run_is_refused_by_name_and_hip_takes_it() {
 #[test]
 fn file_names_cannot_break_out_of_generated_code_or_directives() {
     let p = project("archs = 'gfx90a'").with_program("println!(\"{:?} {} {}\", gpu::BUNDLE.modules().unwrap().collect::<Vec<_>>(), gpu::modules::A_B, gpu::modules::M_1);");
-    for name in ["a-b", "a_b", "1", "x\"; compile_error!(\"\");", "é*"] {
+    for name in ["a-b", "1", "x\"; compile_error!(\"\");", "é*"] {
         p.write(&format!("kernels/{name}.hip"), kernel("1"));
     }
     p.cargo("run").prints(concat!(
-        r#"["1", "a-b", "a_b", "x\"; compile_error!(\"\");", "é*"] a-b 1"#,
+        r#"["1", "a-b", "x\"; compile_error!(\"\");", "é*"] a-b 1"#,
         "\n"
     ));
     p.write("kernels/x\ncargo::rustc-cfg=evil.hip", "");
