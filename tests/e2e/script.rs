@@ -229,8 +229,9 @@ fn a_script_that_stops_calling_us_does_not_pass_its_old_bundle_off_as_new() {
 #[test]
 fn a_build_script_compiles_none_of_the_command_lines_crates() {
     let p = simple("archs = 'sm_80'").with_program("");
+    // serde's macros have their own use for `syn`.
     let tree = p
-        .cargo("tree -p cargo-gpu-build --prefix none -f {p}")
+        .cargo("tree -p cargo-gpu-build -e no-proc-macro --prefix none -f {p}")
         .ok()
         .stdout;
     let compiled: Vec<&str> = tree
