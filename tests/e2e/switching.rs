@@ -1,6 +1,6 @@
 //! What real crates' build scripts do beside compiling, and how the manifest says it.
 
-use crate::support::{Project, contains, kernel, project, simple, tools};
+use crate::support::{Project, REPOSITORY, contains, kernel, project, simple, tools};
 
 const DISPATCH: &str = r#"
 #ifdef __HIPCC__
@@ -124,7 +124,9 @@ fn plain_c_and_cpp_files_get_the_hosts_compiler_and_the_librarys_macros() {
         p.build("").ok().says("Compiled host/c.c [host]");
         p.write("include/value.h", "#define VALUE 2");
         p.build("").compiles(&["host/c.c [host]"]);
-        p.exec("gcc", &["main.c", &p.result("libl.a")]).ok();
+        let runtime = format!("{REPOSITORY}/tests/data/stand-in-registration.c");
+        p.exec("gcc", &["main.c", &runtime, &p.result("libl.a")])
+            .ok();
         p.exec(p.root.join("a.out"), &[]).exits(123);
     }
 }

@@ -20,7 +20,7 @@ const USAGE: &str = "usage: cargo xtask TASK
 
   demo [OPTIONS]          build the example crate and run it
   test [--all] [FILTER]   run the tests; --all adds the slow, and those that need more than pip
-  corpora [--quick]       build third-party kernels, and compare them with the compilers' output
+  corpora [NAME...]       build third-party kernels, and compare with the compilers; or --quick
   wheels                  audit three published wheels, and compare with the vendors' tools
   matrix [NAME...]        build, link and run with many releases of each compiler
   systems                 check the code for Windows, macOS and aarch64, with the oldest Rust
@@ -36,7 +36,7 @@ fn main() -> ExitCode {
         Some("gpu-build") => return cargo_gpu_build::cli::run(args),
         Some("demo") => demo(rest),
         Some("test") => test(rest),
-        Some("corpora") => corpus::verify::run(rest.iter().any(|arg| arg == "--quick")),
+        Some("corpora") => corpus::verify::run(rest),
         Some("wheels") => run::build_tool("release").and_then(|tool| corpus::wheels::verify(&tool)),
         Some("matrix") => matrix::run(rest),
         Some("systems") => systems::check(),
@@ -116,7 +116,7 @@ fn test(args: &[String]) -> Result<()> {
         bail!("some tests failed");
     }
     if args == ["--all"] {
-        corpus::verify::run(true)?;
+        corpus::verify::run(&["--quick".to_owned()])?;
         ports::run(&["--quick".to_owned()])?;
     }
     Ok(())

@@ -29,6 +29,8 @@ pub struct Corpus {
     pub flags: &'static str,
     /// The files that do not compile below sm_80.
     pub need_sm_80: &'static [&'static str],
+    /// The files whose bf16 kernels are missing below sm_80.
+    lack_kernels_below_sm_80: &'static [&'static str],
 }
 
 pub const HIP_MODULES: Corpus = Corpus {
@@ -41,6 +43,7 @@ pub const HIP_MODULES: Corpus = Corpus {
     sample: "affine fill rope",
     flags: "-std=c++17",
     need_sm_80: &[],
+    lack_kernels_below_sm_80: &[],
 };
 
 pub const CUDA_MODULES: Corpus = Corpus {
@@ -52,6 +55,7 @@ pub const CUDA_MODULES: Corpus = Corpus {
     sample: "affine fill",
     flags: "-std=c++17 --expt-relaxed-constexpr --default-stream per-thread",
     need_sm_80: &[],
+    lack_kernels_below_sm_80: &[],
 };
 
 pub const CUDA_LIBRARY: Corpus = Corpus {
@@ -73,6 +77,7 @@ pub const CUDA_LIBRARY: Corpus = Corpus {
         "kernels/marlin/marlin_repack.cu",
         "kernels/mxfp4/mxfp4_gemm_wmma.cu",
     ],
+    lack_kernels_below_sm_80: &["kernels/hqq/hqq.cu", "kernels/ops/ops.cu"],
 };
 
 pub const HIP_LIBRARY: Corpus = Corpus {
@@ -84,6 +89,7 @@ pub const HIP_LIBRARY: Corpus = Corpus {
     sample: "a*",
     flags: "-ffast-math -fgpu-flush-denormals-to-zero -munsafe-fp-atomics",
     need_sm_80: &[],
+    lack_kernels_below_sm_80: &[],
 };
 
 /// A corpus laid out as a package.
@@ -161,13 +167,22 @@ impl Checkout {
              [package.metadata.gpu]\narchs = {:?}\n",
             self.targets
         );
-        let limited: Vec<&String> = self
-            .sources
-            .iter()
-            .filter(|source| self.corpus.need_sm_80.contains(&source.as_str()))
-            .collect();
-        if !limited.is_empty() {
-            text += &format!("rule = [{{ sources = {limited:?}, only = \">=sm_80\" }}]\n");
+        let mut rules = Vec::new();
+        for (files, keys) in [
+            (self.corpus.need_sm_80, "only = '>=sm_80'"),
+            (
+                self.corpus.lack_kernels_below_sm_80,
+                "targets = '<sm_80', host = false",
+            ),
+        ] {
+            let mut sources = self.sources.clone();
+            sources.retain(|source| files.contains(&source.as_str()));
+            if !sources.is_empty() {
+                rules.push(format!("{{ sources = {sources:?}, {keys} }}"));
+            }
+        }
+        if !rules.is_empty() {
+            text += &format!("rule = [{}]\n", rules.join(", "));
         }
         if as_library {
             text += "sources = []\n[package.metadata.gpu.library.corpus]\n";

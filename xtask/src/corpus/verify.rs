@@ -18,7 +18,16 @@ use crate::{fresh_folder, repository};
 const HIP_TARGETS: &[&str] = &["gfx90a", "gfx942", "gfx1100", "gfx1201", "gfx11-generic"];
 const CUDA_TARGETS: &[&str] = &["sm_80", "sm_90a", "sm_120", "compute_80"];
 
-pub fn run(quick: bool) -> Result<()> {
+/// The arguments are `--quick`, or the names of some corpora.
+pub fn run(args: &[String]) -> Result<()> {
+    let quick = args == ["--quick"];
+    let all = [&HIP_MODULES, &CUDA_MODULES, &CUDA_LIBRARY, &HIP_LIBRARY].map(|corpus| corpus.name);
+    ensure!(
+        quick || args.iter().all(|name| all.contains(&name.as_str())),
+        "there is no such corpus"
+    );
+    let is_wanted =
+        |corpus: &Corpus| quick || args.is_empty() || args.iter().any(|name| name == corpus.name);
     let tool = build_tool("dev")?;
     let work = work_folder();
     let cache = fresh_folder(&work.join("cache"))?;
@@ -26,13 +35,17 @@ pub fn run(quick: bool) -> Result<()> {
         corpus.check_out(&work.join(corpus.name), targets, quick)
     };
     for (corpus, targets) in [(&HIP_MODULES, HIP_TARGETS), (&CUDA_MODULES, CUDA_TARGETS)] {
-        modules(check_out(corpus, targets)?, &tool, &cache)?;
+        if is_wanted(corpus) {
+            modules(check_out(corpus, targets)?, &tool, &cache)?;
+        }
     }
     for (corpus, targets) in [
         (&CUDA_LIBRARY, CUDA_LIBRARY_TARGETS),
         (&HIP_LIBRARY, HIP_LIBRARY_TARGETS),
     ] {
-        library(&check_out(corpus, targets)?, &tool, &cache)?;
+        if is_wanted(corpus) {
+            library(&check_out(corpus, targets)?, &tool, &cache)?;
+        }
     }
     Ok(())
 }
