@@ -113,8 +113,8 @@ fn library(code: &str) -> Project {
 
 #[test]
 fn a_kernel_of_the_samples_name_is_adopted_wherever_a_build_finds_it() {
-    let linked = library("").file("../shared/other.h", "");
-    symlink("../shared", linked.root.join("kernels")).unwrap();
+    let linked = library("").file("../common/other.h", "");
+    symlink("../common", linked.root.join("kernels")).unwrap();
     let linked_within = library("").file("cuda/other.h", "");
     symlink("cuda", linked_within.root.join("kernels")).unwrap();
     for p in [
