@@ -1,6 +1,6 @@
 //! The names and small rules on which both build scripts, this and the engine's, must agree.
 
-use std::path::{Path, PathBuf};
+use std::path::{Component, Path, PathBuf};
 
 use gpu_bundle::internal::{Chip, Kind};
 use gpu_bundle::{Gpu, Target};
@@ -95,6 +95,22 @@ impl Stub {
     }
 }
 
+/// Whether a relative path leaves the folder that it starts from.
+pub fn climbs_out(path: &Path) -> bool {
+    let mut depth = 0;
+    for part in path.components() {
+        depth += match part {
+            Component::ParentDir => -1,
+            Component::CurDir => 0,
+            _ => 1,
+        };
+        if depth < 0 {
+            return true;
+        }
+    }
+    false
+}
+
 pub fn means_off(value: &str) -> bool {
     ["0", "false", "no", "off"].contains(&value.to_ascii_lowercase().as_str())
 }
@@ -127,6 +143,13 @@ mod tests {
             held.split(' ').map(|name| name.parse().unwrap()),
             wanted.parse().unwrap(),
         )
+    }
+
+    #[test]
+    fn a_leading_dot_is_no_folder_to_climb_out_of() {
+        let climbs_out = |path: &str| super::climbs_out(path.as_ref());
+        assert_eq!(["../a", "./../a", "a/../../b"].map(climbs_out), [true; 3]);
+        assert_eq!(["a/../b", "./a"].map(climbs_out), [false; 2]);
     }
 
     #[test]

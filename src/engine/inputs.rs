@@ -39,8 +39,8 @@ pub struct Observed {
     pub shared: Inputs,
     /// The user's folders in which a header was looked for.
     searched: BTreeSet<PortablePath>,
-    /// Whether some header was looked for by a name, or in a place, that is not known.
-    has_unknown_search: bool,
+    /// Whether some change could matter that shows in neither list.
+    pub has_blind_spot: bool,
     /// Whether inline assembly reads files, so that the preprocessed text does not tell all.
     pub has_assembly_files: bool,
     /// Whether inline assembly reads a file that could not be found, and so might be any.
@@ -83,14 +83,9 @@ impl State {
 }
 
 impl Observed {
-    /// Whether some change could matter that shows in neither list.
-    pub fn has_blind_spot(&self) -> bool {
-        self.has_unknown_search
-    }
-
-    /// The folders in which such a change could be.
+    /// The folders in which a change could hide from both lists.
     pub fn searched_if_blind(&self) -> BTreeSet<PortablePath> {
-        let searched = self.has_unknown_search.then(|| self.searched.clone());
+        let searched = self.has_blind_spot.then(|| self.searched.clone());
         searched.unwrap_or_default()
     }
 
@@ -123,7 +118,7 @@ impl<'a> Observer<'a> {
     pub fn observe(&self, listing: &Listing<'_>, roots: &Roots, observed: &mut Observed) {
         let unknown = SearchPath::default();
         let search_path = listing.search_path.unwrap_or(&unknown);
-        observed.has_unknown_search |= listing.search_path.is_none();
+        observed.has_blind_spot |= listing.search_path.is_none();
         for folder in &search_path.folders {
             observed.note_searched(folder, roots);
         }
@@ -199,7 +194,7 @@ impl<'a> Observer<'a> {
                     search.follow(None, name, inputs);
                 }
                 Request::Computed => search.note_shadows_in(own_folder, inputs),
-                Request::ComputedProbe => observed.has_unknown_search |= !is_toolchain,
+                Request::ComputedProbe => observed.has_blind_spot |= !is_toolchain,
                 Request::Assembly(name) => self.observe_assembly_file(name, search, observed),
             }
         }

@@ -129,7 +129,7 @@ impl Run<'_> {
                 _ => Summary::default(),
             };
             // The files do not show what a `__has_include` of a computed name has found.
-            if summary.digest.is_none() && findings.observed.has_blind_spot() {
+            if summary.digest.is_none() && findings.observed.has_blind_spot {
                 findings
                     .texts
                     .push(digest::of(&output.text, roots, &[]).hash);
@@ -151,7 +151,7 @@ impl Run<'_> {
             texts,
             types,
         } = findings;
-        let is_complete = !observed.has_blind_spot();
+        let is_complete = !observed.has_blind_spot;
         let mut record = Record {
             searched: observed.searched_if_blind(),
             own: observed.own,

@@ -5,8 +5,10 @@
 
 use std::fs::DirEntry;
 use std::io::{self, Read};
-use std::path::{Component, Path, PathBuf};
+use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicU64, Ordering};
+
+pub use gpu_prebuilt::internal::climbs_out;
 
 pub fn create(path: impl AsRef<Path>) -> io::Result<fs_err::File> {
     fs_err::File::create(path.as_ref())
@@ -149,16 +151,4 @@ pub fn unique_name() -> String {
         std::process::id(),
         super::now().subsec_nanos()
     )
-}
-
-/// Whether a relative path leaves the folder that it starts from.
-pub fn climbs_out(path: &Path) -> bool {
-    let mut depth = 0;
-    for part in path.components() {
-        depth += if part == Component::ParentDir { -1 } else { 1 };
-        if depth < 0 {
-            return true;
-        }
-    }
-    false
 }

@@ -13,6 +13,7 @@ use std::path::{Path, PathBuf};
 use gpu_bundle::Backend;
 
 use super::{Base, Contents, FlagsVariable, Inputs, Listing, Names, Place, Value};
+use crate::shared::climbs_out;
 
 /// The build that a prebuilt file is asked to serve.
 pub struct Today<'a> {
@@ -175,7 +176,7 @@ impl Inputs {
 
     fn may_be_missing(&self, place: &Place, today: &Today<'_>) -> bool {
         match (self.locate(&place.base, today), &place.base) {
-            (_, Base::Package) => today.is_packaged && climbs_out(&place.path),
+            (_, Base::Package) => today.is_packaged && climbs_out(Path::new(&place.path)),
             (Location::At(base), _) => !base.exists(),
             (Location::SwitchedOff, _) => today.is_packaged,
             (Location::NotChecked, _) => true,
@@ -206,13 +207,4 @@ impl Inputs {
             (setting, _) => setting,
         }
     }
-}
-
-fn climbs_out(path: &str) -> bool {
-    let depth = path.split('/').try_fold(0_usize, |depth, part| match part {
-        ".." => depth.checked_sub(1),
-        "." | "" => Some(depth),
-        _ => Some(depth + 1),
-    });
-    depth.is_none()
 }

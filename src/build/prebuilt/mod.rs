@@ -34,7 +34,8 @@ pub enum Fit {
 }
 
 /// Returns `None` if the manifest names no prebuilt file. The files that the answer rests on go
-/// into `stamps`, and the folders into `listed_folders`. Where the file serves the list with other targets, those become the plan.
+/// into `stamps`, and the folders into `listed_folders`. Where the file serves the list with other
+/// targets, those become the plan.
 pub fn fit(
     package: &mut PlannedPackage<'_>,
     stamps: &mut Stamps,
@@ -54,7 +55,6 @@ pub fn fit(
             )));
         }
     };
-    // Another plan may be adopted, which could read other variables.
     let mut watch = |package: &PlannedPackage<'_>| {
         let today = today(&package.plan, package);
         stamps.merge(Stamps::take(file.inputs.file_paths(&today)));
@@ -65,9 +65,12 @@ pub fn fit(
         of_images,
         of_libraries,
     } = changes_here(&file, &package.plan, package);
-    let is_whole = (of_images.is_empty() && of_libraries.is_empty())
-        || adopt_its_targets(&file, package, reporter);
-    watch(package);
+    let mut is_whole = of_images.is_empty() && of_libraries.is_empty();
+    if !is_whole && adopt_its_targets(&file, package, reporter) {
+        // The adopted plan may read other variables.
+        watch(package);
+        is_whole = true;
+    }
     file.leave_out(&prebuilt::left_out(&file, &package.plan));
     Some(if is_whole {
         Fit::Whole(file)

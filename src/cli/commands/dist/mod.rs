@@ -7,7 +7,7 @@ mod split;
 use std::collections::BTreeMap;
 use std::path::Path;
 
-use sha2::{Digest, Sha256};
+use gpu_prebuilt::internal::sha256;
 
 use super::release;
 use crate::build;
@@ -105,8 +105,4 @@ fn checksum_lines(files: &Files) -> String {
 /// A name as `sha256sum` spells it.
 fn escaped(name: &str) -> String {
     name.replace('\\', "\\\\")
-}
-
-fn sha256(bytes: &[u8]) -> String {
-    text::hexadecimal(&Sha256::digest(bytes))
 }
