@@ -230,7 +230,7 @@ impl<'a> Trial<'a> {
             "archs = {targets:?}\ndefines.BY_RULE = 1\n\
              library.l = {{ sources = 'host/*.cu', runtime = '{runtime}' }}\n\
              library.r = {{ sources = 'rdc/*.cu', runtime = '{runtime}', rdc = true }}\n\
-             rule = [{{ sources = 'host/first.cu', targets = '{}', defines.BY_RULE = 2 }}]\n",
+             rule = [{{ sources = 'host/first.cu', targets = '{}', defines.BY_RULE = 2, host = true }}]\n",
             targets[1]
         );
         write_package(root, "matrix", &keys)?;
