@@ -55,6 +55,11 @@ const OTHER_TRIALS: &[(&str, OtherTrial)] = &[
     ("rust-analyzer", rust_analyzer::run),
 ];
 
+const SCRIPT_THAT_LINKS_HIP: &str = r#"fn main() {
+    cargo_gpu_build::build_script();
+    println!("cargo::rustc-link-lib=amdhip64");
+}"#;
+
 const HEADER: &str = "#ifdef __HIPCC__
 #include <hip/hip_runtime.h>
 #define last_error hipGetLastError
@@ -145,7 +150,7 @@ struct Trial<'a> {
     tool: &'a Path,
     root: PathBuf,
     targets: [&'static str; 2],
-    /// `static` or `shared`.
+    /// `static`, `shared`, or `none` where the trial's own build script links it.
     runtime: &'static str,
     runtime_folder: PathBuf,
     /// The variables that select the compiler.
@@ -188,6 +193,12 @@ impl<'a> Trial<'a> {
                 trial.runtime_folder = "/usr/lib/x86_64-linux-gnu".into();
                 trial.variables.push(("HIPCC", "/usr/bin/hipcc".into()));
             }
+        }
+        // The one HIP runtime that starts here is of another major version, which the tool refuses.
+        if let Compiler::Hipcc(Toolchain::Rocm17) | Compiler::InAmdsLayout(Toolchain::NewestClang) =
+            compiler
+        {
+            trial.runtime = "none";
         }
         Ok(trial)
     }
@@ -234,6 +245,9 @@ impl<'a> Trial<'a> {
             targets[1]
         );
         write_package(root, "matrix", &keys)?;
+        if *runtime == "none" {
+            write(&root.join("build.rs"), SCRIPT_THAT_LINKS_HIP)?;
+        }
         write(&root.join("src/main.rs"), PROGRAM)?;
         for (name, code) in RELOCATABLE {
             write(
