@@ -26,7 +26,6 @@
 #![cfg_attr(test, allow(clippy::disallowed_methods))]
 
 mod bindings;
-mod build;
 mod cache;
 #[cfg(feature = "cli")]
 pub mod cli;
@@ -42,6 +41,7 @@ mod image;
 mod install;
 mod job;
 mod manifest;
+mod pipeline;
 mod plan;
 mod script;
 mod signature;

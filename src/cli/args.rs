@@ -6,8 +6,8 @@ use std::path::PathBuf;
 use clap::{ArgAction, Args, CommandFactory, Parser, Subcommand, ValueEnum};
 use gpu_bundle::Backend;
 
-use crate::build::Shard;
 use crate::install::Route;
+use crate::pipeline::Shard;
 
 /// Compile HIP and CUDA kernels for many GPUs and bundle them into a crate
 #[derive(Parser)]

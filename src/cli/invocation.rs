@@ -6,9 +6,9 @@ use std::path::{Path, PathBuf};
 
 use super::args::{Common, Lists};
 use super::cargo::{self, CargoArgs, Workspace};
-use crate::build::{self, ThisMachine};
 use crate::fetch::OFFLINE_VARIABLE;
 use crate::image::gpub::Level;
+use crate::pipeline::{self, ThisMachine};
 use crate::plan::{Platform, overrides};
 use crate::support::env::Env;
 use crate::support::error::{Error, Result};
@@ -83,7 +83,7 @@ impl<'a> Invocation<'a> {
     }
 
     pub fn is_stub(&self) -> bool {
-        build::wants_stub(self.env())
+        pipeline::wants_stub(self.env())
     }
 
     /// The cargo that started us, if one did.
@@ -152,8 +152,8 @@ impl<'a> Invocation<'a> {
             .join(profile))
     }
 
-    pub fn build_options(&self) -> Result<build::Options> {
-        Ok(build::Options {
+    pub fn build_options(&self) -> Result<pipeline::Options> {
+        Ok(pipeline::Options {
             jobs: self.jobs()?,
             jobserver: self.jobserver.clone(),
             keep_going: self.options.cargo.keep_going,
@@ -163,7 +163,7 @@ impl<'a> Invocation<'a> {
                 Level::Best
             },
             fallback_cache: Some(self.fallback_cache()?),
-            ..build::Options::default()
+            ..pipeline::Options::default()
         })
     }
 
@@ -204,7 +204,7 @@ fn overrides_of(lists: &Lists) -> Variables {
         variables.insert(overrides::DETECT_FALLBACK, list.clone());
     }
     if lists.quick {
-        variables.insert(build::handover::QUICK_VARIABLE, "1".to_owned());
+        variables.insert(pipeline::handover::QUICK_VARIABLE, "1".to_owned());
     }
     if let Some(backend) = lists.backend {
         variables.insert(overrides::BACKEND, backend.to_string());

@@ -10,8 +10,8 @@ use super::cargo::{Cargo, Package, Script};
 use super::invocation::Invocation;
 use super::output::Terminal;
 use super::output::results::{self, ResultsFolder};
-use crate::build::{self, Outputs, PlannedPackage, handover};
 use crate::manifest::Manifest;
+use crate::pipeline::{self, Outputs, PlannedPackage, handover};
 use crate::plan::{
     Configuration, Plan, TargetList, UnsetVariables, is_only_for_scripts, overrides,
 };
@@ -181,11 +181,15 @@ impl<'a> Project<'a> {
         self.plan_with(config, terminal)
     }
 
-    pub fn build(&mut self, options: &build::Options, terminal: &mut Terminal) -> Result<Outputs> {
+    pub fn build(
+        &mut self,
+        options: &pipeline::Options,
+        terminal: &mut Terminal,
+    ) -> Result<Outputs> {
         if !self.invocation.is_stub() {
             self.require_variables(terminal)?;
         }
-        let outputs = build::run(&mut self.planned, options, terminal);
+        let outputs = pipeline::run(&mut self.planned, options, terminal);
         terminal.clear_progress();
         outputs
     }

@@ -8,11 +8,11 @@ use gpu_bundle::Backend;
 use super::directives::Directives;
 use super::reporter::ScriptReporter;
 use super::{embed, watch};
-use crate::build::handover::{
+use crate::image::archive;
+use crate::pipeline::handover::{
     BUNDLE_FOLDER_VARIABLE, OutDir, Report, ReportedLibrary, steers_compilers,
 };
-use crate::build::{Outputs, PlannedPackage, Watched, cfgs, codegen, prebuilt};
-use crate::image::archive;
+use crate::pipeline::{Outputs, PlannedPackage, Watched, cfgs, codegen, prebuilt};
 use crate::plan::is_only_for_scripts;
 use crate::support::error::Result;
 use crate::support::files;

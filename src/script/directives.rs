@@ -4,8 +4,8 @@ use std::path::Path;
 
 use gpu_prebuilt::internal::{Archive, Host, LinkFolder};
 
-use crate::build::BuiltLibrary;
 use crate::image::gpub::frames;
+use crate::pipeline::BuiltLibrary;
 use crate::support::error::{Error, Result};
 use crate::support::hash::Hash;
 use crate::support::os;

@@ -8,7 +8,7 @@ use std::path::Path;
 use gpu_prebuilt::internal::{BYTES_FILE, INCLUDED_BYTES};
 
 use super::directives::Directives;
-use crate::build::handover::OutDir;
+use crate::pipeline::handover::OutDir;
 use crate::plan::Platform;
 use crate::support::error::{Error, Result};
 use crate::support::files;

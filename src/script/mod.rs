@@ -15,8 +15,8 @@ use gpu_bundle::{Backend, Target, Version};
 
 use self::reporter::ScriptReporter;
 use self::request::Request;
-use crate::build::handover::{CHECK_VARIABLE, OutDir};
-use crate::build::{self, Outputs, PlannedPackage, ThisMachine};
+use crate::pipeline::handover::{CHECK_VARIABLE, OutDir};
+use crate::pipeline::{self, Outputs, PlannedPackage, ThisMachine};
 use crate::support::env::Env;
 use crate::support::error::{Error, Result};
 use crate::support::event::{Event, Reporter};
@@ -160,7 +160,7 @@ impl Build {
             options,
         } = Request::read(&machine.env, self, jobserver)?;
         let mut plan_files = Stamps::take(manifest.files.clone());
-        let mut package = if build::wants_stub(&machine.env) {
+        let mut package = if pipeline::wants_stub(&machine.env) {
             PlannedPackage::for_stub(machine, manifest, config)?
         } else {
             PlannedPackage::new(machine, manifest, config, reporter)?
@@ -170,7 +170,7 @@ impl Build {
         let outputs = if options.only_check {
             check(&mut package, &options, &out_dir, reporter)?
         } else {
-            build::run(&mut package, &options, reporter)?
+            pipeline::run(&mut package, &options, reporter)?
         };
         let compilers = outputs.compilers.iter().map(|compiler| CompilerVersion {
             backend: compiler.backend,
@@ -190,17 +190,17 @@ impl Build {
 /// A kernel's error fails the subcommand and not the script, so that the Rust is checked as well.
 fn check(
     package: &mut PlannedPackage<'_>,
-    options: &build::Options,
+    options: &pipeline::Options,
     out_dir: &OutDir,
     reporter: &mut ScriptReporter,
 ) -> Result<Outputs> {
     let names = package.config.env.get(CHECK_VARIABLE).unwrap_or_default();
     if names.split(',').any(|name| name == package.plan.package) {
-        match build::run(package, options, reporter) {
+        match pipeline::run(package, options, reporter) {
             Ok(outputs) => return Ok(outputs),
             Err(error) => reporter.report(Event::Failed(error.details().clone())),
         }
         out_dir.request_rerun()?;
     }
-    build::without_checking(package, options)
+    pipeline::without_checking(package, options)
 }

@@ -9,7 +9,7 @@
 
 use std::path::PathBuf;
 
-use crate::build::handover::{self, Sender};
+use crate::pipeline::handover::{self, Sender};
 use crate::support::env::Env;
 use crate::support::error::Error;
 use crate::support::event::{Diagnostic, Event, FinishedTask, Reporter};

@@ -7,10 +7,10 @@ use std::rc::Rc;
 use cargo_platform::Cfg;
 
 use super::Build;
-use crate::build::handover::{CHECK_VARIABLE, KEEP_GOING_VARIABLE, OutDir};
-use crate::build::{self, Options};
 use crate::image::gpub::Level;
 use crate::manifest::Manifest;
+use crate::pipeline::handover::{CHECK_VARIABLE, KEEP_GOING_VARIABLE, OutDir};
+use crate::pipeline::{self, Options};
 use crate::plan::{Configuration, Platform, UnsetVariables};
 use crate::support::env::Env;
 use crate::support::error::{Error, Result};
@@ -33,7 +33,7 @@ impl<'a> Request<'a> {
         let manifest = Manifest::load_with_default(&path, script.default_table.as_deref())?;
         let mut config = Configuration::new(env, features(env), platform(env));
         config.script_variables = script.variables.clone();
-        if build::wants_stub(env) {
+        if pipeline::wants_stub(env) {
             config.unset_variables = UnsetVariables::AreLeftAsWritten;
         }
         let jobs = env

@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 
 use gpu_prebuilt::internal::{Watch, backdate};
 
-use crate::build::handover::OutDir;
+use crate::pipeline::handover::OutDir;
 use crate::support::error::Result;
 use crate::support::event::Reporter;
 use crate::support::files;

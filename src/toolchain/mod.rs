@@ -3,23 +3,13 @@
 //! A toolchain runs only short probes. It describes the real work as jobs, which the engine runs.
 
 mod cuda;
-mod discovery;
-mod environment;
-mod flags;
+mod find;
 pub mod hip;
 mod host;
-pub mod host_digest;
-mod include_folders;
-pub mod installed;
-mod link_items;
 pub mod messages;
-mod option_values;
 mod options;
-mod plain_source;
 pub mod portable_link;
-mod probe;
 pub mod seal;
-mod select;
 pub mod signatures;
 
 use std::collections::BTreeMap;
@@ -29,15 +19,17 @@ use std::sync::Arc;
 use gpu_bundle::internal::PerBackend;
 use gpu_bundle::{Backend, Target};
 
-use self::discovery::Layout;
-pub use self::discovery::{Candidate, NONE_FOR_MACOS, candidates, not_installed};
-pub use self::host::HostTools;
-pub use self::link_items::{LinkItem, link_items};
-pub use self::option_values::OptionValues;
-use self::options::{Effect, Options, Origin, Tool, gnu};
-use self::plain_source::HostCompiler;
-pub use self::probe::Probe;
-pub use self::select::{Selected, Toolchains};
+use self::find::discovery::Layout;
+pub use self::find::discovery::{Candidate, NONE_FOR_MACOS, candidates, not_installed};
+pub use self::find::installed;
+pub use self::find::probe::Probe;
+pub use self::find::select::{Selected, Toolchains};
+pub use self::host::digest as host_digest;
+pub use self::host::link_items::{LinkItem, link_items};
+use self::host::plain_source::HostCompiler;
+pub use self::host::tools::HostTools;
+pub use self::options::values::OptionValues;
+use self::options::{Effect, Options, Origin, Tool, gnu, include_folders};
 use crate::job::{Artifact, Compiler, Jobs, Recipe, Scan, Wrapper};
 use crate::manifest::Runtime;
 use crate::plan::{LibraryPlan, LibrarySource, Plan, Settings, Unit};

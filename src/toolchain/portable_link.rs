@@ -5,7 +5,7 @@ use std::path::Path;
 
 use gpu_prebuilt::internal::{Archive, Link};
 
-use super::plain_source::HostCompiler;
+use super::host::plain_source::HostCompiler;
 use super::{JobContext, LinkItem, Toolchain};
 use crate::image::gpub::frames::compress;
 use crate::image::linkage::{self, GlobalSymbol};

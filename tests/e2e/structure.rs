@@ -13,7 +13,7 @@ const LAYERS: &[&[&str]] = &[
     &["plan", "job", "fetch", "bindings"],
     &["toolchain", "engine"],
     &["detect", "install"],
-    &["build"],
+    &["pipeline"],
     &["script", "cli"],
 ];
 

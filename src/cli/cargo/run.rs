@@ -11,10 +11,10 @@ use std::time::Duration;
 use cargo_metadata::{Message, PackageId};
 
 use super::{CargoArgs, Package, variables};
-use crate::build::handover::{self, Listener, OutDir};
 use crate::cli::invocation::{Invocation, Variables};
 use crate::cli::output::Terminal;
 use crate::cli::{Stop, exit_status};
+use crate::pipeline::handover::{self, Listener, OutDir};
 use crate::support::error::{Error, ErrorKind, Result};
 use crate::support::event::{Event, Reporter};
 use crate::support::os;

@@ -1,10 +1,10 @@
 //! The variables that carry the command line's choices to every build script.
 
-use crate::build::handover;
 use crate::cli::invocation::{Invocation, Variables};
 use crate::cli::output::Terminal;
 use crate::fetch::OFFLINE_VARIABLE;
 use crate::manifest::{Located, Manifest};
+use crate::pipeline::handover;
 use crate::plan::{Origin, expand_sets, overrides};
 use crate::support::error::{Error, Result};
 use crate::targets::{Item, parse_list};

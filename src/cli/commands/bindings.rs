@@ -7,13 +7,13 @@ use syn::spanned::Spanned;
 use syn::{Attribute, Item, ItemConst, ItemMod};
 
 use crate::bindings::{self, COMMAND};
-use crate::build;
 use crate::cli::Stop;
 use crate::cli::invocation::Invocation;
 use crate::cli::output::json::{LossyPath, Message};
 use crate::cli::output::{Terminal, shortened};
 use crate::cli::project::{Project, nothing_to_build};
 use crate::manifest::Manifest;
+use crate::pipeline;
 use crate::plan::Origin;
 use crate::support::error::{Error, Location, Result};
 use crate::support::event::Reporter;
@@ -71,7 +71,7 @@ fn generate(
             text::short_list(&list.targets)
         ));
     }
-    let options = build::Options {
+    let options = pipeline::Options {
         only_signatures: true,
         is_release: true,
         ..invocation.build_options()?

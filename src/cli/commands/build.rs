@@ -6,7 +6,6 @@ use std::path::Path;
 
 use gpu_prebuilt::internal::MARKER_FILE;
 
-use crate::build::handover::Report;
 use crate::cli::Stop;
 use crate::cli::args::{Launch, Selection};
 use crate::cli::cargo::{Cargo, CargoArgs, Package, Script, ScriptOutput};
@@ -15,6 +14,7 @@ use crate::cli::output::results::{Library, ResultsFolder};
 use crate::cli::output::{Terminal, shortened};
 use crate::cli::project::{Project, nothing_to_build};
 use crate::image::gpub::BundleFile;
+use crate::pipeline::handover::Report;
 use crate::support::env::Env;
 use crate::support::error::{Error, Result};
 use crate::support::event::Reporter;

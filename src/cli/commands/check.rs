@@ -2,12 +2,12 @@
 
 use super::build::request_missed_reruns;
 use super::kernels_only::{self, Goal};
-use crate::build::handover::CHECK_VARIABLE;
 use crate::cli::Stop;
 use crate::cli::args::Check;
 use crate::cli::cargo::{Cargo, Script};
 use crate::cli::invocation::Invocation;
 use crate::cli::output::Terminal;
+use crate::pipeline::handover::CHECK_VARIABLE;
 use crate::support::event::Reporter;
 
 #[derive(Clone, Copy, PartialEq)]

@@ -5,11 +5,11 @@ use std::collections::BTreeSet;
 use serde::Serialize;
 use serde_json::Value;
 
-use crate::build::Session;
 use crate::cli::Stop;
 use crate::cli::invocation::Invocation;
 use crate::cli::output::{Terminal, json, shortened};
 use crate::cli::project::Project;
+use crate::pipeline::Session;
 use crate::support::error::{Error, Result};
 use crate::support::event::Reporter;
 use crate::support::{owned, text};

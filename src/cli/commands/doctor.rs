@@ -7,7 +7,6 @@ use gpu_bundle::internal::Kind;
 use gpu_bundle::{Backend, Target};
 
 use super::{cache, targets};
-use crate::build::Session;
 use crate::cli::args::CacheAction;
 use crate::cli::invocation::Invocation;
 use crate::cli::output::Terminal;
@@ -15,6 +14,7 @@ use crate::cli::output::json::{LossyPath, Message};
 use crate::cli::project::{Project, list_without_package};
 use crate::cli::{Stop, exit_status};
 use crate::detect;
+use crate::pipeline::Session;
 use crate::support::error::{Error, ErrorKind, Result};
 use crate::support::event::{Reporter, Silent};
 use crate::support::text;

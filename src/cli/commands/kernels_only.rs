@@ -1,11 +1,11 @@
 //! `--kernels-only` and `--shard`: the kernels, built without cargo.
 
-use crate::build::{self, PlannedPackage, Shard};
 use crate::cache::CacheLocation;
 use crate::cli::invocation::Invocation;
 use crate::cli::output::Terminal;
 use crate::cli::project::{Project, nothing_to_build};
 use crate::cli::{Stop, exit_status};
+use crate::pipeline::{self, PlannedPackage, Shard};
 use crate::support::error::{Error, Result};
 use crate::support::event::Reporter;
 use crate::support::os;
@@ -41,7 +41,7 @@ pub fn run(invocation: &Invocation<'_>, goal: Goal, terminal: &mut Terminal) -> 
         .iter_mut()
         .map(|project| &mut project.planned)
         .collect();
-    let all_outputs = build::run_all(&mut packages, &options, terminal);
+    let all_outputs = pipeline::run_all(&mut packages, &options, terminal);
     terminal.clear_progress();
 
     let mut first_failure = None;

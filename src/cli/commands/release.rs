@@ -1,6 +1,5 @@
 //! What `dist` and `prebuild` both demand of a release.
 
-use crate::build;
 use crate::cli::Stop;
 use crate::cli::cargo::Package;
 use crate::cli::invocation::Invocation;
@@ -9,6 +8,7 @@ use crate::cli::project::{Project, nothing_to_build};
 use crate::image::gpub::{BundleFile, Level, sizes};
 use crate::image::inspect::Contents;
 use crate::manifest::{Fetch, Manifest};
+use crate::pipeline;
 use crate::plan::coverage::Coverage;
 use crate::support::error::{Error, Result};
 use crate::support::event::Reporter;
@@ -71,8 +71,8 @@ fn detected_list() -> Error {
 }
 
 /// A release gets the best compression, whatever the profile.
-pub fn options(invocation: &Invocation<'_>) -> Result<build::Options> {
-    Ok(build::Options {
+pub fn options(invocation: &Invocation<'_>) -> Result<pipeline::Options> {
+    Ok(pipeline::Options {
         compression: Level::Best,
         is_release: true,
         ..invocation.build_options()?

@@ -14,8 +14,9 @@ use super::{ArchGroup, Cuda, printed};
 use crate::job::{Action, Arg, Artifact, Command, Jobs, Output, Part, Recipe, Roots, Step};
 use crate::plan::LibraryPlan;
 use crate::support::error::{Error, Result};
+use crate::toolchain::JobContext;
+use crate::toolchain::host::link_items;
 use crate::toolchain::seal;
-use crate::toolchain::{JobContext, link_items};
 
 const LINK_OBJECT: &str = "dlink.o";
 /// The dry run names it in place of the library's objects.

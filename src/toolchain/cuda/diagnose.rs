@@ -9,7 +9,7 @@ use crate::support::error::{Error, Result};
 use crate::support::files::newest_first;
 use crate::support::text::contains_any;
 use crate::toolchain::Probe;
-use crate::toolchain::environment::PASS_VARIABLES;
+use crate::toolchain::find::environment::PASS_VARIABLES;
 
 const EMPTY_KERNEL: &str = "__global__ void empty() {}\n";
 

@@ -23,8 +23,8 @@ use gpu_bundle::Target;
 use gpu_bundle::internal::{Arch, Kind, Suffix};
 
 use self::nvcc::Nvcc;
-use super::discovery::Layout;
-use super::plain_source::HostCompiler;
+use super::find::discovery::Layout;
+use super::host::plain_source::HostCompiler;
 use super::seal::Objects;
 use super::{Candidate, JobContext, Probe, Toolchain, Vendor};
 use crate::image::nvidia::first_toolkit;

@@ -16,7 +16,7 @@ use crate::support::error::{Error, Result};
 use crate::toolchain::options::{Effect, Opt, Options, Origin, Tool, gnu};
 
 use crate::toolchain::JobContext;
-use crate::toolchain::flags::Flags;
+use crate::toolchain::options::flags::Flags;
 
 pub const PREPROCESSED: &str = "kernel.cup";
 const RESPONSE_FILE: &str = "host.rsp";

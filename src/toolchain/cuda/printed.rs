@@ -9,8 +9,8 @@ use super::pipeline::placeholder;
 use crate::job::{Command, Compiler};
 use crate::support::error::{Error, Result};
 use crate::toolchain::JobContext;
+use crate::toolchain::find::probe::Answer;
 use crate::toolchain::options::Effect;
-use crate::toolchain::probe::Answer;
 
 /// What nvcc would run for a command, with all of its files in the placeholder's folder.
 pub fn ask_for_steps(

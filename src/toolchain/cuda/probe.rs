@@ -16,7 +16,7 @@ use crate::support::env::program_in;
 use crate::support::error::{Error, Result};
 use crate::support::files::newest_first;
 use crate::support::os;
-use crate::toolchain::probe::{Answer, Probe};
+use crate::toolchain::find::probe::{Answer, Probe};
 
 /// What `-ccbin` is to name. Unless one is asked for, that is nothing: a distribution's nvcc knows
 /// best which host compiler suits it.

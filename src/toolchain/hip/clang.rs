@@ -16,9 +16,9 @@ use crate::plan::{LibraryPlan, Settings, Unit};
 use crate::support::error::Result;
 use crate::support::files::newest_first;
 use crate::toolchain::JobContext;
-use crate::toolchain::flags::Flags;
+use crate::toolchain::host::plain_source::HostCompiler;
+use crate::toolchain::options::flags::Flags;
 use crate::toolchain::options::{Effect, Opt, Options, Origin, Shortcut, Tool, gnu};
-use crate::toolchain::plain_source::HostCompiler;
 use crate::toolchain::signatures::verifying_step;
 
 const IMAGE: &str = "image.hsaco";

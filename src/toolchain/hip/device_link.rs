@@ -15,8 +15,8 @@ use crate::plan::{LibraryPlan, Unit};
 use crate::support::error::{Error, Result};
 use crate::support::files;
 use crate::toolchain::JobContext;
+use crate::toolchain::find::probe::Answer;
 use crate::toolchain::options::Tool;
-use crate::toolchain::probe::Answer;
 use crate::toolchain::seal::{DeviceLink, Objects, SourceObjects};
 
 const BITCODE: &str = "device.bc";

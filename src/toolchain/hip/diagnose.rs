@@ -7,7 +7,7 @@ use super::{Hip, VENDOR};
 use crate::support::error::{Error, Result};
 use crate::support::text::contains_any;
 use crate::toolchain::Probe;
-use crate::toolchain::environment::PASS_VARIABLES;
+use crate::toolchain::find::environment::PASS_VARIABLES;
 
 const EMPTY_KERNEL: &str = "#include <hip/hip_runtime.h>\n__global__ void empty() {}\n";
 

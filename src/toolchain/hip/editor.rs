@@ -6,8 +6,8 @@ use crate::job::Command;
 use crate::plan::Unit;
 use crate::support::error::{Error, Result};
 use crate::toolchain::JobContext;
-use crate::toolchain::flags::Flags;
-use crate::toolchain::probe::Answer;
+use crate::toolchain::find::probe::Answer;
+use crate::toolchain::options::flags::Flags;
 
 pub fn command(hip: &Hip, unit: &Unit, context: &JobContext<'_>) -> Result<Vec<String>> {
     let flags = Clang::for_modules(hip, context).flags(&unit.source, &unit.settings, None)?;

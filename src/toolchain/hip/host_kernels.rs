@@ -10,7 +10,7 @@ use super::clang::Clang;
 use crate::image::agreement::HostKernels;
 use crate::job::{Action, Artifact, Jobs, Output, Part, SourceUse, Step};
 use crate::support::error::{Error, Result};
-use crate::toolchain::flags::Flags;
+use crate::toolchain::options::flags::Flags;
 use crate::toolchain::seal::{HOST_KERNELS, write_host_kernels};
 
 const IR: &str = "host.ll";

@@ -11,9 +11,9 @@ use super::{Hip, container, host_kernels};
 use crate::job::{Arg, Artifact, Command, Jobs, Note, Output, Part, Recipe, Step};
 use crate::plan::{LibraryPlan, LibrarySource};
 use crate::support::error::Result;
-use crate::toolchain::flags::{self, Flags};
+use crate::toolchain::find::probe::Answer;
+use crate::toolchain::options::flags::{self, Flags};
 use crate::toolchain::options::{Opt, Shortcut, Tool};
-use crate::toolchain::probe::Answer;
 use crate::toolchain::seal::SourceObjects;
 use crate::toolchain::{JobContext, Probe};
 

@@ -15,8 +15,8 @@ use crate::support::error::{Error, Result};
 use crate::support::hash::Hash;
 use crate::support::{files, os, text};
 use crate::toolchain::Candidate;
+use crate::toolchain::find::probe::{Answer, Probe};
 use crate::toolchain::options::{Effect, Options, Origin, Tool};
-use crate::toolchain::probe::{Answer, Probe};
 
 /// The variables that tell hipcc and clang where their parts are. Their effect shows in the
 /// printed commands.

@@ -11,8 +11,8 @@ use crate::job::{Action, KeyScope, Output, Recipe, Roots, SourceUse, Step};
 use crate::signature::debug_info;
 use crate::support::hash::Hash;
 use crate::support::os::find_bytes;
-use crate::toolchain::flags::Flags;
 use crate::toolchain::options::Shortcut;
+use crate::toolchain::options::flags::Flags;
 use crate::toolchain::signatures::{DESCRIBED, read_text, save};
 
 const IR: &str = "described.ll";

@@ -8,7 +8,7 @@ use super::{Effect, Opt, Options, Origin, Tool, gnu};
 use crate::job::{Command, Note};
 use crate::support::error::Result;
 use crate::toolchain::Probe;
-use crate::toolchain::probe::Answer;
+use crate::toolchain::find::probe::Answer;
 
 /// Spellings that end in `=` are prefixes.
 const UNSUITABLE: &[(&[&str], &str)] = &[

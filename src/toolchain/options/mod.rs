@@ -3,13 +3,16 @@
 //! Each vendor has a table that says what its options are. An option that is in no table is passed
 //! on, and its job gets the vendor's plain command.
 
+pub mod flags;
 mod foreign;
 pub mod gnu;
+pub mod include_folders;
 mod parse;
 mod response_file;
 mod table;
 #[cfg(test)]
 mod tests;
+pub mod values;
 
 use std::fmt;
 use std::path::PathBuf;

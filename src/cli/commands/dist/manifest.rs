@@ -8,10 +8,10 @@ use gpu_bundle::{Backend, Gpu, Target, Verdict, Version};
 use serde::{Deserialize, Serialize};
 
 use super::{Files, sha256};
-use crate::build::Outputs;
 use crate::cli::output::json;
 use crate::cli::project::Project;
 use crate::image::inspect::{self, Depth};
+use crate::pipeline::Outputs;
 use crate::plan::coverage::{Coverage, Grade, notable_gpus};
 use crate::support::error::Result;
 use crate::support::hash::Hash;

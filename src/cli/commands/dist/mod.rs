@@ -10,11 +10,11 @@ use std::path::Path;
 use gpu_prebuilt::internal::sha256;
 
 use super::release;
-use crate::build;
 use crate::cli::Stop;
 use crate::cli::invocation::Invocation;
 use crate::cli::output::json::{LossyPath, Message};
 use crate::cli::output::{Terminal, shortened};
+use crate::pipeline;
 use crate::support::event::Reporter;
 use crate::support::text;
 use crate::targets;
@@ -33,7 +33,7 @@ pub fn run(
 ) -> Result<(), Stop> {
     let out = std::path::absolute(out)?;
     let mut project = release::plan(invocation, invocation.one_package("dist")?, terminal)?;
-    let options = build::Options {
+    let options = pipeline::Options {
         containers: true,
         ..release::options(invocation)?
     };

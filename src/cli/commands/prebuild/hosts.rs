@@ -4,12 +4,12 @@ use std::collections::BTreeSet;
 
 use gpu_prebuilt::internal::{Contents, PrebuiltFile};
 
-use crate::build::PlannedPackage;
-use crate::build::prebuilt::{Changes, input_changes, today};
 use crate::cli::cargo::rustc;
 use crate::cli::invocation::Invocation;
 use crate::cli::output::Terminal;
 use crate::cli::project::Project;
+use crate::pipeline::PlannedPackage;
+use crate::pipeline::prebuilt::{Changes, input_changes, today};
 use crate::plan::{Configuration, prebuilt};
 use crate::support::error::Result;
 use crate::support::event::{Reporter, Silent};

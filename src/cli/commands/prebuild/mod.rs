@@ -11,7 +11,6 @@ use std::path::Path;
 use gpu_prebuilt::internal::{FETCH_KEY, Link, PrebuiltFile, record_path};
 
 use super::release;
-use crate::build;
 use crate::cli::Stop;
 use crate::cli::invocation::Invocation;
 use crate::cli::output::json::{LossyPath, Message};
@@ -20,6 +19,7 @@ use crate::cli::project::Project;
 use crate::image::gpub::{self, BundleFile};
 use crate::install::sha256_of;
 use crate::manifest::{Manifest, Pin};
+use crate::pipeline;
 use crate::plan::prebuilt;
 use crate::support::error::{Error, Result};
 use crate::support::event::Reporter;
@@ -66,14 +66,15 @@ fn write(
     path: &Path,
     terminal: &mut Terminal,
 ) -> Result<PrebuiltFile> {
-    let options = build::Options {
+    let options = pipeline::Options {
         portable_libraries: true,
         ..release::options(invocation)?
     };
     let outputs = project.build(&options, terminal)?;
     let mut file = PrebuiltFile::parse(&outputs.bundle.bytes).map_err(Error::input)?;
     file.index.properties = prebuilt::properties(project.plan());
-    file.inputs = build::prebuilt::recording::inputs_of(&project.planned, &outputs.dependencies)?;
+    file.inputs =
+        pipeline::prebuilt::recording::inputs_of(&project.planned, &outputs.dependencies)?;
     file.archives = outputs.archives;
     announce_libraries(&file, terminal);
     for variable in file.inputs.flags.keys() {
@@ -115,7 +116,7 @@ fn earlier_libraries(
     if project.manifest().libraries.is_empty() {
         return Ok(None);
     }
-    let path = build::prebuilt::locate(project.manifest(), invocation.env(), terminal).map_err(|error| {
+    let path = pipeline::prebuilt::locate(project.manifest(), invocation.env(), terminal).map_err(|error| {
         error
             .note("the pinned prebuilt file may have libraries for other hosts, which would be lost")
             .help(format!("to do without them, remove `fetch.{FETCH_KEY}` until the new file is uploaded"))
@@ -152,7 +153,7 @@ fn check(
             .notes(reasons.into_iter().take(SHOWN_REASONS))
             .help("run `cargo gpu-build prebuild`")
     };
-    let found = build::prebuilt::locate(project.manifest(), invocation.env(), terminal)?;
+    let found = pipeline::prebuilt::locate(project.manifest(), invocation.env(), terminal)?;
     let file =
         gpub::read_prebuilt(&found).map_err(|error| stale(vec![error.message().to_owned()]))?;
     let mut differences = hosts::differences(&file, invocation, project)?;

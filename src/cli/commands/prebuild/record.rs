@@ -10,13 +10,13 @@ use gpu_prebuilt::internal::{
 use toml_edit::{Array, ArrayOfTables, DocumentMut, Item, Table, value};
 
 use super::hosts;
-use crate::build::prebuilt::recording::{Places, variables_of};
-use crate::build::prebuilt::{Changes, today};
-use crate::build::{PlannedPackage, cfgs, codegen};
 use crate::cli::invocation::Invocation;
 use crate::cli::output::shortened;
 use crate::cli::project::Project;
 use crate::manifest::{ListKey, Manifest};
+use crate::pipeline::prebuilt::recording::{Places, variables_of};
+use crate::pipeline::prebuilt::{Changes, today};
+use crate::pipeline::{PlannedPackage, cfgs, codegen};
 use crate::plan::{feature_key, prebuilt};
 use crate::support::error::{Error, Result};
 use crate::support::text;

@@ -6,7 +6,6 @@ use std::path::Path;
 use gpu_bundle::internal::Kind;
 use gpu_bundle::{Backend, Target};
 
-use crate::build::Session;
 use crate::cli::args::Install;
 use crate::cli::cargo::Workspace;
 use crate::cli::invocation::Invocation;
@@ -15,6 +14,7 @@ use crate::cli::project::{Project, list_without_package};
 use crate::install::{Installer, Options, Request, Route, Store};
 use crate::manifest::lock::{Component, Lock};
 use crate::manifest::{Manifest, Release, ToolchainPins};
+use crate::pipeline::Session;
 use crate::support::error::{Error, Result};
 use crate::support::event::Reporter;
 use crate::support::{files, owned};

@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
-use super::{JobContext, host, vendor};
+use super::tools;
 use crate::job::Compiler;
 use crate::manifest::Runtime;
 use crate::plan::{LibraryPlan, Platform};
@@ -11,6 +11,7 @@ use crate::support::env::Env;
 use crate::support::error::{Error, Result};
 use crate::support::files::newest_first;
 use crate::support::{os, text};
+use crate::toolchain::{JobContext, vendor};
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum LinkItem {
@@ -101,7 +102,7 @@ fn runtime_name(library: &LibraryPlan) -> Result<Option<&'static str>> {
 
 /// rustc links with `--as-needed`, so a binary that uses nothing of this does not depend on it.
 fn cpp_library(platform: &Platform, env: &Env) -> Option<LinkItem> {
-    let named = host::variable_names("CXXSTDLIB", platform)
+    let named = tools::variable_names("CXXSTDLIB", platform)
         .iter()
         .find_map(|name| env.get_even_empty(name));
     match named {

@@ -7,13 +7,13 @@ use std::path::{Path, PathBuf};
 use gpu_bundle::Backend;
 
 use super::installed::{self, Installed};
-use super::vendor;
 use crate::manifest::lock::{Component, Lock};
 use crate::manifest::{ToolchainPin, ToolchainPins};
 use crate::support::env::{Env, program_in};
 use crate::support::error::{Error, ErrorKind, Result};
 use crate::support::files::newest_first;
 use crate::support::{os, text};
+use crate::toolchain::vendor;
 
 pub const NONE_FOR_MACOS: &str = "neither AMD nor NVIDIA makes a GPU compiler for macOS";
 

@@ -6,8 +6,8 @@ use std::path::{Path, PathBuf};
 use gpu_prebuilt::internal::{Base, Contents, Inputs, Names, Place, Today, Value, Variable};
 
 use super::freshness::today;
-use crate::build::{Dependencies, PlannedPackage};
 use crate::job::includes::{self, Request};
+use crate::pipeline::{Dependencies, PlannedPackage};
 use crate::plan::{Plan, prebuilt};
 use crate::support::error::{Error, Result};
 use crate::support::os;

@@ -3,7 +3,7 @@
 
 use std::path::Path;
 
-use super::options::{Effect, Options, Origin};
+use super::{Effect, Options, Origin};
 use crate::fetch;
 use crate::support::env::Env;
 use crate::support::error::{Error, Result};

@@ -2,14 +2,14 @@
 
 use std::sync::Arc;
 
-use super::flags::Flags;
-use super::options::{Effect, Opt, Options, Origin, Tool, gnu};
-use super::{JobContext, vendor};
 use crate::job::{
     Arg, Artifact, Command, Compiler, DEPFILE, Jobs, Output, Part, Recipe, Scan, Step,
 };
 use crate::plan::{Language, LibraryPlan, LibrarySource, Settings};
 use crate::support::error::{Error, Result};
+use crate::toolchain::options::flags::Flags;
+use crate::toolchain::options::{Effect, Opt, Options, Origin, Tool, gnu};
+use crate::toolchain::{JobContext, vendor};
 
 const OBJECT: &str = "host.o";
 const PREPROCESSED: &str = "host.i";

@@ -2,11 +2,11 @@
 
 use std::collections::BTreeSet;
 
-use super::options::{Effect, Options, Origin, Tool, gnu};
-use super::vendor;
+use super::{Effect, Options, Origin, Tool, gnu};
 use crate::plan::Plan;
 use crate::support::env::Env;
 use crate::support::error::Result;
+use crate::toolchain::vendor;
 
 #[derive(Default)]
 pub struct OptionValues {

@@ -4,10 +4,10 @@ use std::collections::BTreeMap;
 
 use gpu_prebuilt::internal::{HEADER_PATH_VARIABLES, PASS_VARIABLE, passed_variables};
 
-use super::all_vendors;
 use crate::job::Environment;
 use crate::support::env::Env;
 use crate::support::text;
+use crate::toolchain::all_vendors;
 
 /// These set a compiler up. A prebuilt file is not tied to its compiler, and so not to them.
 const KEYED: &[&str] = &["SOURCE_DATE_EPOCH", "INCLUDE"];

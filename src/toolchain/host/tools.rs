@@ -76,7 +76,7 @@ impl HostTools {
 
     /// Finds the linker that merges a library's objects. GNU ld is built for one processor, and lld
     /// serves all.
-    pub(super) fn linker(&self, compiler: &Compiler, env: &Env) -> Result<PathBuf> {
+    pub(in crate::toolchain) fn linker(&self, compiler: &Compiler, env: &Env) -> Result<PathBuf> {
         let variables = variable_names("LD", &self.platform);
         if let Some(named) = NamedTool::first_of(&variables, env)? {
             return Ok(named.program);
@@ -103,7 +103,11 @@ impl HostTools {
 
     /// The name of a library's archive, and the command that gathers `members` into it with no times
     /// or owners.
-    pub(super) fn archive(&self, library: &str, members: &[String]) -> Result<(String, Command)> {
+    pub(in crate::toolchain) fn archive(
+        &self,
+        library: &str,
+        members: &[String],
+    ) -> Result<(String, Command)> {
         let Some(archiver) = &self.archiver else {
             return Err(Error::input("no archiver was found").help("install binutils, or set AR"));
         };

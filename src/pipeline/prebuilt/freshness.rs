@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 
 use gpu_prebuilt::internal::{Contents, Inputs, Place, PrebuiltFile, Today};
 
-use crate::build::PlannedPackage;
+use crate::pipeline::PlannedPackage;
 use crate::plan::{Configuration, Plan, VariableValues, prebuilt};
 use crate::support::hash::Hash;
 use crate::toolchain::OptionValues;

@@ -8,11 +8,11 @@ use std::rc::Rc;
 
 use gpu_bundle::Backend;
 
-use super::{Candidate, Probe, Toolchain, candidates, vendor};
 use crate::manifest::ToolchainPins;
 use crate::manifest::lock::Lock;
 use crate::support::error::{Error, ErrorKind, Result};
 use crate::support::event::Reporter;
+use crate::toolchain::{Candidate, Probe, Toolchain, candidates, vendor};
 
 pub struct Toolchains<'a> {
     pub probe: Probe<'a>,
@@ -133,7 +133,7 @@ impl Selected {
             "a release must be built with {wanted}, and this is {}",
             compiler.name
         );
-        let variable = super::program_variable(backend);
+        let variable = crate::toolchain::program_variable(backend);
         Err(self
             .explain(Error::input(message).at(&pin.location))
             .help(format!(

@@ -4,11 +4,11 @@
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use super::JobContext;
-use super::options::{Effect, Opt, Options, Shortcut, Tool};
+use super::{Effect, Opt, Options, Shortcut, Tool};
 use crate::job::{Arg, Command, Compiler, Note, Recipe, Roots};
 use crate::support::files::newest_first;
 use crate::support::text;
+use crate::toolchain::JobContext;
 
 pub struct Flags {
     /// The source, as an argument.

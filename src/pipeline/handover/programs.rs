@@ -8,8 +8,8 @@ use std::rc::Rc;
 use gpu_bundle::Backend;
 use serde::{Deserialize, Serialize};
 
-use crate::build::PlannedPackage;
 use crate::manifest::ToolchainPins;
+use crate::pipeline::PlannedPackage;
 use crate::support::env::{Env, FoundPrograms};
 use crate::toolchain::{self, Selected, hip};
 

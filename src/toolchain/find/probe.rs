@@ -61,12 +61,16 @@ impl<'a> Probe<'a> {
         self.compiler_files.borrow().clone()
     }
 
-    pub(super) fn command(&self, program: &Path) -> Command {
+    pub(in crate::toolchain) fn command(&self, program: &Path) -> Command {
         self.environment.process(program)
     }
 
     /// Runs a short command in a new folder that holds `files`, given by name and contents.
-    pub(super) fn run(&self, command: &mut Command, files: &[(&str, &str)]) -> Result<Exit> {
+    pub(in crate::toolchain) fn run(
+        &self,
+        command: &mut Command,
+        files: &[(&str, &str)],
+    ) -> Result<Exit> {
         let folder = self.scratch.folder()?;
         for (name, contents) in files {
             files::write(folder.join(name), contents)?;
@@ -74,7 +78,11 @@ impl<'a> Probe<'a> {
         self.run_in(&folder, command)
     }
 
-    pub(super) fn run_in(&self, working_folder: &Path, command: &mut Command) -> Result<Exit> {
+    pub(in crate::toolchain) fn run_in(
+        &self,
+        working_folder: &Path,
+        command: &mut Command,
+    ) -> Result<Exit> {
         let folder = self.scratch.folder()?;
         command.current_dir(working_folder).envs(folder.variables());
         let exit = process::run(command, &folder.join("log"), self.time_limit)?;
@@ -86,7 +94,7 @@ impl<'a> Probe<'a> {
 
     /// Returns an earlier answer to `question` if the files that it rests on are unchanged, and
     /// otherwise calls `ask`.
-    pub(super) fn remember<T: Serialize + DeserializeOwned>(
+    pub(in crate::toolchain) fn remember<T: Serialize + DeserializeOwned>(
         &self,
         question: &impl Serialize,
         ask: impl FnOnce() -> Result<Answer<T>>,
@@ -115,7 +123,7 @@ impl<'a> Probe<'a> {
     }
 
     /// One hash of the names and contents of files, wherever they lie.
-    pub(super) fn hash_files(&self, files: &BTreeSet<PathBuf>) -> Result<Hash> {
+    pub(in crate::toolchain) fn hash_files(&self, files: &BTreeSet<PathBuf>) -> Result<Hash> {
         const LARGE_BYTES: u64 = 8 << 20;
         let hashes = &self.cache.hashes;
         // Most of a compiler is in a few large files. They are hashed side by side, and `hashes`
