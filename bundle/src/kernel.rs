@@ -1,10 +1,11 @@
-//! What generated bindings are made of. None of it calls a driver.
+//! The kernels and variables that generated bindings declare. Nothing here calls a driver.
 
 use std::ffi::{CStr, c_void};
 use std::fmt;
 use std::marker::PhantomData;
+use std::mem::MaybeUninit;
 
-use crate::{Backend, Plain};
+use crate::Backend;
 
 /// A kernel with its arguments. `cargo gpu-build bindings` writes a struct of this trait for each
 /// kernel, whose fields are the kernel's parameters.
@@ -32,106 +33,112 @@ pub trait Kernel: Sized {
     /// One pointer for each argument, as `cuLaunchKernel` and `hipModuleLaunchKernel` take them.
     /// They are valid until `self` is moved.
     fn params(&mut self) -> Vec<*mut c_void> {
-        let start = std::ptr::from_mut(self);
-        let at = |offset: &usize| start.wrapping_byte_add(*offset).cast();
-        Self::OFFSETS.iter().map(at).collect()
+        field_pointers::<Self>(self)
+    }
+
+    /// The struct that has the arguments, as bytes.
+    #[doc(hidden)]
+    fn argument_bytes(&self) -> &[MaybeUninit<u8>] {
+        // SAFETY: these are the bytes of a borrowed value, and `MaybeUninit` allows for its padding.
+        unsafe { std::slice::from_raw_parts(std::ptr::from_ref(self).cast(), size_of::<Self>()) }
     }
 }
 
-/// A kernel's `const T*`: an address on the device, which borrows its buffer for reading.
-#[repr(transparent)]
-pub struct In<'a, T>(u64, PhantomData<&'a [T]>);
+macro_rules! borrowed_kernel {
+    ($($reference:ty),*) => {$(
+        /// A launch of a reference leaves the arguments with the caller, for another launch.
+        impl<K: Kernel> Kernel for $reference {
+            const MODULE: &'static str = K::MODULE;
+            const NAME: &'static CStr = K::NAME;
+            const HIP_NAME: &'static CStr = K::HIP_NAME;
+            const MAX_THREADS: Option<u32> = K::MAX_THREADS;
+            const OFFSETS: &'static [usize] = K::OFFSETS;
 
-/// A kernel's `T*`: an address on the device, which borrows its buffer for reading and writing.
-#[repr(transparent)]
-pub struct Out<'a, T>(u64, PhantomData<&'a mut [T]>);
-
-macro_rules! device_pointer {
-    ($name:ident) => {
-        impl<'a, T> $name<'a, T> {
-            /// The null pointer.
-            pub const NULL: Self = Self::new(0);
-
-            /// Points to memory that another library owns.
-            ///
-            /// # Safety
-            /// It must stay allocated until every launch that is given this has ended.
-            pub const unsafe fn at(address: u64) -> Self {
-                Self::new(address)
+            fn symbol(backend: Backend) -> &'static CStr {
+                K::symbol(backend)
             }
 
-            pub(crate) const fn new(address: u64) -> Self {
-                Self(address, PhantomData)
+            fn params(&mut self) -> Vec<*mut c_void> {
+                // A driver only reads through these pointers.
+                field_pointers(std::ptr::from_ref::<K>(self).cast_mut())
             }
 
-            /// The address on the device.
-            pub const fn address(&self) -> u64 {
-                self.0
-            }
-
-            /// The same address for another type, as a `void*` needs.
-            pub const fn cast<U>(self) -> $name<'a, U> {
-                $name::new(self.0)
-            }
-
-            /// The address that is `count` elements further on. It does not compile for a struct
-            /// whose size the bindings do not know: `cast` to bytes first.
-            #[must_use]
-            pub const fn skip(self, count: usize) -> Self {
-                const { assert!(size_of::<T>() > 0, "`skip` needs a type with a known size") };
-                let bytes = (count as u64).wrapping_mul(size_of::<T>() as u64);
-                Self::new(self.0.wrapping_add(bytes))
+            fn argument_bytes(&self) -> &[MaybeUninit<u8>] {
+                K::argument_bytes(self)
             }
         }
-
-        impl<T> Plain for $name<'_, T> {
-            fn from_bytes(bytes: &[u8]) -> Self {
-                assert!(
-                    u64::from_bytes(bytes) == 0,
-                    concat!(
-                        "only `",
-                        stringify!($name),
-                        "::at` makes a pointer of an address"
-                    )
-                );
-                Self::NULL
-            }
-
-            fn to_bytes(&self, bytes: &mut [u8]) {
-                self.0.to_bytes(bytes);
-            }
-
-            unsafe fn from_bytes_with_addresses(bytes: &[u8]) -> Self {
-                Self::new(u64::from_bytes(bytes))
-            }
-
-            unsafe fn to_bytes_unaligned(value: *const Self, bytes: &mut [u8]) {
-                // SAFETY: the pointer is borrowed, and is laid out as its address.
-                unsafe { u64::to_bytes_unaligned(value.cast(), bytes) }
-            }
-        }
-
-        impl<T> PartialEq for $name<'_, T> {
-            fn eq(&self, other: &Self) -> bool {
-                self.0 == other.0
-            }
-        }
-
-        impl<T> fmt::Debug for $name<'_, T> {
-            fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-                write!(f, "{}({:#x})", stringify!($name), self.0)
-            }
-        }
-    };
+    )*};
 }
 
-device_pointer!(In);
-device_pointer!(Out);
+borrowed_kernel!(&K, &mut K);
 
-impl<T> Clone for In<'_, T> {
+fn field_pointers<K: Kernel>(kernel: *mut K) -> Vec<*mut c_void> {
+    let at = |offset: &usize| kernel.wrapping_byte_add(*offset).cast();
+    K::OFFSETS.iter().map(at).collect()
+}
+
+/// Names a `__constant__` or `__device__` variable of type `T`. The bindings have a constant of this
+/// type for each variable, which `Module::global` takes.
+pub struct Global<T> {
+    module: &'static str,
+    cuda_symbol: &'static CStr,
+    hip_symbol: &'static CStr,
+    /// Covariant, so that a variable that is declared with `'static` pointers takes borrowed ones.
+    value: PhantomData<fn() -> T>,
+}
+
+impl<T> Global<T> {
+    /// The variable of `module` that has these symbols in NVIDIA's and in AMD's images.
+    pub const fn new(
+        module: &'static str,
+        cuda_symbol: &'static CStr,
+        hip_symbol: &'static CStr,
+    ) -> Self {
+        Self {
+            module,
+            cuda_symbol,
+            hip_symbol,
+            value: PhantomData,
+        }
+    }
+
+    /// The module that the variable is in.
+    pub const fn module(&self) -> &'static str {
+        self.module
+    }
+
+    /// The symbol to give to `cuModuleGetGlobal` or `hipModuleGetGlobal`.
+    pub const fn symbol(&self, backend: Backend) -> &'static CStr {
+        match backend {
+            Backend::Hip => self.hip_symbol,
+            Backend::Cuda => self.cuda_symbol,
+        }
+    }
+}
+
+impl<T> Clone for Global<T> {
     fn clone(&self) -> Self {
         *self
     }
 }
 
-impl<T> Copy for In<'_, T> {}
+impl<T> Copy for Global<T> {}
+
+impl<T> fmt::Debug for Global<T> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "Global({:?} of `{}`)", self.cuda_symbol, self.module)
+    }
+}
+
+/// `T` itself. A generic struct of the bindings uses it to name template arguments that none of its
+/// fields has.
+pub type Tagged<T, Tag> = <Tag as Tags<T>>::Same;
+
+#[doc(hidden)]
+pub trait Tags<T> {
+    type Same;
+}
+
+impl<T, Tag> Tags<T> for Tag {
+    type Same = T;
+}

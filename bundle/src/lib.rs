@@ -48,6 +48,8 @@ pub mod launch;
 mod nvidia;
 #[allow(unsafe_code)]
 mod plain;
+#[allow(unsafe_code)]
+mod pointer;
 #[cfg(feature = "internal-serde")]
 mod serde_text;
 #[allow(missing_docs)]
@@ -62,8 +64,11 @@ pub use bundle::{Bundle, Image};
 pub use compat::Verdict;
 pub use error::{Error, ParseError};
 pub use gpu::Gpu;
-pub use kernel::{In, Kernel, Out};
+#[doc(hidden)]
+pub use kernel::Tags;
+pub use kernel::{Global, Kernel, Tagged};
 pub use plain::Plain;
+pub use pointer::{In, Out};
 pub use target::{Backend, Target};
 pub use version::Version;
 
@@ -80,6 +85,7 @@ pub mod internal {
     };
     pub use crate::gpu::Chip;
     pub use crate::nvidia::{Arch, Sm, Suffix};
+    pub use crate::plain::Content;
     pub use crate::table::Table;
     pub use crate::target::{Kind, PerBackend};
 

@@ -6,6 +6,10 @@
 /// A driver never sees a value itself, only the bytes that these methods read and write. So no
 /// implementation can cause undefined behaviour, and padding is sent as zeros.
 pub trait Plain: Sized {
+    /// Whether a value can hold an address on the device.
+    #[doc(hidden)]
+    const CONTENT: Content = Content::Bytes;
+
     /// Reads a value from the start of `bytes`. Any byte but 0 is `true`.
     ///
     /// # Panics
@@ -58,6 +62,29 @@ pub trait Plain: Sized {
     }
 }
 
+/// Whether a type can hold an address on the device. The module `launch` uses this to tell which
+/// buffers a kernel may reach through another.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Content {
+    /// Floats and narrow integers, which hold no address.
+    Numbers,
+    /// Bytes, wide integers and unknown types, in which a kernel may keep an address.
+    Bytes,
+    /// The type is an `In` or an `Out`, or has one.
+    Pointers,
+}
+
+impl Content {
+    /// The content of a struct, once it also has the field that `_field` points to.
+    pub const fn with_field<S, F: Plain>(self, _field: fn(&S) -> *const F) -> Self {
+        if F::CONTENT as u8 > self as u8 {
+            F::CONTENT
+        } else {
+            self
+        }
+    }
+}
+
 /// Implements [`Plain`] for a struct, given all of its fields.
 ///
 /// ```
@@ -77,6 +104,9 @@ pub trait Plain: Sized {
 macro_rules! plain {
     ($name:ty { $($field:tt),* $(,)? }) => {
         impl $crate::Plain for $name {
+            const CONTENT: $crate::internal::Content = $crate::internal::Content::Numbers
+                $(.with_field(|_value: &Self| &raw const _value.$field))*;
+
             #[inline]
             fn from_bytes(bytes: &[u8]) -> Self {
                 Self {
@@ -123,8 +153,10 @@ macro_rules! plain {
 }
 
 macro_rules! plain_numbers {
-    ($($number:ty)*) => {$(
+    ($content:ident: $($number:ty)*) => {$(
         impl Plain for $number {
+            const CONTENT: Content = Content::$content;
+
             #[inline]
             fn from_bytes(bytes: &[u8]) -> Self {
                 let mut own = [0; size_of::<Self>()];
@@ -146,9 +178,12 @@ macro_rules! plain_numbers {
     )*};
 }
 
-plain_numbers!(i8 u8 i16 u16 i32 u32 i64 u64 i128 u128 isize usize f32 f64);
+plain_numbers!(Numbers: i16 u16 i32 u32 f32 f64);
+plain_numbers!(Bytes: i8 u8 i64 u64 i128 u128 isize usize);
 
 impl Plain for bool {
+    const CONTENT: Content = Content::Numbers;
+
     #[inline]
     fn from_bytes(bytes: &[u8]) -> Self {
         bytes[0] != 0
@@ -161,6 +196,8 @@ impl Plain for bool {
 }
 
 impl<T: Plain, const N: usize> Plain for [T; N] {
+    const CONTENT: Content = T::CONTENT;
+
     fn from_bytes(bytes: &[u8]) -> Self {
         std::array::from_fn(|index| T::from_bytes(&bytes[index * size_of::<T>()..]))
     }
@@ -219,6 +256,13 @@ mod tests {
         // SAFETY: no kernel is launched.
         let Packed { to, .. } = unsafe { Packed::from_bytes_with_addresses(&bytes) };
         assert_eq!(to.address(), 4);
+    }
+
+    #[test]
+    fn a_struct_can_hold_whatever_one_of_its_fields_can() {
+        assert_eq!(crate::float::F16::CONTENT, Content::Numbers);
+        assert_eq!(Padded::CONTENT, Content::Bytes);
+        assert_eq!(<[Packed; 2]>::CONTENT, Content::Pointers);
     }
 
     #[test]
