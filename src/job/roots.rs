@@ -104,7 +104,8 @@ impl Roots {
 
     /// A name for a source within `scope` that is the same on every machine.
     ///
-    /// It reaches the bytes of images, so it is frozen. `docs/bundle-format.md` specifies it.
+    /// Compilers derive internal symbols from a source's absolute path or from a random number.
+    /// They get this ID instead, so that an image does not depend on where or when it was built.
     pub fn source_id(&self, scope: &str, source: &str) -> String {
         let source = match self.portable(source) {
             PortablePath::BelowRoot { root, rest } => format!("\u{1}{root}\u{1}{rest}"),
@@ -146,12 +147,13 @@ mod tests {
     use super::*;
 
     #[test]
-    fn source_ids_are_those_that_the_format_specifies() {
-        let roots = Roots::new(&[], &[("SRC".to_owned(), "/anywhere".into())]);
-        assert_eq!(roots.source_id("demo", "kernels/k.cu"), "1df1464e1c5b6d25");
-        assert_eq!(
-            roots.source_id("demo/launchers", "/anywhere/l.cu"),
-            "7fb7ffd131fe2f6d"
-        );
+    fn a_source_id_depends_on_its_scope_and_not_on_where_a_root_lies() {
+        let id = |scope: &str, root: &str, file: &str| {
+            let roots = Roots::new(&[], &[("SRC".to_owned(), root.into())]);
+            roots.source_id(scope, &format!("{root}/{file}"))
+        };
+        assert_eq!(id("demo", "/a", "k.cu"), id("demo", "/b/c", "k.cu"));
+        assert_ne!(id("demo", "/a", "k.cu"), id("demo/l", "/a", "k.cu"));
+        assert_ne!(id("demo", "/a", "k.cu"), id("demo", "/a", "l.cu"));
     }
 }

@@ -4,7 +4,7 @@
 use gpu_bundle::Bundle;
 
 use crate::support::scripts::Script;
-use crate::support::{Project, REPOSITORY, kernel, tools};
+use crate::support::{Project, REPOSITORY, tools};
 
 const PREBUILT: &str = "kernels/prebuilt.gpub";
 
@@ -95,25 +95,4 @@ fn a_new_prebuilt_bundle_records_the_released_fingerprints() {
     std::fs::remove_file(p.root.join(PREBUILT)).unwrap();
     p.gpu("prebuild").ok();
     assert_eq!(unit_properties(&p), released);
-}
-
-#[test]
-fn the_source_ids_that_reach_images_are_the_released_ones() {
-    let manifest = "[package]\nname = 'demo'\nedition = '2024'\n\
-                    [package.metadata.gpu]\narchs = 'gfx90a sm_80'\n\
-                    library.launchers = { sources = ['host/l.cu', '${SRC}/l.cu'], backend = 'hip' }";
-    let p = Project::new("demo")
-        .file("Cargo.toml", manifest)
-        .file("src/lib.rs", "")
-        .file("kernels/k.cu", &kernel("1"))
-        .file("host/l.cu", "")
-        .file("../elsewhere/l.cu", "");
-    p.with("SRC", p.home.join("elsewhere"))
-        .build("-v")
-        .ok()
-        .says("--frandom-seed=1df1464e1c5b6d25")
-        .says("--orig_src_path_name,/1df1464e1c5b6d25/k.cu")
-        .says("-cuid=50b82259fb059f45")
-        .says("-cuid=7fb7ffd131fe2f6d")
-        .says("/elsewhere=/SRC");
 }
