@@ -1,5 +1,5 @@
-//! Keeps the credentials in URLs out of messages. A message may quote a URL that is malformed or cut
-//! short, so this takes any text, and hides too much rather than too little.
+//! Masks the credentials of URLs in messages. A message may quote a malformed or truncated URL, so
+//! these functions accept any text, and mask too much rather than too little.
 
 use std::ops::Range;
 
@@ -10,7 +10,7 @@ pub fn hide_credentials(text: &str) -> String {
     hide_credentials_around(text, 0..0).0
 }
 
-/// The same, and where the bytes of `span` then are.
+/// Like [`hide_credentials`], and also returns the new position of `span`.
 pub fn hide_credentials_around(text: &str, mut span: Range<usize>) -> (String, Range<usize>) {
     let mut hidden = text.to_owned();
     for secret in secrets(text).into_iter().rev() {
@@ -24,9 +24,9 @@ pub fn hide_credentials_around(text: &str, mut span: Range<usize>) -> (String, R
     (hidden, span)
 }
 
-/// The ranges are in order, and do not overlap.
+/// The ranges to mask, in order and without overlaps.
 fn secrets(text: &str) -> Vec<Range<usize>> {
-    // Cargo cuts the start off a long line that it quotes, and puts dots there.
+    // When cargo quotes a long line, it replaces the start with dots, and `://` may be lost.
     let marks = ["://", "...", "…"]
         .into_iter()
         .flat_map(|mark| text.match_indices(mark));

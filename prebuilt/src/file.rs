@@ -1,5 +1,5 @@
-//! A prebuilt `.gpub`: a bundle, and behind its groups those of each library for each host.
-//! `docs/bundle-format.md` specifies the properties.
+//! A prebuilt `.gpub` file: an ordinary bundle, followed by the libraries' archives for each host.
+//! `docs/bundle-format.md` specifies its properties.
 
 use std::fmt::Write;
 
@@ -12,7 +12,8 @@ const PREFIX: &str = "archive:";
 
 #[derive(Clone, Default)]
 pub struct PrebuiltFile {
-    /// The index of what a program embeds, which has no trace of the inputs or the archives.
+    /// The index of the bundle that a program embeds. The properties for inputs and archives have
+    /// been removed from it.
     pub index: Index,
     pub inputs: Inputs,
     image_frames: Vec<u8>,
@@ -25,11 +26,11 @@ pub struct Archive {
     pub library: String,
     pub triple: String,
     pub backend: Backend,
-    /// The hash of its sources' names, targets and settings.
+    /// The hash of the library's source names, targets and settings.
     pub settings: String,
-    /// Its own archive, and then all that it needs, in the linker's order.
+    /// The library's own archive, followed by everything that it depends on, in link order.
     pub links: Vec<(String, Link)>,
-    /// The oldest versions of the system's libraries that it links with, such as `GLIBC_2.17`.
+    /// The oldest versions of the system libraries that it can link with, such as `GLIBC_2.17`.
     pub needs: Vec<String>,
 }
 
@@ -41,7 +42,8 @@ pub enum Link {
         archive: Frame,
         symbols: Frame,
     },
-    /// A shared library with a real one's names and no code. The program loads the real one.
+    /// A stub with a shared library's symbols and no code. At run time, the program loads the real
+    /// library.
     Shared(Frame),
     /// A library that the linker finds by itself.
     System,
@@ -100,14 +102,15 @@ impl PrebuiltFile {
             .find(|each| each.library == library && each.triple == triple)
     }
 
-    /// The package's name reaches the names of internal symbols.
+    /// Reports a renamed package. Internal symbols are derived from the package's name, so a rename
+    /// changes the images.
     pub fn change_of_name(&self, package: &str) -> Option<String> {
         let recorded = &self.index.package;
         (recorded != package)
             .then(|| format!("the kernels were built for the package `{recorded}`"))
     }
 
-    /// Takes the images that a build has no use for out of the index, each named by [`Self::label`].
+    /// Removes images from the index. Each is named by its [`Self::label`].
     pub fn leave_out(&mut self, labels: &[String]) {
         let mut images = std::mem::take(&mut self.index.images);
         images.retain(|image| !labels.contains(&self.label(image)));
@@ -119,7 +122,7 @@ impl PrebuiltFile {
         format!("{} {}", self.index.modules[image.module], image.target)
     }
 
-    /// What a program embeds.
+    /// The bundle that a program embeds.
     pub fn bundle(&self) -> Vec<u8> {
         [&self.index.encode()[..], &self.image_frames].concat()
     }
@@ -129,7 +132,7 @@ impl PrebuiltFile {
         index.properties.extend(self.inputs.to_properties());
         let mut frames: Vec<&Frame> = Vec::new();
         for archive in &self.archives {
-            // Libraries share their runtime.
+            // Store equal frames once, since several libraries may have the same runtime.
             let value = archive.describe(|frame| {
                 let position = frames
                     .iter()
@@ -184,7 +187,7 @@ impl Archive {
                 ["system", name] => (name, Link::System),
                 _ => return None,
             };
-            // It becomes part of a file's name.
+            // The name is used in a path, so it must not lead to another folder.
             if name.contains(['/', '\\']) {
                 return None;
             }

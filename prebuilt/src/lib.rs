@@ -33,8 +33,8 @@ pub fn build_script() {
     script::run();
 }
 
-/// What `cargo-gpu-build` shares with this crate. It is no part of the interface and changes in any
-/// release.
+/// The code that `cargo-gpu-build` shares with this crate. This module is not public API, and may
+/// change in any release.
 #[doc(hidden)]
 pub mod internal {
     pub use crate::credentials::{hide_credentials, hide_credentials_around};

@@ -9,6 +9,7 @@ use gpu_bundle::internal::checksum;
 use crate::file::{Archive, Frame, Link};
 use crate::link_folder::{Directive, LinkFolder, link_or_copy};
 use crate::seal::seal_archive;
+use crate::shared::{archive_name, gnu_triple};
 
 const RUNTIME_SYMBOL_PREFIX: &str = "gpu_build_runtime_";
 
@@ -23,7 +24,7 @@ pub struct Host<'a> {
 }
 
 impl Host<'_> {
-    /// The first system library that is too old for `archive`, in a sentence.
+    /// If a system library is too old for `archive`, a sentence that says so.
     pub fn shortfall(&self, archive: &Archive) -> Option<String> {
         archive.needs.iter().find_map(|version| {
             let name = if version.starts_with("GLIBC_") {
@@ -32,7 +33,7 @@ impl Host<'_> {
                 "libstdc++.so.6"
             };
             let path = self.find_library(name)?;
-            // A library names every version that it has ever had.
+            // A system library's string table has every symbol version that it supports.
             let names = fs::read(&path).ok()?;
             let has_it = names
                 .split(|byte| *byte == 0)
@@ -56,14 +57,6 @@ impl Host<'_> {
         path.is_absolute().then_some(path)
     }
 
-    pub fn archive_name(&self, name: &str) -> String {
-        if self.triple.ends_with("-msvc") {
-            format!("{name}.lib")
-        } else {
-            format!("lib{name}.a")
-        }
-    }
-
     /// Writes all of `archive` into `folder`, and returns what cargo must be told to link it.
     pub fn unpack(
         &self,
@@ -79,8 +72,9 @@ impl Host<'_> {
         let id = id_of(own);
         let mut links = LinkFolder::new(self, folder, library, &id, link_or_copy)?;
         let mut own = decompress(own)?;
-        fs::write(folder.join(self.archive_name(library)), &own)?;
-        // Not every release has sealed its libraries, and sealing one twice does no harm.
+        fs::write(folder.join(archive_name(library, self.triple)), &own)?;
+        // Prebuilt files from earlier releases may hold unsealed libraries. Sealing one twice is
+        // harmless.
         if !self.triple.contains("-windows-") {
             own = seal_archive(&own, &id).ok_or_else(damaged)?;
         }
@@ -89,7 +83,7 @@ impl Host<'_> {
         let path_of = |name: &str| unpacked.join(format!("{name}.unpacked"));
         let write =
             |name: &str, bytes: &[u8]| fs::write(path_of(name), bytes).map(|()| path_of(name));
-        // All archives must be edited before any gets a second name, which may be a copy.
+        // Edit all archives before adding any to the link folder, since adding one may copy it.
         let mut files = vec![write(library, &own)?];
         for (name, link) in needed {
             match link {
@@ -97,7 +91,7 @@ impl Host<'_> {
                 Link::Runtime { archive, symbols } => {
                     let runtime = write(name, &decompress(archive)?)?;
                     let symbols = String::from_utf8_lossy(&decompress(symbols)?).into_owned();
-                    self.keep_runtime_apart(&runtime, &symbols, &id_of(archive), &files)?;
+                    self.rename_runtime_symbols(&runtime, &symbols, &id_of(archive), &files)?;
                 }
                 Link::Shared(_) | Link::System => {}
             }
@@ -118,12 +112,13 @@ impl Host<'_> {
         Ok(links.directives)
     }
 
-    /// Gives a runtime's symbols names of its own, here and in its users. A linker would otherwise
-    /// bind every crate to one release of the runtime, or find two definitions. The public functions
-    /// keep their plain names too, weakly, for Rust code that calls them.
+    /// Adds a unique prefix to a static runtime's symbols, both in the runtime and in the archives
+    /// that use it. Otherwise a linker would bind all crates to one release of the runtime, or
+    /// report duplicate definitions. Each public function also keeps its plain name as a weak
+    /// alias, so that Rust code can call it.
     ///
-    /// Each line of `symbols` is a name, and for such a function also its `SECTION:OFFSET`.
-    fn keep_runtime_apart(
+    /// Each line of `symbols` is a name. For a public function, its `SECTION:OFFSET` follows.
+    fn rename_runtime_symbols(
         &self,
         runtime: &Path,
         symbols: &str,
@@ -152,9 +147,10 @@ impl Host<'_> {
         users.iter().try_for_each(|archive| edit(archive, &renames))
     }
 
-    /// The first that can read `archive`. binutils are built for one processor.
+    /// Finds an objcopy that can read `archive`. Each build of binutils supports only one
+    /// processor.
     fn find_objcopy(&self, archive: &Path) -> io::Result<String> {
-        let prefixed = format!("{}-objcopy", self.triple.replace("-unknown-", "-"));
+        let prefixed = format!("{}-objcopy", gnu_triple(self.triple));
         let mut names = self
             .objcopy
             .into_iter()
@@ -168,7 +164,8 @@ impl Host<'_> {
         })
     }
 
-    /// A machine with no C++ compiler has that library, but not under the name that `-l` looks for.
+    /// Adds a system library. A machine with no C++ compiler has `libstdc++.so.6`, but lacks the
+    /// `libstdc++.so` that `-lstdc++` looks for.
     fn add_system_library(&self, name: &str, links: &mut LinkFolder<'_>) -> io::Result<()> {
         if name == "stdc++"
             && !links.is_static_program()

@@ -4,26 +4,27 @@ use std::path::{Path, PathBuf};
 use std::{fs, io};
 
 use crate::link::Host;
+use crate::shared::archive_name;
 
 /// A key and a value for cargo.
 pub type Directive = (&'static str, String);
 
-/// Makes an archive that a library needs reachable by a second path.
+/// Makes a file available under a second path, as a link or a copy.
 pub type Alias = fn(&Path, &Path) -> io::Result<()>;
 
 pub struct LinkFolder<'a> {
     host: &'a Host<'a>,
     library: &'a str,
     pub path: PathBuf,
-    /// rustc and the linker find archives by name among those of all crates, so names start with
-    /// this.
+    /// A unique prefix for archives' names, since rustc and the linker search the folders of all
+    /// crates.
     prefix: String,
     alias: Alias,
     pub directives: Vec<Directive>,
 }
 
 impl<'a> LinkFolder<'a> {
-    /// Makes an empty folder in `parent`. `id` stands for the library's contents.
+    /// Creates an empty folder in `parent`. `id` is a hash of the library's contents.
     pub fn new(
         host: &'a Host<'a>,
         parent: &Path,
@@ -49,7 +50,8 @@ impl<'a> LinkFolder<'a> {
     /// Links the library's own archive whole. A linker would otherwise leave it out where another
     /// library has the same functions, or where only its static initialisers matter.
     pub fn add_own(&mut self, archive: &Path) -> io::Result<()> {
-        // `#[link(name = ...)]` may name the library too, and must not bring in a second copy.
+        // Rust code may also name the library in `#[link(name = ...)]`. Give that name an empty
+        // archive, so that no second copy is linked.
         fs::write(self.archive(self.library), "!<arch>\n")?;
         let name = format!("{}_{}", self.prefix, self.library);
         link_or_copy(archive, &self.archive(&name))?;
@@ -60,8 +62,9 @@ impl<'a> LinkFolder<'a> {
     pub fn add_static(&mut self, name: &str, archive: &Path) -> io::Result<()> {
         (self.alias)(archive, &self.archive(name))?;
         self.link("static", name);
-        // rustc puts that copy into the crate's rlib, which GNU ld has passed by the time it reads
-        // the library. So a second copy follows the library.
+        // rustc bundles that archive into the crate's rlib. GNU ld reads the rlib before the
+        // library, and does not go back for the symbols that the library needs. So link the archive
+        // again after the library.
         let name = format!("{}_{name}", self.prefix);
         (self.alias)(archive, &self.archive(&name))?;
         self.link("static:-bundle", &name);
@@ -74,8 +77,8 @@ impl<'a> LinkFolder<'a> {
         self.add_static(name, archive)
     }
 
-    /// `contents` are a shared library, or a linker script that names one. Under the real one's
-    /// name, `cargo run` would load them.
+    /// `contents` are a stub library, or a linker script that names the real library. The file gets
+    /// a name of its own, since `cargo run` would otherwise load it in place of the real library.
     pub fn add_shared(&mut self, name: &str, contents: &[u8]) -> io::Result<()> {
         self.refuse_static_crt(&format!("it needs the shared library {name}"))?;
         fs::write(self.path.join(format!("libgpu_build_{name}.so")), contents)?;
@@ -89,7 +92,8 @@ impl<'a> LinkFolder<'a> {
             self.link("dylib", name);
             return Ok(());
         }
-        // rustc refuses one name twice with a modifier, so each library has a script of its own.
+        // rustc refuses a link modifier on a name that is given twice. So each library reaches the
+        // system library through a linker script with a unique name.
         let script = format!("{}_{name}", self.prefix);
         fs::write(self.archive(&script), format!("INPUT(-l{name})\n"))?;
         self.link("static:-bundle", &script);
@@ -113,7 +117,7 @@ impl<'a> LinkFolder<'a> {
     }
 
     fn archive(&self, name: &str) -> PathBuf {
-        self.path.join(self.host.archive_name(name))
+        self.path.join(archive_name(name, self.host.triple))
     }
 
     fn link(&mut self, kind: &str, name: &str) {
@@ -127,12 +131,12 @@ pub fn link_or_copy(file: &Path, alias: &Path) -> io::Result<()> {
     fs::hard_link(file, alias).or_else(|_| fs::copy(file, alias).map(drop))
 }
 
-/// Whether the program that a build script runs for has a static C runtime. `variable` reads one of
-/// cargo's.
+/// Whether cargo is building a program with a static C runtime. `variable` reads one of cargo's
+/// variables for build scripts.
 pub fn has_static_crt(variable: impl Fn(&str) -> Option<String>) -> bool {
     let value = |name: &str| variable(name).unwrap_or_default();
     let mut features = value("CARGO_CFG_TARGET_FEATURE");
-    // It is musl's default, which cargo does not report.
+    // musl is static by default, but cargo does not report that.
     if value("TARGET").contains("-unknown-linux-musl")
         && !value("CARGO_ENCODED_RUSTFLAGS").contains("-crt-static")
     {

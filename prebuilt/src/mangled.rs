@@ -1,9 +1,11 @@
-//! Reads what sealing must know of a C++ symbol, by the Itanium ABI's grammar.
+//! Parses as much of a mangled C++ symbol as sealing needs. The grammar is the Itanium ABI's.
 
-/// What a member function's name may have after its `N`: `restrict`, `volatile`, `const`, `&`, `&&`.
+/// What a member function's name may have after its `N`: `restrict`, `volatile`, `const`, `&`,
+/// `&&`.
 pub const QUALIFIERS: [char; 5] = ['r', 'V', 'K', 'R', 'O'];
 
-/// The class of which `symbol` is the virtual table or the type information, as its members spell it.
+/// If `symbol` is a class's virtual table or type information, that class's name as it appears in
+/// its members' symbols.
 pub fn described_class(symbol: &str) -> Option<&str> {
     let prefixes = ["_ZTV", "_ZTT", "_ZTI"];
     let class = prefixes.iter().find_map(|it| symbol.strip_prefix(it))?;
@@ -11,7 +13,8 @@ pub fn described_class(symbol: &str) -> Option<&str> {
     Some(nested.unwrap_or(class))
 }
 
-/// Whether the end of a symbol, after a class's name, names a function of that very class.
+/// Whether `rest`, the part of a symbol after a class's name, names a function of that class
+/// itself.
 pub fn is_member_function(rest: &str) -> bool {
     let Some(mut rest) = skip_identifier(rest) else {
         // Constructors, destructors and operators have codes in place of an identifier.
@@ -24,8 +27,9 @@ pub fn is_member_function(rest: &str) -> bool {
     rest.strip_prefix('E').is_some_and(|it| !it.is_empty())
 }
 
-/// Whether `symbol` is a variable of the C++ standard library, or its guard, that names no type of
-/// another's. Such a variable is one for the whole program, as the table of waiting threads must be.
+/// Whether `symbol` is a variable of the C++ standard library, or the guard of one, and involves no
+/// user-defined type. A program must have only one copy of such a variable. An example is the table
+/// of threads that wait on atomics.
 pub fn is_standard_state(symbol: &str) -> bool {
     let Some(name) = symbol.strip_prefix("_Z") else {
         return false;

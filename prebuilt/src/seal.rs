@@ -1,8 +1,8 @@
 //! Seals a library, so that a linker never puts another library's code in place of its own.
 //!
-//! Of several weak symbols with one name, a linker picks one in silence. So each weak symbol is
-//! either renamed for its library, or made strong, and then a second definition stops the link.
-//! Only the standard library's own variables stay as they are.
+//! If several weak symbols have the same name, a linker silently picks one. To prevent that, each
+//! weak symbol is either renamed for its library, or made strong so that a second definition is a
+//! link error. Only the standard library's own variables are left unchanged.
 
 use std::collections::BTreeSet;
 
@@ -14,8 +14,8 @@ const MEMBER_HEADER_BYTES: usize = 60;
 /// Where a member's header has its size, in decimal digits.
 const SIZE_FIELD: std::ops::Range<usize> = 48..58;
 
-/// Returns the sealed bytes of each of a library's objects. Its private symbols, and those in
-/// `also_private`, end in `suffix`, which no other library may have.
+/// Returns the sealed bytes of each of a library's objects. The library's private symbols, and
+/// those in `also_private`, get `suffix`, which must be unique to this library.
 pub fn seal(objects: &[Object<'_>], also_private: &BTreeSet<String>, suffix: &str) -> Vec<Vec<u8>> {
     let symbols = || objects.iter().flat_map(|each| &each.symbols);
     let all = |linkage: Linkage| objects.iter().flat_map(move |each| each.names(linkage));
@@ -25,9 +25,10 @@ pub fn seal(objects: &[Object<'_>], also_private: &BTreeSet<String>, suffix: &st
     let members: BTreeSet<&str> = members.collect();
     let shared = symbols().filter(|it| !it.is_function && mangled::is_standard_state(it.name));
     let shared: BTreeSet<&str> = shared.map(|it| it.name).collect();
-    let made_up = symbols().filter(|it| it.linkage == Linkage::Weak && it.is_made_up());
-    let made_up = made_up.map(|it| it.name);
-    let mut private: BTreeSet<&str> = all(Linkage::Inline).chain(made_up).collect();
+    let generated =
+        symbols().filter(|it| it.linkage == Linkage::Weak && it.is_compiler_generated());
+    let generated = generated.map(|it| it.name);
+    let mut private: BTreeSet<&str> = all(Linkage::Inline).chain(generated).collect();
     private.retain(|name| {
         !strong.contains(name) && !shared.contains(name) && !describes_public_class(name, &members)
     });
@@ -44,9 +45,10 @@ pub fn seal(objects: &[Object<'_>], also_private: &BTreeSet<String>, suffix: &st
     sealed
 }
 
-/// Whether `name` is the virtual table or the type information of a class that has a function among
-/// `members`, the strong symbols from their class's name on. GCC makes those weak, though only one
-/// source may define them, and code that uses the class needs them.
+/// Whether `name` is the virtual table or type information of a class that has a strong member
+/// function. `members` are the strong symbols, each starting at its class's name. GCC makes such
+/// tables weak even though only one source may define them. They must stay public, since code that
+/// uses the class needs them.
 fn describes_public_class(name: &str, members: &BTreeSet<&str>) -> bool {
     mangled::described_class(name).is_some_and(|class| {
         let mut own = members

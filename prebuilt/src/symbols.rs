@@ -23,9 +23,9 @@ const STB_LOCAL: usize = 0;
 const STB_GLOBAL: usize = 1;
 const STT_FUNC: usize = 2;
 
-/// How the names start that compilers make weak, outside any group: the initialiser of an inline
-/// thread-local variable, and nvcc's lists of what relocatable host code refers to.
-const MADE_UP: [&str; 4] = [
+/// Prefixes of the weak symbols that compilers generate outside any COMDAT group: the initialiser
+/// of an inline thread-local variable, and nvcc's lists of what relocatable host code refers to.
+const COMPILER_GENERATED: [&str; 4] = [
     "_ZT",
     "hostRefKernelArray",
     "hostRefDeviceArray",
@@ -34,7 +34,7 @@ const MADE_UP: [&str; 4] = [
 
 pub struct Object<'a> {
     bytes: &'a [u8],
-    strings: Section<'a>,
+    strings: ElfSection<'a>,
     group_of_section: BTreeMap<usize, Group>,
     pub symbols: Vec<Symbol<'a>>,
 }
@@ -44,21 +44,21 @@ pub struct Symbol<'a> {
     pub linkage: Linkage,
     pub is_function: bool,
     pub section: usize,
-    /// Its place in that section.
+    /// The symbol's offset in that section.
     pub offset: usize,
     pub size: usize,
-    /// The position of its entry in the file.
+    /// The file offset of the symbol's table entry.
     entry: usize,
     group: Option<Group>,
 }
 
-/// A place in a loaded section that holds the address of a symbol, or the distance to it.
+/// A relocation: a place in a loaded section that holds a symbol's address, or the distance to it.
 pub struct Reference {
     pub section: usize,
     pub offset: usize,
     /// The symbol's position in [`Object::symbols`].
     pub symbol: usize,
-    /// The least and the most by which the address may lie behind the symbol's.
+    /// The smallest and the largest possible offset from the symbol to the address that is meant.
     pub addends: [isize; 2],
 }
 
@@ -68,25 +68,26 @@ pub enum Linkage {
     Undefined,
     /// A second definition is an error.
     Strong,
-    /// Another definition may replace it: it is declared `weak`, or is a common variable of C.
+    /// Another definition may replace this one. The symbol is declared `weak`, or is a common
+    /// variable in C.
     Weak,
-    /// Each user has a copy, and the linker keeps one: a template's instance, an inline function or
-    /// variable, or a static variable within those.
+    /// Each object that uses the symbol has a copy, and the linker keeps one. Examples are template
+    /// instances, inline functions and variables, and their static variables.
     Inline,
 }
 
 /// A COMDAT group. A linker keeps one group for each signature.
 #[derive(Clone, Copy)]
 struct Group {
-    /// The position of its flags in the file.
+    /// The file offset of the group's flags.
     flags: usize,
-    /// The number of the symbol whose name is its signature.
+    /// The index of the symbol whose name is the group's signature.
     signature: usize,
 }
 
 #[derive(Clone, Copy)]
-struct Section<'a> {
-    /// The position of its header in the file.
+struct ElfSection<'a> {
+    /// The file offset of the section's header.
     header: usize,
     kind: usize,
     offset: usize,
@@ -96,16 +97,18 @@ struct Section<'a> {
 }
 
 impl Symbol<'_> {
-    pub(crate) fn is_made_up(&self) -> bool {
-        MADE_UP.iter().any(|start| self.name.starts_with(start))
+    pub(crate) fn is_compiler_generated(&self) -> bool {
+        COMPILER_GENERATED
+            .iter()
+            .any(|start| self.name.starts_with(start))
     }
 
-    /// Whether the source's author made it weak. Names with two underscores in front are the
-    /// compiler's and the runtime's.
+    /// Whether the source declares the symbol as weak. Names that start with two underscores belong
+    /// to the compiler or the runtime, and do not count.
     pub fn is_declared_weak(&self) -> bool {
         self.linkage == Linkage::Weak
             && self.section != SHN_COMMON
-            && !self.is_made_up()
+            && !self.is_compiler_generated()
             && !self.name.starts_with("__")
     }
 }
@@ -253,12 +256,13 @@ impl<'a> Object<'a> {
     }
 }
 
-fn sections(bytes: &[u8]) -> Option<Vec<Section<'_>>> {
+fn sections(bytes: &[u8]) -> Option<Vec<ElfSection<'_>>> {
     if !bytes.starts_with(b"\x7fELF\x02\x01") {
         return None;
     }
     let table = number(bytes, 0x28, 8)?;
-    // A count that the file's header has no room for is the size of the first section.
+    // If the number of sections is too large for the file's header, it is stored as the size of the
+    // first section.
     let count = match number(bytes, 0x3c, 2)? {
         0 => number(bytes, table.checked_add(32)?, 8)?,
         count => count,
@@ -267,7 +271,7 @@ fn sections(bytes: &[u8]) -> Option<Vec<Section<'_>>> {
     let mut sections = Vec::new();
     for (position, header) in headers.chunks(SECTION_BYTES).enumerate() {
         let offset = number(header, 24, 8)?;
-        sections.push(Section {
+        sections.push(ElfSection {
             header: table + position * SECTION_BYTES,
             kind: number(header, 4, 4)?,
             offset,

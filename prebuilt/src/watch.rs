@@ -1,8 +1,8 @@
-//! Turns the files that a build rests on into paths that cargo can watch, for both build scripts.
+//! Turns a build's input files into paths that cargo can watch. Both build scripts use this.
 //!
-//! Cargo takes a missing path for a changed one, and it watches a folder to any depth. So neither
-//! an absent file nor its parent can be named. But cargo skips a dangling link in a watched folder,
-//! and sees it once its target exists. Absent files are watched through a folder of such links.
+//! Absent files are the difficult case. Cargo treats a missing path as always changed, and watching
+//! its parent would watch everything below that. But in a watched folder, cargo ignores a dangling
+//! link until its target appears. So absent files are watched through a folder of links to them.
 
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
@@ -19,7 +19,8 @@ pub struct Watch {
 
 pub struct CargoPaths {
     pub paths: BTreeSet<PathBuf>,
-    /// A searched folder that holds the build's own output, so that the script must always run.
+    /// A searched folder that contains the build's own output. If there is one, the script must run
+    /// in every build.
     pub unwatchable: Option<PathBuf>,
 }
 
@@ -32,12 +33,13 @@ impl Watch {
         }
     }
 
-    /// `own_folder` is ours, in the script's `out_dir`.
+    /// `own_folder` is this tool's folder within `out_dir`.
     pub fn for_cargo(mut self, root: &Path, out_dir: &Path, own_folder: &Path) -> CargoPaths {
         for folder in self.searched.clone() {
             self.add(folder);
         }
-        // The script itself may write these before it calls us, so watching them would never end.
+        // The script may write these files itself before it calls us. Watching them would make it
+        // run in every build.
         for paths in [&mut self.present, &mut self.absent] {
             paths.retain(|path| !path.starts_with(out_dir));
         }
@@ -56,20 +58,21 @@ impl Watch {
 
         // A folder that holds the build's own output would never be found unchanged.
         let output = out_dir.canonicalize().unwrap_or_default();
-        let (restless, mut paths): (BTreeSet<PathBuf>, BTreeSet<PathBuf>) =
+        let (with_output, mut paths): (BTreeSet<PathBuf>, BTreeSet<PathBuf>) =
             paths.into_iter().partition(|path| {
                 path.canonicalize()
                     .is_ok_and(|real| output.starts_with(real))
             });
-        let unwatchable = restless.intersection(&self.searched).next().cloned();
+        let unwatchable = with_output.intersection(&self.searched).next().cloned();
         if unwatchable.is_some() {
             paths.insert(own_folder.join("always"));
         }
         CargoPaths { paths, unwatchable }
     }
 
-    /// The package's links that lead to a watched path. If one is turned to another folder, the
-    /// files there may be old, and only the link's own time shows the change.
+    /// The package's symbolic links to folders that hold a watched path. If a link is pointed at
+    /// another folder, the files there may have old times. Only the link's own time then shows the
+    /// change.
     fn linked_folders(&self, root: &Path) -> BTreeSet<PathBuf> {
         let paths = self.present.iter().chain(&self.absent);
         let folders: BTreeSet<&Path> = paths.flat_map(|path| path.ancestors().skip(1)).collect();
@@ -109,7 +112,8 @@ fn link_to_each(_targets: &BTreeSet<PathBuf>, _folder: &Path) -> io::Result<()> 
     Err(io::ErrorKind::Unsupported.into())
 }
 
-/// Cargo runs a script again for any watched file that is newer than the script's start.
+/// Gives a file an old modification time. Cargo runs a script again if any watched file is newer
+/// than the script's start.
 pub fn backdate(file: &fs::File) -> io::Result<()> {
     const YEAR: Duration = Duration::from_secs(365 * 24 * 3600);
     file.set_modified(UNIX_EPOCH + YEAR)

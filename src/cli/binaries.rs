@@ -1,37 +1,37 @@
-//! The binaries with GPU code in the files that a command names.
+//! Finds the binaries with GPU code in the files that the user names.
 
 use std::path::Path;
 
 use gpu_bundle::Backend;
 
 use super::output::Terminal;
-use crate::image::inspect::walk::{self, Item};
+use crate::image::inspect::walk::{self, WalkItem};
 use crate::image::inspect::{self, Contents, Depth};
 use crate::support::error::{Error, ErrorKind, Result};
 use crate::support::event::Reporter;
 
-pub struct Found<'a> {
-    /// Its path within its archive or folder, or else as it was given.
+pub struct FoundBinary<'a> {
+    /// The path within its archive or folder, or else the path that the user gave.
     pub file: String,
     pub is_member: bool,
-    /// Its images, with no kernels.
+    /// The binary's images. Their kernels have not been read.
     pub contents: Contents,
     bytes: &'a [u8],
 }
 
-/// A binary that is known to have GPU code, which was not read.
+/// A binary that has GPU code which could not be read.
 pub struct Unread {
     pub file: String,
-    /// Its vendor, if that is known.
+    /// The code's backend, if that is known.
     pub backend: Option<Backend>,
 }
 
-/// A member of an archive or a folder is passed over if it has no GPU code, and with a warning if it
-/// cannot be read.
+/// Calls `visit` for each binary in `input`. In an archive or a folder, a member with no GPU code
+/// is skipped, and an unreadable one is skipped with a warning.
 pub fn for_each(
     input: &Path,
     terminal: &mut Terminal,
-    mut visit: impl FnMut(Found<'_>, &mut Terminal) -> Result<()>,
+    mut visit: impl FnMut(FoundBinary<'_>, &mut Terminal) -> Result<()>,
 ) -> Result<Vec<Unread>> {
     let mut has_visited = false;
     let mut has_left_out = false;
@@ -42,14 +42,14 @@ pub fn for_each(
     };
     walk::for_each(input, &mut |item| {
         let (member, bytes) = match item {
-            Item::Binary { member, bytes } => (member, bytes),
-            Item::Unreadable { member, why } => {
+            WalkItem::Binary { member, bytes } => (member, bytes),
+            WalkItem::Unreadable { member, why } => {
                 leave_out(member, why, terminal);
                 return Ok(());
             }
         };
         let file = member.map_or_else(|| input.display().to_string(), str::to_owned);
-        let mut found = Found {
+        let mut found = FoundBinary {
             file,
             is_member: member.is_some(),
             contents: Contents::default(),
@@ -98,7 +98,7 @@ pub fn for_each(
     Ok(unread)
 }
 
-impl Found<'_> {
+impl FoundBinary<'_> {
     pub fn read(&self, depth: Depth<'_>) -> Result<Contents> {
         let name = Path::new(&self.file).file_stem().unwrap_or_default();
         inspect::read(self.bytes, &name.to_string_lossy(), depth)

@@ -8,8 +8,10 @@ use crate::support::text;
 impl Invocation<'_> {
     /// The selected packages that have kernels for us. Outside a workspace there are none.
     ///
-    /// A package needs no setup but files in `kernels/`. Yet those may be another tool's, as in a
-    /// workspace that moves over one crate at a time, so they count only where nothing suggests so.
+    /// Files in `kernels/` are enough to count, with no other setup. But those files may be for
+    /// another tool, as in a workspace that migrates one crate at a time. So such a package is
+    /// skipped if other packages have opted in, or if it has a build script of its own and is not
+    /// selected alone.
     pub fn kernel_packages(&self) -> Result<Vec<&Package>> {
         if !Workspace::exists(&self.options.cargo) {
             return Ok(Vec::new());
@@ -27,15 +29,16 @@ impl Invocation<'_> {
         Ok(packages)
     }
 
-    /// The same, for a command that runs cargo. There, a package's own script builds the kernels
-    /// that it has not given to us.
+    /// Like [`Self::kernel_packages`], for a command that runs cargo. A package that has not opted
+    /// in is left to its own build script.
     pub fn kernel_packages_for_cargo(&self) -> Result<Vec<&Package>> {
         let mut packages = self.kernel_packages()?;
         packages.retain(|package| package.has_opted_in() || package.script == Script::None);
         Ok(packages)
     }
 
-    /// The same, for a command that plans without cargo and so must check what cargo would have.
+    /// Like [`Self::kernel_packages`], for a command that plans without cargo. It also checks the
+    /// names of packages, features and the profile, as cargo would.
     pub fn packages_to_plan(&self) -> Result<Vec<&Package>> {
         self.check_package_names()?;
         self.check_feature_names()?;

@@ -1,4 +1,4 @@
-//! AMD's sources of devices: the kernel's topology, the HIP runtime and `rocm_agent_enumerator`.
+//! Detects AMD's GPUs through the kernel's topology, the HIP runtime or `rocm_agent_enumerator`.
 
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use gpu_bundle::internal::{AmdId, Chip, Processor};
 use gpu_bundle::{Backend, Gpu};
 
-use super::{Answer, Failure, Source, ask_runtime, run_tool};
+use super::{Detector, DetectorError, Devices, ask_runtime, run_tool};
 use crate::exec::Scratch;
 use crate::manifest::ToolchainPins;
 use crate::support::env::{Env, program_in};
@@ -17,32 +17,33 @@ use crate::toolchain;
 const OVERRIDE: &str = "HSA_OVERRIDE_GFX_VERSION";
 const SRAMECC_ENABLED: u64 = 1 << 26;
 
-pub fn sources<'a>(env: &'a Env, scratch: &'a Scratch) -> Vec<Source<'a>> {
-    let mut sources = vec![
-        Source::new("the KFD topology", || read_topology(env)),
-        Source::new("the HIP runtime", || ask_runtime(Backend::Hip)),
+pub fn detectors<'a>(env: &'a Env, scratch: &'a Scratch) -> Vec<Detector<'a>> {
+    let mut detectors = vec![
+        Detector::new("the KFD topology", || read_topology(env)),
+        Detector::new("the HIP runtime", || ask_runtime(Backend::Hip)),
     ];
     for program in enumerators(env) {
         let name = program.display().to_string();
-        sources.push(Source::new(name, move || {
+        detectors.push(Detector::new(name, move || {
             ask_enumerator(&program, env, scratch)
         }));
     }
-    sources
+    detectors
 }
 
-fn read_topology(env: &Env) -> Answer {
+fn read_topology(env: &Env) -> Devices {
     let folder = env.system_path("/sys/class/kfd/kfd/topology/nodes");
     if folder.read_dir().is_err() {
         let why = format!("{} is absent", folder.display());
-        return Err(Failure::Unavailable(why));
+        return Err(DetectorError::Unavailable(why));
     }
     let nodes: BTreeSet<u32> = files::entries(&folder)
         .iter()
         .filter_map(|entry| entry.file_name().to_str()?.parse().ok())
         .collect();
     let mut devices = Vec::new();
-    // A container may be shown nodes that it cannot read. The runtime numbers only the others.
+    // A container may list nodes that it cannot read. The runtime skips those when it numbers the
+    // nodes, so we do too.
     let readable = nodes
         .iter()
         .filter_map(|node| fs_err::read_to_string(folder.join(format!("{node}/properties"))).ok());
@@ -96,8 +97,8 @@ fn enumerators(env: &Env) -> Vec<PathBuf> {
     programs
 }
 
-/// Lines that name no GPU are dropped: the CPU's `gfx000`, generic targets, and complaints.
-fn ask_enumerator(program: &Path, env: &Env, scratch: &Scratch) -> Answer {
+/// Ignores the lines that name no GPU: the CPU's `gfx000`, generic targets, and error messages.
+fn ask_enumerator(program: &Path, env: &Env, scratch: &Scratch) -> Devices {
     let output = run_tool(program, &[], env, scratch)?;
     let gpus = output.lines().filter_map(|line| line.parse::<Gpu>().ok());
     Ok(gpus

@@ -1,4 +1,4 @@
-//! Finds this machine's GPUs. It runs only when a list says `detect`, or for `doctor`.
+//! Finds this machine's GPUs. Detection runs only when a list says `detect`, or for `doctor`.
 
 mod amd;
 mod nvidia;
@@ -15,7 +15,7 @@ use crate::support::env::Env;
 use crate::support::error::Error;
 use crate::targets::{Detection, Device};
 
-/// A sick driver can hang whatever asks it.
+/// A call into a broken driver may never return.
 const TIME_LIMIT: Duration = Duration::from_secs(5);
 
 const VISIBILITY_VARIABLES: &[&str] = &[
@@ -24,26 +24,27 @@ const VISIBILITY_VARIABLES: &[&str] = &[
     "CUDA_VISIBLE_DEVICES",
 ];
 
-/// The devices that a source reports, or why it could not be asked.
-type Answer = Result<Vec<Device>, Failure>;
+/// The devices that a detector reports, or why it could not be used.
+type Devices = Result<Vec<Device>, DetectorError>;
 
-enum Failure {
-    /// The source is not there, or is a tool that has failed. The text says which.
+enum DetectorError {
+    /// The library or tool is missing, or the tool failed. The text says which.
     Unavailable(String),
-    /// The driver is installed and does not work. The text is a sentence that names it.
+    /// The driver is installed but does not work. The text is a full sentence that names the
+    /// driver.
     Broken(String),
 }
 
-/// A way to learn of one vendor's devices.
-struct Source<'a> {
+/// One way to list a vendor's devices.
+struct Detector<'a> {
     name: String,
-    ask: Box<dyn Fn() -> Answer + 'a>,
+    ask: Box<dyn Fn() -> Devices + 'a>,
 }
 
 pub fn run(env: &Env, scratch: &Scratch) -> Detection {
     let mut detection = Detection::default();
-    ask_until_found(amd::sources(env, scratch), &mut detection);
-    ask_until_found(nvidia::sources(env, scratch), &mut detection);
+    ask_until_found(amd::detectors(env, scratch), &mut detection);
+    ask_until_found(nvidia::detectors(env, scratch), &mut detection);
     detection.warnings = amd::override_warnings(env);
     for name in VISIBILITY_VARIABLES {
         if let Some(value) = env.get_even_empty(name) {
@@ -53,17 +54,18 @@ pub fn run(env: &Env, scratch: &Scratch) -> Detection {
     detection
 }
 
-/// What is wrong with each driver, also one that [`run`] has no need to ask.
+/// Describes each broken driver. Unlike [`run`], this tries a driver even if another detector has
+/// found its devices.
 pub fn broken_drivers() -> Vec<String> {
     let fault = |backend: &Backend| match ask_runtime(*backend) {
-        Err(Failure::Broken(fault)) => Some(fault),
+        Err(DetectorError::Broken(fault)) => Some(fault),
         _ => None,
     };
     Backend::ALL.iter().filter_map(fault).collect()
 }
 
-fn ask_until_found(sources: Vec<Source<'_>>, detection: &mut Detection) {
-    for Source { name, ask } in sources {
+fn ask_until_found(detectors: Vec<Detector<'_>>, detection: &mut Detection) {
+    for Detector { name, ask } in detectors {
         match ask() {
             Ok(devices) if devices.is_empty() => detection.tried.push(format!("{name}: no device")),
             Ok(devices) => {
@@ -72,14 +74,14 @@ fn ask_until_found(sources: Vec<Source<'_>>, detection: &mut Detection) {
                     .extend(devices.into_iter().map(|device| (device, name.clone())));
                 return;
             }
-            Err(Failure::Unavailable(why)) => detection.tried.push(format!("{name}: {why}")),
-            Err(Failure::Broken(fault)) => detection.broken.push(fault),
+            Err(DetectorError::Unavailable(why)) => detection.tried.push(format!("{name}: {why}")),
+            Err(DetectorError::Broken(fault)) => detection.broken.push(fault),
         }
     }
 }
 
-impl<'a> Source<'a> {
-    fn new(name: impl Into<String>, ask: impl Fn() -> Answer + 'a) -> Self {
+impl<'a> Detector<'a> {
+    fn new(name: impl Into<String>, ask: impl Fn() -> Devices + 'a) -> Self {
         Self {
             name: name.into(),
             ask: Box::new(ask),
@@ -87,19 +89,22 @@ impl<'a> Source<'a> {
     }
 }
 
-/// A call into a library cannot be stopped, so one that hangs is left behind on its own thread.
-fn ask_runtime(backend: Backend) -> Answer {
+/// Asks the vendor's runtime library. A call into it cannot be cancelled, so it runs on its own
+/// thread, which is abandoned if it hangs.
+fn ask_runtime(backend: Backend) -> Devices {
     let (sender, receiver) = mpsc::channel();
     std::thread::spawn(move || sender.send(gpu_bundle::driver::devices_of(backend)).ok());
     let devices = match receiver.recv_timeout(TIME_LIMIT) {
         Ok(Ok(devices)) => devices,
-        Ok(Err(error)) if error.is_absent() => return Err(Failure::Unavailable(error.to_string())),
-        Ok(Err(error)) => return Err(Failure::Broken(error.to_string())),
+        Ok(Err(error)) if error.is_absent() => {
+            return Err(DetectorError::Unavailable(error.to_string()));
+        }
+        Ok(Err(error)) => return Err(DetectorError::Broken(error.to_string())),
         Err(_) => {
             let vendor = backend.runtime_name();
             let seconds = TIME_LIMIT.as_secs();
             let fault = format!("the {vendor} driver gives no answer within {seconds} s");
-            return Err(Failure::Broken(fault));
+            return Err(DetectorError::Broken(fault));
         }
     };
     Ok(devices
@@ -114,8 +119,8 @@ fn run_tool(
     args: &[&str],
     env: &Env,
     scratch: &Scratch,
-) -> Result<String, Failure> {
-    let describe = |error: Error| Failure::Unavailable(error.message().to_owned());
+) -> Result<String, DetectorError> {
+    let describe = |error: Error| DetectorError::Unavailable(error.message().to_owned());
     let folder = scratch.folder().map_err(describe)?;
     let mut command = Command::new(program);
     command.args(args).envs(env.all());
@@ -123,6 +128,6 @@ fn run_tool(
     if exit.succeeded() {
         Ok(exit.output)
     } else {
-        Err(Failure::Unavailable(exit.ending.to_string()))
+        Err(DetectorError::Unavailable(exit.ending.to_string()))
     }
 }

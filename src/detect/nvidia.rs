@@ -1,25 +1,25 @@
-//! NVIDIA's sources of devices: the driver library and `nvidia-smi`.
+//! Detects NVIDIA's GPUs through the driver library or `nvidia-smi`.
 
 use gpu_bundle::Backend;
 use gpu_bundle::internal::{Chip, Sm};
 
-use super::{Answer, Failure, Source, ask_runtime, run_tool};
+use super::{Detector, DetectorError, Devices, ask_runtime, run_tool};
 use crate::exec::Scratch;
 use crate::support::env::{Env, program_in};
 use crate::targets::Device;
 
-pub fn sources<'a>(env: &'a Env, scratch: &'a Scratch) -> Vec<Source<'a>> {
+pub fn detectors<'a>(env: &'a Env, scratch: &'a Scratch) -> Vec<Detector<'a>> {
     vec![
-        Source::new("the CUDA driver", || ask_runtime(Backend::Cuda)),
-        Source::new("nvidia-smi", || ask_smi(env, scratch)),
+        Detector::new("the CUDA driver", || ask_runtime(Backend::Cuda)),
+        Detector::new("nvidia-smi", || ask_smi(env, scratch)),
     ]
 }
 
-fn ask_smi(env: &Env, scratch: &Scratch) -> Answer {
+fn ask_smi(env: &Env, scratch: &Scratch) -> Devices {
     let program = env
         .find_program("nvidia-smi")
         .or_else(|| program_in(&env.system_path("/usr/lib/wsl/lib"), "nvidia-smi"))
-        .ok_or_else(|| Failure::Unavailable("it is not on PATH".to_owned()))?;
+        .ok_or_else(|| DetectorError::Unavailable("it is not on PATH".to_owned()))?;
     let query = [
         "--query-gpu=index,name,compute_cap,driver_version",
         "--format=csv,noheader",

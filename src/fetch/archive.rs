@@ -11,7 +11,8 @@ use super::protect::reaches_outside;
 use crate::support::error::{Error, Result};
 use crate::support::{files, os};
 
-/// Returns `folder`, or the one folder in it that holds all else.
+/// Unpacks into `folder`, and returns it. If the archive holds nothing but one top-level folder,
+/// returns that instead.
 pub fn unpack(archive: &Path, folder: &Path) -> Result<PathBuf> {
     fs_err::create_dir(folder)?;
     let mut start = Vec::new();
@@ -37,7 +38,8 @@ pub fn unpack(archive: &Path, folder: &Path) -> Result<PathBuf> {
 
 fn unpack_tar(stream: impl Read, folder: &Path) -> Result<()> {
     let mut archive = tar::Archive::new(stream);
-    // A file from the future would never count as settled.
+    // Do not keep the archive's times. A file dated in the future would always look as if it had
+    // just been modified.
     archive.set_preserve_mtime(false);
     for entry in archive.entries().map_err(damaged)? {
         let mut entry = entry.map_err(damaged)?;
@@ -45,7 +47,8 @@ fn unpack_tar(stream: impl Read, folder: &Path) -> Result<()> {
         if path.has_root() || !entry.unpack_in(folder).map_err(damaged)? {
             return Err(reaches_outside(&path));
         }
-        // Only root could unpack into a folder that the archive marks as read-only.
+        // The archive may mark a folder as read-only, and then only root could unpack files into
+        // it.
         let unpacked = folder.join(path);
         if entry.header().entry_type().is_dir() && !unpacked.is_symlink() {
             os::make_executable(&unpacked)?;

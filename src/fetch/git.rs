@@ -1,5 +1,5 @@
-//! Gets the files of one commit and of its submodules. The user's own git does that, so their
-//! mirrors and credentials apply. None of their settings may change a file.
+//! Gets the files of one commit and of its submodules. The user's own git does the work, so that
+//! their mirrors and credentials apply. Their other settings must not change any file's contents.
 
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
@@ -11,7 +11,7 @@ use crate::support::env::Env;
 use crate::support::error::{Error, Result};
 use crate::support::files;
 
-/// A hook of another repository, which may be what runs cargo, has these set.
+/// If cargo was started by a git hook, these variables point at that hook's repository.
 const OTHER_REPOSITORY: &[&str] = &[
     "GIT_INDEX_FILE",
     "GIT_OBJECT_DIRECTORY",
@@ -30,8 +30,9 @@ const SETTINGS: &[&str] = &[
     "maintenance.auto=false",
 ];
 
-/// Each file gets the very bytes that the commit stores. The repository's own `info/attributes`
-/// wins over the user's attributes and the commit's.
+/// Turns off line-ending conversion and filters, so that each file gets exactly the committed
+/// bytes. This goes into `info/attributes`, which overrides both the user's attributes and the
+/// commit's.
 const NO_CONVERSIONS: &str = "* -text !eol !filter !ident !working-tree-encoding\n";
 
 /// Returns the folder that holds the files.
@@ -74,7 +75,7 @@ struct Git<'a> {
     url: String,
     repository: PathBuf,
     files: PathBuf,
-    /// Whether the URL may lead to this machine's own files. A remote commit cannot ask for those.
+    /// Whether the URL may be a local path. A submodule of a remote repository must not be one.
     is_trusted: bool,
 }
 
@@ -127,7 +128,8 @@ impl Git<'_> {
         let url = parse_submodules(&settings)
             .remove(path)
             .ok_or_else(unlisted)?;
-        // Where names ignore case, a link of the commit can stand in the submodule's place.
+        // On a case-insensitive file system, a symbolic link in the commit could redirect the
+        // submodule's folder.
         let folder = self.files.join(path);
         if Path::new(path)
             .ancestors()
@@ -199,7 +201,7 @@ fn resolve_url(parent: &str, url: &str) -> String {
         if let Some(after) = rest.strip_prefix("./") {
             rest = after;
         } else if let Some(after) = rest.strip_prefix("../") {
-            // `host:path` is how ssh spells a URL.
+            // An ssh URL has the form `host:path`.
             (base, separator) = match (base.rsplit_once('/'), base.rsplit_once(':')) {
                 (Some((above, _)), _) => (above, "/"),
                 (None, Some((host, _))) => (host, ":"),

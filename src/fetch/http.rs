@@ -1,16 +1,16 @@
-//! Downloads one file, and holds it to its hash.
+//! Downloads one file, and checks its hash.
 
 use std::io::{Read, Write};
 use std::path::Path;
 use std::sync::Arc;
 use std::time::Duration;
 
-use sha2::{Digest, Sha256};
 use ureq::Agent;
 use ureq::tls::{RootCerts, TlsConfig};
 
 use crate::support::error::{Error, Result};
-use crate::support::{files, os, text};
+use crate::support::hash::sha256_of;
+use crate::support::{files, os};
 
 pub fn download(url: &str, sha256: &str, path: &Path) -> Result<()> {
     let response = agent()
@@ -19,7 +19,6 @@ pub fn download(url: &str, sha256: &str, path: &Path) -> Result<()> {
         .map_err(|error| Error::io(error.to_string()))?;
     let mut body = response.into_body().into_reader();
     let mut file = files::create(path)?;
-    let mut hasher = Sha256::new();
     let mut buffer = vec![0; 64 << 10];
     loop {
         if os::interrupted() {
@@ -31,10 +30,9 @@ pub fn download(url: &str, sha256: &str, path: &Path) -> Result<()> {
         if length == 0 {
             break;
         }
-        hasher.update(&buffer[..length]);
         file.write_all(&buffer[..length])?;
     }
-    let found = text::hexadecimal(&hasher.finalize());
+    let found = sha256_of(path)?;
     if found != sha256 {
         return Err(Error::input(format!(
             "its sha256 is {found}, and the manifest has {sha256}"
@@ -43,7 +41,7 @@ pub fn download(url: &str, sha256: &str, path: &Path) -> Result<()> {
     Ok(())
 }
 
-/// It trusts the system's certificates, which a company's proxy may need.
+/// The HTTP client. It trusts the system's certificates, since a company's proxy may need them.
 #[allow(
     deprecated,
     reason = "ring lacks only post-quantum ciphers, and compiles far faster than aws-lc"

@@ -1,4 +1,4 @@
-//! The record of what a fetched folder held when it was checked against its pin.
+//! Lists the files of a fetched folder, so that later changes to it can be found.
 
 use std::collections::BTreeMap;
 use std::fmt;
@@ -15,17 +15,17 @@ const HEADER: &str = "cargo gpu-build fetched these files\n";
 
 /// Each file and link, by its path in the folder.
 #[derive(Default, PartialEq, Serialize, Deserialize)]
-pub struct Record(BTreeMap<String, Entry>);
+pub struct Inventory(BTreeMap<String, InventoryItem>);
 
 #[derive(Clone, PartialEq, Serialize, Deserialize)]
-struct Entry {
-    contents: Contents,
-    /// While this stays the same, the file need not be read.
+struct InventoryItem {
+    contents: FileKind,
+    /// While the stamp is unchanged, the file need not be read again.
     stamp: Stamp,
 }
 
 #[derive(Clone, PartialEq, Serialize, Deserialize)]
-enum Contents {
+enum FileKind {
     File(Hash),
     /// What git stores in place of a file that is kept in Git LFS.
     LfsPointer(Hash),
@@ -34,19 +34,19 @@ enum Contents {
     Special,
 }
 
-/// How a folder differs from its record.
+/// How a folder differs from its inventory.
 pub enum Change<'a> {
     Added(&'a str),
     Edited(&'a str),
     Removed(&'a str),
 }
 
-impl Record {
+impl Inventory {
     /// Lists a folder. A file whose stamp is the one in `known` is not read again.
     pub fn take(folder: &Path, known: &Self) -> Result<Self> {
-        let mut record = Self::default();
-        record.add(folder, "", known)?;
-        Ok(record)
+        let mut inventory = Self::default();
+        inventory.add(folder, "", known)?;
+        Ok(inventory)
     }
 
     fn add(&mut self, folder: &Path, prefix: &str, known: &Self) -> Result<()> {
@@ -68,15 +68,15 @@ impl Record {
                 Some(entry) if entry.stamp == stamp => entry.contents.clone(),
                 _ => {
                     stamp.wait_until_settled();
-                    Contents::read(&path, &metadata)?
+                    FileKind::read(&path, &metadata)?
                 }
             };
-            self.0.insert(name, Entry { contents, stamp });
+            self.0.insert(name, InventoryItem { contents, stamp });
         }
         Ok(())
     }
 
-    /// Returns `None` if the folder has no record that can be read.
+    /// Returns `None` if the folder has no readable inventory.
     pub fn load(folder: &Path) -> Option<Self> {
         let bytes = fs_err::read(path_for(folder)).ok()?;
         postcard::from_bytes(bytes.strip_prefix(HEADER.as_bytes())?).ok()
@@ -107,14 +107,14 @@ impl Record {
 
     pub fn lfs_pointers(&self) -> Vec<&str> {
         let all = self.0.iter();
-        let pointers = all.filter(|(_, entry)| matches!(entry.contents, Contents::LfsPointer(_)));
+        let pointers = all.filter(|(_, entry)| matches!(entry.contents, FileKind::LfsPointer(_)));
         pointers.map(|(name, _)| name.as_str()).collect()
     }
 }
 
-impl Contents {
+impl FileKind {
     fn read(path: &Path, metadata: &std::fs::Metadata) -> Result<Self> {
-        // The specification of Git LFS gives both.
+        // Both values come from the specification of Git LFS.
         const POINTER_START: &[u8] = b"version https://git-lfs.github.com/spec/v1\n";
         const POINTER_BYTES: u64 = 1024;
         Ok(if metadata.is_symlink() {

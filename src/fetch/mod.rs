@@ -1,24 +1,24 @@
 //! Downloads what a manifest pins, once for each machine.
 //!
-//! A source is put together in a staging folder, under a lock, and then renamed to its place. Its
-//! files are read-only, but root can write to those, and anyone can add one. So each use compares
-//! the folder with the record that lies beside it. A folder that has only lost files is fetched
-//! again. Any other change is the user's work, and is an error.
+//! A source is downloaded into a staging folder under a lock, and then renamed into place. Its
+//! files are read-only, but root can still edit them, and anyone can add a file. So each use
+//! compares the folder with the inventory that is stored beside it. If files are only missing, the
+//! source is fetched again. Any other change may be the user's work, so it is an error.
 
 #[cfg(feature = "http")]
 mod archive;
 mod git;
 #[cfg(feature = "http")]
 mod http;
+mod inventory;
 mod protect;
-mod record;
 
 use std::path::{Path, PathBuf};
 
 use gpu_prebuilt::internal::{HOME_VARIABLE, default_home};
 
 pub use self::git::is_submodule;
-use self::record::{Change, Record};
+use self::inventory::{Change, Inventory};
 use crate::manifest::{Fetch, Pin};
 use crate::support::env::Env;
 use crate::support::error::{Error, Result};
@@ -28,16 +28,17 @@ use crate::support::{files, os, text, wait};
 
 pub const OFFLINE_VARIABLE: &str = "CARGO_NET_OFFLINE";
 
-/// One source on its way to this machine.
+/// The download of one source.
 struct Download<'a> {
     fetch: &'a Fetch,
-    /// The folder of the package that names it.
+    /// The folder of the package whose manifest pins the source.
     package: &'a Path,
     staging: PathBuf,
     env: &'a Env,
 }
 
-/// Where a source lies once it is fetched. Equal pins share a folder, whatever their addresses.
+/// The folder that a source is fetched into. Sources with the same pin share a folder, even if
+/// their URLs differ.
 pub fn folder_of(fetch: &Fetch, env: &Env) -> Result<PathBuf> {
     let name = match &fetch.pin {
         Pin::Commit(commit) => format!("git-{commit}"),
@@ -61,7 +62,8 @@ pub fn is_offline(env: &Env) -> bool {
     env.get_unwatched(OFFLINE_VARIABLE) == Some("true")
 }
 
-/// Returns the folder of a source, which then holds the pinned files and no others.
+/// Fetches a source unless it is there already, and returns its folder. The folder then holds
+/// exactly the pinned files.
 pub fn ensure(
     fetch: &Fetch,
     package: &Path,
@@ -81,14 +83,14 @@ pub fn ensure(
     Ok(folder)
 }
 
-/// Fails if one of the files that a build has read is only a source's pointer into Git LFS.
+/// Fails if the build has read a Git LFS pointer in place of the real file.
 pub fn refuse_lfs_pointers(
     fetch: &Fetch,
     folder: &Path,
     files_read: impl FnOnce() -> Result<Vec<PathBuf>>,
 ) -> Result<()> {
-    let record = Record::load(folder).unwrap_or_default();
-    let pointers = record.lfs_pointers();
+    let inventory = Inventory::load(folder).unwrap_or_default();
+    let pointers = inventory.lfs_pointers();
     if pointers.is_empty() {
         return Ok(());
     }
@@ -109,22 +111,23 @@ pub fn refuse_lfs_pointers(
         .help("pin an archive that holds the file, with `url` and `sha256`"))
 }
 
-/// Returns `false` if the folder lacks files, or has no record to be checked by.
+/// Returns `false` if the folder lacks files or has no inventory.
 fn is_intact(fetch: &Fetch, folder: &Path) -> Result<bool> {
-    let Some(pinned) = Record::load(folder).filter(|_| folder.is_dir()) else {
+    let Some(pinned) = Inventory::load(folder).filter(|_| folder.is_dir()) else {
         return Ok(false);
     };
-    let found = Record::take(folder, &pinned)?;
+    let found = Inventory::take(folder, &pinned)?;
     let is_whole = compare(fetch, folder, &pinned, &found)?;
     if is_whole && found != pinned {
-        // A copy has other stamps. Saving them only spares the next build some reading.
+        // The contents are the same but the stamps differ, as after a copy. Saving the new stamps
+        // spares the next build from reading every file.
         found.save(folder).ok();
     }
     Ok(is_whole)
 }
 
 /// Returns whether no file is missing. An added or edited one is an error.
-fn compare(fetch: &Fetch, folder: &Path, pinned: &Record, found: &Record) -> Result<bool> {
+fn compare(fetch: &Fetch, folder: &Path, pinned: &Inventory, found: &Inventory) -> Result<bool> {
     let changes = pinned.changes_in(found);
     if changes
         .iter()
@@ -173,12 +176,12 @@ impl Download<'_> {
             .map_err(|error| self.failure(error))
             .and_then(|files| self.move_into_place(&files, folder));
         staging.remove().ok();
-        let record = result?;
+        let inventory = result?;
         reporter.status(
             "Fetched",
             format!("{name} ({})", text::bytes(files::size_of(folder))),
         );
-        let pointers = record.lfs_pointers();
+        let pointers = inventory.lfs_pointers();
         if !pointers.is_empty() {
             reporter.warn(format!(
                 "{name} keeps files in Git LFS, which stay pointers that no kernel may read: {}",
@@ -188,14 +191,15 @@ impl Download<'_> {
         Ok(())
     }
 
-    fn move_into_place(&self, files: &Path, folder: &Path) -> Result<Record> {
-        let pinned = Record::take(files, &Record::default())?;
+    fn move_into_place(&self, files: &Path, folder: &Path) -> Result<Inventory> {
+        let pinned = Inventory::take(files, &Inventory::default())?;
         if let Ok(earlier) = folder.symlink_metadata() {
             if !earlier.is_dir() {
                 return Err(owned::in_the_way(folder));
             }
-            // Nothing is lost, since each file that is there equals the one that replaces it.
-            let found = Record::take(folder, &Record::default())?;
+            // Replace the old folder only if each of its files equals the new one, so that no edit
+            // is lost.
+            let found = Inventory::take(folder, &Inventory::default())?;
             compare(self.fetch, folder, &pinned, &found)?;
             files::remove_all(folder)?;
         }

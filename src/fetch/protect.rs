@@ -5,8 +5,8 @@ use std::path::Path;
 use crate::support::error::{Error, Result};
 use crate::support::{files, os};
 
-/// Makes each file read-only, and refuses a link to a file that the pin does not cover. Folders stay
-/// writable, so that `rm -rf` can remove them.
+/// Makes each file read-only, and refuses a link to a file that the pin does not cover. Folders
+/// stay writable, so that `rm -rf` can remove them.
 pub fn protect(folder: &Path) -> Result<()> {
     protect_below(&os::real_path(folder)?, Path::new(""))
 }
@@ -21,7 +21,7 @@ fn protect_below(top: &Path, folder: &Path) -> Result<()> {
             protect_below(top, &path)?;
         } else if metadata.is_symlink() {
             let target = fs_err::read_link(entry.path())?;
-            // Only following it shows where a link through another link leads.
+            // A link may lead through another link, so resolve it in full.
             let leads_out = os::real_path(entry.path()).is_ok_and(|real| !real.starts_with(top));
             if leads_out || target.has_root() || files::climbs_out(&folder.join(target)) {
                 return Err(reaches_outside(&path));

@@ -7,34 +7,37 @@ use gpu_bundle::Target;
 use serde::{Deserialize, Serialize};
 
 use super::elf::Elf;
-use super::{amd, demangle, fatbin, kernels, nvidia, offload_bundle};
+use super::offload_bundle::{self, OffloadEntry};
+use super::{amd, demangle, fatbin, kernels, nvidia};
 use crate::support::error::{Error, Result};
 use crate::support::text;
 
-/// The section in which a library lists its [`Mismatch`]es, one a line. It is not loaded.
+/// The section in which a library lists its [`Mismatch`]es, one on each line. The section is not
+/// loaded at run time.
 pub const SECTION: &str = ".gpu_build_mismatches";
 
 /// The sizes of each kernel's parameters, by the kernel's symbol in an image.
 pub type Kernels = BTreeMap<String, Vec<u64>>;
 
-/// What the host's compiler made of one source's kernels.
+/// One source's kernels, as the host compiler sees them.
 #[derive(Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct HostKernels {
     pub registered: Kernels,
     /// The template kernels that the host launches and does not register.
     pub unregistered: BTreeSet<String>,
-    /// The symbols that the host code uses and does not define. One may be a kernel of its own.
+    /// The symbols that the host code uses but does not define. A kernel without a launch stub is
+    /// among them.
     pub undefined: BTreeSet<String>,
 }
 
-/// What an object holds for one target.
+/// The device code that an object holds for one target.
 #[derive(Default)]
-pub struct Image {
+pub struct TargetCode {
     pub bytes: u64,
     pub kernels: Kernels,
 }
 
-pub type Images = BTreeMap<Target, Image>;
+pub type Images = BTreeMap<Target, TargetCode>;
 
 /// A kernel that the host cannot launch on a target.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
@@ -47,7 +50,8 @@ pub struct Mismatch {
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub enum MismatchKind {
     Missing,
-    /// The image has it, but nvcc registers the kernels of another target.
+    /// The image has the kernel, but the host does not register it, because nvcc registers only the
+    /// kernels of one target.
     Unregistered,
     Parameters {
         host: Vec<u64>,
@@ -117,7 +121,7 @@ pub fn images_in(objects: &[&[u8]]) -> Result<Images> {
         let section = |name: &str| object.section_data(name).map_err(Error::compiler);
         offload_bundle::for_each(section(".hip_fatbin")?, |entries| {
             for entry in entries {
-                if let offload_bundle::Entry::CodeObject(image) = entry {
+                if let OffloadEntry::CodeObject(image) = entry {
                     let facts = amd::read(image).map_err(Error::compiler)?;
                     add(facts.target, image, facts)?;
                 }

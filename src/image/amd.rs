@@ -4,9 +4,9 @@ use gpu_bundle::Version;
 use gpu_bundle::internal::{AMD, AmdId, Encoding, Kind, Processor};
 use object::elf::{EM_AMDGPU, SHT_DYNSYM};
 
+use super::amd_metadata::Metadata;
 use super::elf::{self, Elf};
 use super::{ImageFacts, Malformed, offload_bundle};
-use crate::support::os::find_bytes;
 
 pub fn read(bytes: &[u8]) -> Result<ImageFacts, Malformed> {
     if offload_bundle::is_bundle(bytes) {
@@ -17,8 +17,10 @@ pub fn read(bytes: &[u8]) -> Result<ImageFacts, Malformed> {
     }
     let file = Elf::parse(bytes)?;
     let version = u32::from(file.abi_version()) + 2;
+    let metadata = Metadata::read(&file)?;
+    // A processor that is newer than the catalog is known only by its name in the metadata.
     let id = id_from_flags(file.flags(), version)
-        .or_else(|| id_from_metadata(bytes))
+        .or_else(|| metadata.target_id())
         .ok_or("it names no known target")?;
 
     let mut entry_points = Vec::new();
@@ -32,20 +34,15 @@ pub fn read(bytes: &[u8]) -> Result<ImageFacts, Malformed> {
         entry_points.push(kernel.to_owned());
     }
     entry_points.sort();
+    // `extern __shared__` adds a hidden argument, which runtimes before ROCm 6.1 refuse.
+    let has_dynamic_shared = metadata.has_argument_of_kind("hidden_dynamic_lds_size");
     Ok(ImageFacts {
         target: Kind::Amd(id).into(),
         encoding: Encoding::CodeObject(version),
         wave_size,
         entry_points,
-        needs_runtime: runtime_for_arguments(&file)?,
+        needs_runtime: has_dynamic_shared.then(|| Version::new(6, 1)),
     })
-}
-
-/// A runtime refuses a kernel with a hidden argument that it does not know. This one comes with
-/// `extern __shared__`.
-fn runtime_for_arguments(file: &Elf<'_>) -> Result<Option<Version>, Malformed> {
-    let metadata = file.section_data(".note")?;
-    Ok(find_bytes(metadata, b"hidden_dynamic_lds_size").map(|_| Version::new(6, 1)))
 }
 
 fn wave_size_of(kernel_descriptor: &[u8; 64]) -> u32 {
@@ -68,19 +65,6 @@ fn id_from_flags(flags: u32, version: u32) -> Option<AmdId> {
         sramecc: if row.sramecc { feature(10, 9) } else { None },
         xnack: if row.xnack { feature(8, 8) } else { None },
     })
-}
-
-/// A processor that is newer than the catalog is known only by its name, which is the MessagePack
-/// string after a key of the metadata.
-fn id_from_metadata(bytes: &[u8]) -> Option<AmdId> {
-    const KEY: &[u8] = b"amdhsa.target";
-    let value = match &bytes[find_bytes(bytes, KEY)? + KEY.len()..] {
-        [0xd9, length, rest @ ..] => rest.get(..usize::from(*length))?,
-        [short @ 0xa0..=0xbf, rest @ ..] => rest.get(..usize::from(short & 0x1f))?,
-        _ => return None,
-    };
-    let triple = str::from_utf8(value).ok()?;
-    AmdId::parse(&triple[triple.find("gfx")?..]).ok()
 }
 
 pub fn min_runtime(id: AmdId, encoding: Option<Encoding>) -> Option<Version> {

@@ -9,12 +9,13 @@ use object::read::archive::ArchiveFile;
 use serde::Serialize;
 
 use super::elf::{self, Elf, Symbol};
-use super::{amd, fatbin, offload_bundle};
+use super::offload_bundle::{self, OffloadEntry};
+use super::{amd, fatbin};
 use crate::support::error::{Error, Result};
 use crate::support::text;
 
-/// The symbols that compilers make to join a source's host code to its device code. No runtime
-/// defines them.
+/// Prefixes of the symbols that compilers generate to connect a source's host code to its device
+/// code. No runtime library defines them.
 pub const GLUE: &[&str] = &[
     "__hip_fatbin",
     "__hip_gpubin_handle",
@@ -23,10 +24,10 @@ pub const GLUE: &[&str] = &[
     "__fatbinwrap",
 ];
 
-/// Code reaches its data by signed 32-bit offsets.
+/// The most data that a binary can have, since code addresses it with signed 32-bit offsets.
 pub const LINK_LIMIT: u64 = 2 << 30;
 
-/// The runtime's function that a source's initialiser hands its device code to.
+/// The runtime function that a source's initialiser calls to register its device code.
 const REGISTRATION: PerBackend<&str> = PerBackend {
     hip: "__hipRegisterFatBinary",
     cuda: "__cudaRegisterFatBinary",
@@ -40,16 +41,17 @@ pub struct Expected {
     pub name: String,
     pub backend: Backend,
     pub triple: String,
-    /// A plain source has none.
+    /// Empty for a C or C++ source with no device code.
     pub targets: BTreeSet<Target>,
 }
 
 /// What the objects of one source hold.
 #[derive(Default)]
-struct Found<'a> {
+struct ObjectContents<'a> {
     symbols: Vec<Symbol<'a>>,
     targets: BTreeSet<Target>,
-    /// Whether they have the entries by which clang's offload linker would register kernels.
+    /// Whether the objects have offload entries, from which clang's offload linker would register
+    /// kernels.
     has_offload_entries: bool,
 }
 
@@ -74,7 +76,7 @@ impl Expected {
         if objects.is_empty() {
             return Err("the archiver left it out".to_owned());
         }
-        let mut found = Found::default();
+        let mut found = ObjectContents::default();
         for object in objects {
             let machine = elf::machine(object).ok_or("it is not machine code, perhaps for LTO")?;
             if machine_of(&self.triple).is_some_and(|wanted| wanted != machine) {
@@ -107,7 +109,7 @@ impl Expected {
     }
 }
 
-impl<'a> Found<'a> {
+impl<'a> ObjectContents<'a> {
     fn add(&mut self, object: &Elf<'a>) -> Result<(), String> {
         self.symbols.extend(object.symbols(SHT_SYMTAB)?);
         let sections = object.sections_by_name()?;
@@ -116,7 +118,7 @@ impl<'a> Found<'a> {
         let targets = targets_in(bundles, object.section_data(".nv_fatbin")?)
             .map_err(|error| error.message().to_owned())?;
         self.targets.extend(targets);
-        // Relocatable PTX stays as it is, and the driver links it.
+        // The device link leaves relocatable PTX in this section, for the driver to link.
         let unlinked = targets_in(&[], object.section_data("__nv_relfatbin")?)
             .map_err(|error| error.message().to_owned())?;
         self.targets
@@ -171,7 +173,7 @@ fn targets_in(offload_bundles: &[u8], fatbins: &[u8]) -> Result<BTreeSet<Target>
     let mut targets = BTreeSet::new();
     offload_bundle::for_each(offload_bundles, |entries| {
         for entry in entries {
-            if let offload_bundle::Entry::CodeObject(image) = entry {
+            if let OffloadEntry::CodeObject(image) = entry {
                 targets.insert(amd::read(image).map_err(Error::compiler)?.target);
             }
         }

@@ -20,14 +20,14 @@ pub fn number(bytes: &[u8], offset: u64, width: u64) -> Result<u64> {
     Ok(digits.fold(0, |number, byte| number << 8 | u64::from(*byte)))
 }
 
-/// What follows a container that ends at `end`, and the zeroes that a linker pads it with.
+/// The bytes after a container that ends at `end`, without the zeroes that a linker pads it with.
 pub fn after_padding(bytes: &[u8], end: u64) -> &[u8] {
     let rest = bytes.get(end as usize..).unwrap_or_default();
     let padding = rest.iter().take_while(|byte| **byte == 0).count();
     &rest[padding..]
 }
 
-/// Reads a stream that claims to hold `size` bytes. Memory grows only with what it does hold.
+/// Reads a stream that claims to hold `size` bytes. Memory is allocated only as data arrives.
 pub fn decompress(decoder: impl Read, size: u64) -> Result<Vec<u8>> {
     check_decompressed_size(size)?;
     let mut bytes = Vec::new();
@@ -41,7 +41,7 @@ pub fn decompress(decoder: impl Read, size: u64) -> Result<Vec<u8>> {
     }
 }
 
-/// zstd reports its own lack of memory only in words.
+/// zstd has no error kind for running out of memory, only a message.
 fn is_lack_of_memory(error: &io::Error) -> bool {
     error.kind() == io::ErrorKind::OutOfMemory || error.to_string().contains("not enough memory")
 }

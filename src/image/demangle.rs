@@ -16,7 +16,7 @@ pub fn demangle(symbol: &str, options: &DemangleOptions) -> String {
     symbol.to_owned()
 }
 
-/// Text with a limit, since back-references let a short symbol stand for an endless name.
+/// A string with a size limit. Back-references let a short symbol expand to an enormous name.
 struct BoundedText(String);
 
 impl fmt::Write for BoundedText {

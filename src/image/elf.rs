@@ -1,4 +1,4 @@
-//! What images and host objects have in common as 64-bit, little-endian ELF files.
+//! Reads 64-bit, little-endian ELF files, which both images and host objects are.
 
 use std::collections::BTreeMap;
 
@@ -24,11 +24,11 @@ pub struct Elf<'a> {
 pub struct Symbol<'a> {
     pub name: &'a str,
     pub entry: &'a Sym64<LE>,
-    /// The section that defines it, if one does.
+    /// The section that defines the symbol, if any.
     section: Option<SectionIndex>,
 }
 
-/// The processor that an ELF file is for. It is `None` for any other kind of file.
+/// The processor that an ELF file is for, or `None` for any other kind of file.
 pub fn machine(bytes: &[u8]) -> Option<Machine> {
     Some(header(bytes)?.e_machine(LE))
 }
@@ -78,7 +78,7 @@ impl<'a> Elf<'a> {
         section.data(LE, self.bytes).or(Err(DAMAGED))
     }
 
-    /// The contents of a section. They are empty if there is no such section.
+    /// The contents of a section, or nothing if there is no such section.
     pub fn section_data(&self, name: &str) -> Result<&'a [u8], Malformed> {
         match self.sections_by_name()?.get(name) {
             Some(section) => self.data(section),
@@ -117,7 +117,8 @@ impl<'a> Elf<'a> {
         Ok(signatures)
     }
 
-    /// For each function of an object that has a section for each, the symbols that it refers to.
+    /// The symbols that each function refers to. The object must be built with
+    /// `-ffunction-sections`.
     pub fn references(&self) -> Result<BTreeMap<&'a str, Vec<&'a str>>, Malformed> {
         let symbols = self.symbols(SHT_SYMTAB)?;
         let functions = symbols.iter().filter(|it| it.entry.st_type() == STT_FUNC);
@@ -188,8 +189,8 @@ impl Symbol<'_> {
     }
 }
 
-/// Many entries can share one long name, so a small hostile file could stand for any amount of
-/// text.
+/// Limits the total length of the names that are read. Many entries can share one long name, so a
+/// small hostile file could otherwise produce any amount of text.
 struct NameBudget(usize);
 
 impl NameBudget {
@@ -207,8 +208,9 @@ impl NameBudget {
     }
 }
 
-/// The parts of an image that a bundle stores folded: the section headers, and the larger tables
-/// that they list. They are in order and do not overlap. PTX has none.
+/// The tables that a bundle stores [folded](Table::fold), so that they compress better: the section
+/// headers, and the larger sections of fixed-size rows. The result is sorted and has no overlaps.
+/// It is empty for PTX.
 pub fn tables(image: &[u8]) -> Vec<Table> {
     const FEWEST_ROWS: usize = 32;
     const FEWEST_ROW_BYTES: usize = 8;

@@ -23,7 +23,7 @@ const CHIP_SPECIFIC_FLAG: u64 = 0x10_0000;
 const FAMILY_SPECIFIC_FLAG: u64 = 0x20_0000;
 
 /// A cubin or PTX in a fatbin.
-pub struct Entry<'a> {
+pub struct FatbinEntry<'a> {
     pub target: Target,
     pub encoding: Encoding,
     /// The size of the image once it is decompressed.
@@ -37,18 +37,21 @@ pub struct Entry<'a> {
 struct Payload<'a> {
     stored: &'a [u8],
     size: u64,
-    compression: Option<Compression>,
+    compression: Option<PayloadCompression>,
 }
 
 #[derive(Clone, Copy)]
-enum Compression {
+enum PayloadCompression {
     Lz4,
     Zstd,
 }
 
-/// Calls `visit` with the entries of each fatbin. A linker puts one fatbin for each source file end
-/// to end.
-pub fn for_each(mut bytes: &[u8], mut visit: impl FnMut(&[Entry<'_>]) -> Result<()>) -> Result<()> {
+/// Calls `visit` with the entries of each fatbin in `bytes`. A linked binary has one fatbin for
+/// each source file, one after another.
+pub fn for_each(
+    mut bytes: &[u8],
+    mut visit: impl FnMut(&[FatbinEntry<'_>]) -> Result<()>,
+) -> Result<()> {
     while !bytes.is_empty() {
         let header_size = number(bytes, 6, 2)?;
         let body_size = number(bytes, 8, 8)?;
@@ -61,7 +64,7 @@ pub fn for_each(mut bytes: &[u8], mut visit: impl FnMut(&[Entry<'_>]) -> Result<
     Ok(())
 }
 
-fn entries(mut body: &[u8]) -> Result<Vec<Entry<'_>>> {
+fn entries(mut body: &[u8]) -> Result<Vec<FatbinEntry<'_>>> {
     let mut entries = Vec::new();
     while !body.is_empty() {
         let header = slice(body, 0, number(body, 4, 4)?)?;
@@ -69,23 +72,26 @@ fn entries(mut body: &[u8]) -> Result<Vec<Entry<'_>>> {
         if number(header, 0, 2)? == CONCATENATED_KIND {
             entries.extend(concatenated(header, Payload::parse(header, payload)?)?);
         } else {
-            entries.extend(Entry::parse(header, Payload::parse(header, payload)?)?);
+            entries.extend(FatbinEntry::parse(
+                header,
+                Payload::parse(header, payload)?,
+            )?);
         }
         body = &body[header.len() + payload.len()..];
     }
     Ok(entries)
 }
 
-/// The header ends in a count, a size, and an entry's header for each image, with the image's offset
-/// in place of the header's own size.
-fn concatenated<'a>(header: &[u8], payload: Payload<'a>) -> Result<Vec<Entry<'a>>> {
+/// Reads the images of a `--concat` entry. Its header ends in a count, a size, and an ordinary
+/// entry header for each image. In those, the field for the header's size holds the image's offset.
+fn concatenated<'a>(header: &[u8], payload: Payload<'a>) -> Result<Vec<FatbinEntry<'a>>> {
     let table = number(header, 20, 4)?;
     let count = number(header, table, 4)?;
     let rows = slice(header, table + 8, count * ENTRY_HEADER_BYTES)?;
     let mut entries = Vec::new();
     for row in rows.chunks(ENTRY_HEADER_BYTES as usize) {
-        if let Some(entry) = Entry::parse(row, payload)? {
-            entries.push(Entry {
+        if let Some(entry) = FatbinEntry::parse(row, payload)? {
+            entries.push(FatbinEntry {
                 offset: Some(number(row, 4, 4)?),
                 size: number(row, 8, 8)?,
                 ..entry
@@ -95,7 +101,7 @@ fn concatenated<'a>(header: &[u8], payload: Payload<'a>) -> Result<Vec<Entry<'a>
     Ok(entries)
 }
 
-impl<'a> Entry<'a> {
+impl<'a> FatbinEntry<'a> {
     /// Returns `None` for a kind of entry that no GPU loads, such as link-time IR.
     fn parse(header: &[u8], payload: Payload<'a>) -> Result<Option<Self>> {
         let flags = number(header, 40, 8)?;
@@ -132,12 +138,13 @@ impl<'a> Entry<'a> {
         }
     }
 
-    /// The oldest driver that can unpack it, if it comes from `toolkit`.
+    /// The oldest driver that can decompress this entry. `toolkit` is the release that wrote it.
     pub fn min_driver(&self, toolkit: Option<Version>) -> Option<Version> {
         match (self.offset, self.payload.compression) {
-            // Which drivers read these is not published, so only the toolkit's own is sure to.
+            // NVIDIA does not say which drivers read `--concat` entries, so assume the toolkit's
+            // own.
             (Some(_), _) => toolkit,
-            (None, Some(Compression::Zstd)) => Some(Version::new(12, 4)),
+            (None, Some(PayloadCompression::Zstd)) => Some(Version::new(12, 4)),
             (None, _) => None,
         }
     }
@@ -154,8 +161,8 @@ impl<'a> Payload<'a> {
                     compression: None,
                 });
             }
-            (0, _) => Compression::Lz4,
-            _ => Compression::Zstd,
+            (0, _) => PayloadCompression::Lz4,
+            _ => PayloadCompression::Zstd,
         };
         Ok(Self {
             stored: slice(bytes, 0, number(header, 16, 4)?)?,
@@ -167,12 +174,13 @@ impl<'a> Payload<'a> {
     fn decompress(&self) -> Result<Cow<'a, [u8]>> {
         match self.compression {
             None => Ok(self.stored.into()),
-            Some(Compression::Zstd) => {
+            Some(PayloadCompression::Zstd) => {
                 let decoder = zstd::Decoder::with_buffer(self.stored)?.single_frame();
                 Ok(decompress(decoder, self.size)?.into())
             }
-            Some(Compression::Lz4) => {
-                // LZ4 needs room for its whole output, but expands nothing more than 255 times.
+            Some(PayloadCompression::Lz4) => {
+                // LZ4 needs its whole output buffer up front. It expands data at most 255 times,
+                // which bounds a false size.
                 check_decompressed_size(self.size)?;
                 let room = (self.size as usize).min(self.stored.len().saturating_mul(255));
                 Ok(lz4_flex::block::decompress(self.stored, room)

@@ -5,8 +5,8 @@ use std::collections::BTreeMap;
 use gpu_bundle::internal::Encoding;
 use object::LittleEndian;
 use object::elf::SHT_SYMTAB;
-use serde::Deserialize;
 
+use super::amd_metadata::Metadata;
 use super::bytes::number;
 use super::elf::Elf;
 use super::nvidia::{attributes, ptx_entries};
@@ -51,7 +51,7 @@ impl Kernel {
             .collect()
     }
 
-    /// Roughly how many bytes this takes.
+    /// An estimate of this value's size in memory.
     pub fn memory(&self) -> usize {
         2 * size_of::<Self>() + self.name.len() + size_of_val(&self.arguments[..])
     }
@@ -59,7 +59,10 @@ impl Kernel {
 
 pub fn describe(image: &[u8], facts: &ImageFacts) -> Result<Vec<Kernel>> {
     let mut kernels = match facts.encoding {
-        Encoding::CodeObject(_) => of_code_object(&Elf::parse(image).map_err(damaged)?)?,
+        Encoding::CodeObject(_) => {
+            let metadata = Elf::parse(image).and_then(|file| Metadata::read(&file));
+            metadata.map_err(damaged)?.into_kernels()
+        }
         Encoding::Cubin => of_cubin(&Elf::parse(image).map_err(damaged)?, &facts.entry_points)?,
         Encoding::Ptx(_) => of_ptx(&String::from_utf8_lossy(image)),
     };
@@ -69,84 +72,6 @@ pub fn describe(image: &[u8], facts: &ImageFacts) -> Result<Vec<Kernel>> {
 
 fn damaged(why: Malformed) -> Error {
     Error::input(format!("an image is damaged: {why}"))
-}
-
-/// The MessagePack note of an AMD code object.
-#[derive(Deserialize)]
-struct Metadata {
-    #[serde(rename = "amdhsa.kernels", default)]
-    kernels: Vec<KernelMetadata>,
-}
-
-#[derive(Deserialize)]
-struct KernelMetadata {
-    #[serde(rename = ".name")]
-    name: String,
-    #[serde(rename = ".args", default)]
-    args: Vec<ArgumentMetadata>,
-    #[serde(rename = ".vgpr_count")]
-    vector_registers: Option<u64>,
-    #[serde(rename = ".sgpr_count")]
-    scalar_registers: Option<u64>,
-    #[serde(rename = ".vgpr_spill_count", default)]
-    vector_spills: u64,
-    #[serde(rename = ".sgpr_spill_count", default)]
-    scalar_spills: u64,
-    #[serde(rename = ".private_segment_fixed_size")]
-    stack_bytes: Option<u64>,
-    #[serde(rename = ".group_segment_fixed_size")]
-    shared_bytes: Option<u64>,
-    #[serde(rename = ".max_flat_workgroup_size")]
-    max_threads: Option<u64>,
-}
-
-#[derive(Deserialize)]
-struct ArgumentMetadata {
-    #[serde(rename = ".offset")]
-    offset: Option<u64>,
-    #[serde(rename = ".size")]
-    size: u64,
-    #[serde(rename = ".value_kind")]
-    kind: String,
-}
-
-fn of_code_object(file: &Elf<'_>) -> Result<Vec<Kernel>> {
-    const METADATA_NOTE: u32 = 32;
-    let mut kernels = Vec::new();
-    for note in file.notes(METADATA_NOTE).map_err(damaged)? {
-        let mut decoder = rmp_serde::Deserializer::from_read_ref(note);
-        decoder.set_max_depth(32);
-        let metadata = Metadata::deserialize(&mut decoder)
-            .map_err(|error| Error::input(format!("an image's metadata is damaged: {error}")))?;
-        kernels.extend(metadata.kernels.into_iter().map(Kernel::from));
-    }
-    Ok(kernels)
-}
-
-impl From<KernelMetadata> for Kernel {
-    fn from(kernel: KernelMetadata) -> Self {
-        let declared = kernel
-            .args
-            .iter()
-            .filter(|arg| !arg.kind.starts_with("hidden_"));
-        Self {
-            arguments: declared
-                .map(|arg| Argument {
-                    size: arg.size,
-                    offset: arg.offset,
-                    align: None,
-                })
-                .collect(),
-            arguments_start: 0,
-            max_threads: kernel.max_threads,
-            name: kernel.name,
-            registers: kernel.vector_registers,
-            scalar_registers: kernel.scalar_registers,
-            spills: Some(kernel.vector_spills.saturating_add(kernel.scalar_spills)),
-            stack_bytes: kernel.stack_bytes,
-            shared_bytes: kernel.shared_bytes,
-        }
-    }
 }
 
 fn of_cubin(file: &Elf<'_>, names: &[String]) -> Result<Vec<Kernel>> {

@@ -52,8 +52,8 @@ fn read_exports(library: &[u8]) -> object::Result<Exports> {
 }
 
 impl Exports {
-    /// The first version of each of `symbols` that this library defines. An object names no versions,
-    /// so it links with the oldest release that has each name.
+    /// The oldest version of each of `symbols` that this library defines. An object file does not
+    /// ask for a version, so it links with any release that has the symbol.
     pub fn oldest_versions(&self, symbols: &BTreeSet<String>) -> Vec<String> {
         let all = symbols.iter().filter_map(|name| self.versions.get(name));
         all.filter_map(|versions| versions.iter().min_by_key(|name| numbered(name)).cloned())
@@ -87,7 +87,7 @@ fn numbered(version: &str) -> Option<(&str, Vec<u32>)> {
 /// A symbol of a static archive that other objects can see.
 pub struct GlobalSymbol {
     pub name: String,
-    /// Its section and offset. It is `None` if the symbol is only used.
+    /// The section and offset of the definition, or `None` if the symbol is undefined.
     pub place: Option<(String, u64)>,
     pub is_weak: bool,
 }

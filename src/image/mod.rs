@@ -1,8 +1,9 @@
-//! The formats that hold GPU code. Bytes go in and facts come out: nothing here runs a program,
-//! and no header is trusted with memory.
+//! Reads and writes the file formats that hold GPU code. Nothing here runs a program. Any file may
+//! be damaged or hostile, so a size in a header is never trusted for an allocation.
 
 pub mod agreement;
 mod amd;
+mod amd_metadata;
 pub mod archive;
 mod bytes;
 mod demangle;
@@ -16,22 +17,25 @@ pub mod linkage;
 pub mod nvidia;
 pub mod offload_bundle;
 pub mod relocatable;
+mod size_table;
 
 use gpu_bundle::internal::{Encoding, Kind};
 use gpu_bundle::{Target, Version};
 use serde::{Deserialize, Serialize};
 
 pub use self::demangle::demangle;
+pub use self::size_table::{Sizes, size_table};
 use crate::support::error::{Error, Result};
 
-/// What an image says of itself.
+/// The properties that are read from an image.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct ImageFacts {
     pub target: Target,
     pub encoding: Encoding,
     pub wave_size: u32,
     pub entry_points: Vec<String>,
-    /// The oldest runtime that knows all that its kernels ask for, if that is later than usual.
+    /// The oldest runtime that supports the features its kernels use, if that is newer than the
+    /// target itself needs.
     pub needs_runtime: Option<Version>,
 }
 

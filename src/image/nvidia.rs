@@ -9,7 +9,7 @@ use super::{ImageFacts, Malformed};
 
 pub const WARP_SIZE: u32 = 32;
 
-/// What ptxas says of PTX that is not ASCII.
+/// The message that ptxas prints for PTX that is not ASCII.
 pub const SIGN_OF_NON_ASCII: &str = "Unexpected non-ASCII character";
 pub const HELP_FOR_NON_ASCII: &str = "`--source-in-ptx` copies the source's comments into the PTX, \
                                       and `asm` copies its text; remove that flag or the character";

@@ -1,14 +1,16 @@
-//! Finds the symbols by which two libraries of relocatable device code would clash in one program.
+//! Finds the symbols that would clash if one program linked two libraries of relocatable device
+//! code.
 //!
-//! Each library links its own device code. But the host's objects have a global symbol for each
-//! device variable and function too, and there all libraries share one namespace.
+//! Each library links its own device code. But its host objects also have a global symbol for each
+//! device variable and function, and all of a program's libraries share that namespace.
 
 use std::collections::{BTreeMap, BTreeSet};
 
 use object::elf::{SHT_DYNSYM, SHT_SYMTAB, STB_LOCAL, STT_FUNC, STT_OBJECT};
 
 use super::elf::{self, Elf};
-use super::{Malformed, fatbin, nvidia, offload_bundle};
+use super::offload_bundle::{self, OffloadEntry};
+use super::{Malformed, fatbin, nvidia};
 use crate::support::error::{Error, Result};
 use crate::support::text;
 
@@ -38,13 +40,14 @@ fn device_entities(object: &Elf<'_>) -> Result<Entities> {
     let mut entities = Entities::new();
     offload_bundle::for_each(section(".hip_fatbin")?, |entries| {
         for entry in entries {
-            if let offload_bundle::Entry::CodeObject(image) = entry {
+            if let OffloadEntry::CodeObject(image) = entry {
                 add_code_object(image, &mut entities).map_err(unreadable)?;
             }
         }
         Ok(())
     })?;
-    // The linked images lack what is unused, though the host's objects still have it.
+    // Read the relocatable images. The device link drops unused symbols, but the host objects still
+    // define them.
     fatbin::for_each(section("__nv_relfatbin")?, |entries| {
         for entry in entries {
             let image = entry.image()?;

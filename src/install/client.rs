@@ -1,16 +1,14 @@
 //! Runs the user's package clients with the user's own settings, so that their mirrors, proxies and
 //! credentials apply.
 
-use std::io::Read;
 use std::path::{Path, PathBuf};
 use std::process::Command;
-
-use sha2::{Digest, Sha256};
 
 use crate::exec::process;
 use crate::manifest::lock::PackageFile;
 use crate::support::env::Env;
 use crate::support::error::{Error, ErrorKind, Result};
+use crate::support::hash::sha256_of;
 use crate::support::text;
 
 const SIGNS_OF_A_FULL_DISK: &[&str] = &[
@@ -36,8 +34,8 @@ impl<'a> Clients<'a> {
         names.iter().find_map(|name| self.env.find_program(name))
     }
 
-    /// Returns what the command printed on stdout. A full disk is an error of the kind `Io`, which
-    /// no other route would get past.
+    /// Returns what the command printed on stdout. A full disk gives an error of the kind `Io`,
+    /// which stops the search for another route.
     pub(super) fn run(&self, command: &mut Command) -> Result<String> {
         const SHOWN_LINES: usize = 12;
         let answer = self.folder.join("answer");
@@ -73,19 +71,8 @@ impl<'a> Clients<'a> {
     }
 }
 
-pub fn sha256_of(path: &Path) -> Result<String> {
-    let mut file = fs_err::File::open(path)?;
-    let mut hasher = Sha256::new();
-    let mut buffer = vec![0; 64 << 10];
-    loop {
-        match file.read(&mut buffer)? {
-            0 => return Ok(text::hexadecimal(&hasher.finalize())),
-            length => hasher.update(&buffer[..length]),
-        }
-    }
-}
-
-/// Holds a download to its hash. A client checks it only against what its index says today.
+/// Compares a download with its locked hash. A package client compares it only with the hash that
+/// its index has today.
 pub fn verify(download: Option<&Path>, file: &PackageFile) -> Result<()> {
     let PackageFile {
         name,
@@ -103,7 +90,7 @@ pub fn verify(download: Option<&Path>, file: &PackageFile) -> Result<()> {
     Ok(())
 }
 
-/// The error for an answer of a client that we cannot read.
+/// The error for a package client's output that cannot be parsed.
 pub fn unreadable(client: &str, cause: impl ToString) -> Error {
     Error::input(format!("the answer of {client} cannot be read")).note(cause.to_string())
 }

@@ -8,9 +8,9 @@ use serde::Deserialize;
 use serde_json::Value;
 
 use super::client::{unreadable, verify};
-use super::route::{Offer, Request};
-use super::{Clients, Contents};
-use crate::manifest::lock::{Component, PackageFile, PackageSet, Source};
+use super::route::{Offer, ToolchainRequest};
+use super::{Clients, ToolchainPaths};
+use crate::manifest::lock::{Component, PackageFile, PackageSet, Repository};
 use crate::support::error::{Error, ErrorKind, Result};
 use crate::support::files;
 
@@ -24,14 +24,14 @@ const CUDA_PARTS: &[&str] = &[
 ];
 
 #[derive(Deserialize)]
-struct Record {
+struct CondaPackage {
     name: String,
     version: String,
     build: String,
     sha256: String,
 }
 
-pub fn ask(request: Request, clients: &Clients<'_>) -> Result<Offer> {
+pub fn ask(request: ToolchainRequest, clients: &Clients<'_>) -> Result<Offer> {
     let conda = Conda::find(clients)?;
     let (main, specs) = specs_of(request);
     let mut command = conda.create();
@@ -50,28 +50,29 @@ pub fn ask(request: Request, clients: &Clients<'_>) -> Result<Offer> {
         }
         (Err(error), _) => return Err(error),
     };
-    // With an empty package cache, every package of the solution is one to fetch.
-    let records = Vec::<Record>::deserialize(&json(&answer)?["actions"]["FETCH"])
+    // The package cache is empty, so `FETCH` lists every package of the solution.
+    let records = Vec::<CondaPackage>::deserialize(&json(&answer)?["actions"]["FETCH"])
         .map_err(|error| unreadable("conda", error))?;
     let main = records.iter().find(|record| record.name == main);
     let version = main
         .ok_or_else(|| unreadable("conda", "it names no compiler"))?
         .version
         .clone();
-    let file = |record: Record| PackageFile {
+    let file = |record: CondaPackage| PackageFile {
         name: record.name,
         version: format!("{}={}", record.version, record.build),
         sha256: record.sha256,
     };
     Ok(Offer::Files {
         version,
-        source: Source::CondaForge,
+        source: Repository::CondaForge,
         files: records.into_iter().map(file).collect(),
     })
 }
 
-/// The package whose version is the toolchain's, and all that is asked for.
-fn specs_of(request: Request) -> (String, Vec<String>) {
+/// Returns the package that gives the toolchain its version, and the specs of all packages to
+/// install.
+fn specs_of(request: ToolchainRequest) -> (String, Vec<String>) {
     if request.component == Component::Gcc {
         let platform = if cfg!(target_arch = "aarch64") {
             "linux-aarch64"
@@ -79,7 +80,8 @@ fn specs_of(request: Request) -> (String, Vec<String>) {
             "linux-64"
         };
         let gcc = format!("gxx_impl_{platform}");
-        // Every nvcc since 11.4 takes this GCC, and what is built with this C library runs anywhere.
+        // Every nvcc since 11.4 accepts GCC 11, and code built with glibc 2.17 runs on any current
+        // Linux.
         let specs = vec![format!("{gcc}=11"), format!("sysroot_{platform}=2.17")];
         return (gcc, specs);
     }
@@ -90,7 +92,11 @@ fn specs_of(request: Request) -> (String, Vec<String>) {
     (NVCC.to_owned(), specs)
 }
 
-pub(super) fn unpack(set: &PackageSet, folder: &Path, clients: &Clients<'_>) -> Result<Contents> {
+pub(super) fn unpack(
+    set: &PackageSet,
+    folder: &Path,
+    clients: &Clients<'_>,
+) -> Result<ToolchainPaths> {
     let conda = Conda::find(clients)?;
     let specs = set
         .files
@@ -122,13 +128,14 @@ pub(super) fn unpack(set: &PackageSet, folder: &Path, clients: &Clients<'_>) -> 
         "bin/nvcc"
     };
     let compiler = files::newest_first(folder, pattern).pop();
-    Ok(Contents {
+    Ok(ToolchainPaths {
         compiler: compiler.ok_or_else(|| Error::input("the packages hold no compiler"))?,
         licences: "licenses",
     })
 }
 
-/// Moves all that `from` holds into `to`. Of two files of one name, the first stays.
+/// Moves the contents of `from` into `to`. If both have a file of the same name, the one in `to` is
+/// kept.
 fn merge(from: &Path, to: &Path) -> Result<()> {
     fs_err::create_dir_all(to)?;
     for entry in fs_err::read_dir(from)? {
@@ -145,14 +152,15 @@ fn merge(from: &Path, to: &Path) -> Result<()> {
 
 struct Conda<'a> {
     program: PathBuf,
-    /// A package cache of our own, whose files can be moved away.
+    /// A private package cache, so that files can be moved out of it.
     packages: PathBuf,
     clients: &'a Clients<'a>,
 }
 
 impl<'a> Conda<'a> {
     fn find(clients: &'a Clients<'a>) -> Result<Self> {
-        // An activated shell has the client as a function, and its path in one of these.
+        // In an activated shell, the client is a shell function. One of these variables then has
+        // the program's path.
         let named = ["MAMBA_EXE", "CONDA_EXE"]
             .iter()
             .find_map(|name| clients.env.find_program(clients.env.get(name)?));

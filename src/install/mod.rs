@@ -1,7 +1,8 @@
 //! Installs compilers without root, through the user's own package clients.
 //!
-//! A route turns a release into files with hashes, and those files into a folder. The folder's
-//! receipt is written once a kernel has compiled there, and until then no build sees it.
+//! A route, such as PyPI or Debian, resolves a release to a list of files with hashes, and unpacks
+//! those into a folder. Builds ignore that folder until it has a receipt, which is written once a
+//! test kernel has compiled.
 
 mod client;
 mod conda;
@@ -14,49 +15,54 @@ use std::path::PathBuf;
 
 use gpu_bundle::Backend;
 
-pub use self::client::{Clients, sha256_of};
-pub use self::route::{Request, Route};
-pub use self::store::Store;
+pub use self::client::Clients;
+pub use self::route::{Route, ToolchainRequest};
+pub use self::store::ToolchainStore;
 use crate::fetch;
 use crate::manifest::lock::{Component, Lock, PackageSet};
 use crate::support::error::{Error, ErrorKind, Result};
 use crate::support::event::Reporter;
+pub use crate::support::hash::sha256_of;
 use crate::support::owned::OwnedFolder;
 use crate::support::{files, text, wait};
 use crate::toolchain::installed::{self, Installed};
 use crate::toolchain::{self, Candidate, Probe};
 
 #[derive(Clone, Copy, Default)]
-pub struct Options {
+pub struct InstallOptions {
     /// Whether the lock must stay as it is.
     pub locked: bool,
-    /// Whether the newest files are wanted, whatever is locked or installed.
+    /// Whether to take the newest files, even if others are locked or installed.
     pub update: bool,
-    /// The only route to try, for whatever it can install.
+    /// The only route to use. It does not apply to a compiler that this route does not offer.
     pub route: Option<Route>,
     /// Whether nvcc gets an installed GCC even if the machine's own would do.
     pub host_compiler: bool,
 }
 
 pub struct Installer<'a> {
-    pub store: &'a Store,
+    pub store: &'a ToolchainStore,
     pub probe: &'a Probe<'a>,
-    pub options: Options,
-    /// It gains the files of each pinned request that succeeds.
+    pub options: InstallOptions,
+    /// The files of each pinned toolchain are added here once it is installed.
     pub lock: Lock,
 }
 
 /// A toolchain whose files are in place, and which may not have been tested yet.
 struct Unpacked {
     installed: Installed,
-    /// What the lock should have for it, unless it needs no entry.
+    /// The toolchain's entry for the lock, if it needs one.
     set: Option<PackageSet>,
-    /// Its folder, if this run has made that.
+    /// The toolchain's folder, if this run created it.
     new_folder: Option<OwnedFolder>,
 }
 
 impl Installer<'_> {
-    pub fn install(&mut self, request: Request, reporter: &mut dyn Reporter) -> Result<Installed> {
+    pub fn install(
+        &mut self,
+        request: ToolchainRequest,
+        reporter: &mut dyn Reporter,
+    ) -> Result<Installed> {
         let result = self.install_and_test(request, reporter);
         self.store.sweep();
         result.map_err(|error| match error.kind() {
@@ -67,17 +73,17 @@ impl Installer<'_> {
 
     fn install_and_test(
         &mut self,
-        request: Request,
+        request: ToolchainRequest,
         reporter: &mut dyn Reporter,
     ) -> Result<Installed> {
         let mut toolchain = self.unpack(request, reporter)?;
         let takes_gcc =
             request.component == Component::Gpu(Backend::Cuda) && cfg!(target_os = "linux");
         let needs_gcc = match self.self_test(&toolchain.installed) {
-            // One that it has from an earlier install belongs in the lock too.
+            // A host compiler from an earlier install belongs in the lock too.
             Ok(()) if toolchain.installed.host_compiler.is_some() => true,
             Ok(()) => takes_gcc && self.options.host_compiler,
-            // A host compiler that the user has named would win over ours.
+            // Installing GCC may help, unless NVCC_CCBIN would override it.
             Err(error)
                 if takes_gcc
                     && error.kind() == ErrorKind::Input
@@ -89,7 +95,7 @@ impl Installer<'_> {
             Err(error) => return Err(error),
         };
         if needs_gcc {
-            let gcc_request = Request {
+            let gcc_request = ToolchainRequest {
                 component: Component::Gcc,
                 release: None,
                 ..request
@@ -102,7 +108,7 @@ impl Installer<'_> {
         self.accept(toolchain, request, reporter)
     }
 
-    fn unpack(&self, request: Request, reporter: &mut dyn Reporter) -> Result<Unpacked> {
+    fn unpack(&self, request: ToolchainRequest, reporter: &mut dyn Reporter) -> Result<Unpacked> {
         let env = self.probe.env;
         let present = |installed: Installed, set: Option<PackageSet>| Unpacked {
             installed,
@@ -134,7 +140,7 @@ impl Installer<'_> {
         let contents = wait::for_download(&name, &clients.folder, reporter, || {
             route::unpack(&set, &folder, &clients)
         });
-        let Contents { compiler, licences } = contents.map_err(|error| {
+        let ToolchainPaths { compiler, licences } = contents.map_err(|error| {
             if self.lock.sets.contains(&set) && error.kind() == ErrorKind::Input {
                 error.help("if the locked files are gone for good, `--update` locks today's")
             } else {
@@ -159,7 +165,7 @@ impl Installer<'_> {
 
     fn choose_files(
         &self,
-        request: Request,
+        request: ToolchainRequest,
         clients: &Clients<'_>,
         reporter: &mut dyn Reporter,
     ) -> Result<PackageSet> {
@@ -196,11 +202,11 @@ impl Installer<'_> {
         (toolchain::vendor(backend).load)(&candidate, None, self.probe)?.self_test(self.probe)
     }
 
-    /// Makes a tested toolchain visible, and locks its files.
+    /// Writes a tested toolchain's receipt, and adds its files to the lock.
     fn accept(
         &mut self,
         unpacked: Unpacked,
-        request: Request,
+        request: ToolchainRequest,
         reporter: &mut dyn Reporter,
     ) -> Result<Installed> {
         let Unpacked {
@@ -242,13 +248,13 @@ impl Installer<'_> {
 }
 
 /// What a route has put into a toolchain's folder.
-struct Contents {
+struct ToolchainPaths {
     compiler: PathBuf,
     /// A pattern for the licences, below the folder.
     licences: &'static str,
 }
 
-fn not_locked(request: Request) -> Error {
+fn not_locked(request: ToolchainRequest) -> Error {
     let option = match request.component {
         Component::Gcc => " --host-compiler",
         Component::Gpu(_) => "",

@@ -1,4 +1,4 @@
-//! Where each compiler comes from, and in which order the sources are tried.
+//! The routes by which each compiler can be installed, and the order in which they are tried.
 
 use std::collections::BTreeSet;
 use std::fmt;
@@ -6,9 +6,9 @@ use std::path::Path;
 
 use gpu_bundle::{Backend, Version};
 
-use super::{Clients, Contents, conda, debian, wheels};
+use super::{Clients, ToolchainPaths, conda, debian, wheels};
 use crate::manifest::Release;
-use crate::manifest::lock::{Component, PackageFile, PackageSet, Source, this_host};
+use crate::manifest::lock::{Component, PackageFile, PackageSet, Repository, this_host};
 use crate::support::env::Env;
 use crate::support::error::{Error, ErrorKind, Result};
 use crate::support::event::Reporter;
@@ -16,11 +16,11 @@ use crate::support::{text, wait};
 use crate::toolchain::NONE_FOR_MACOS;
 
 #[derive(Clone, Copy)]
-pub struct Request {
+pub struct ToolchainRequest {
     pub component: Component,
     /// `None` asks for the newest.
     pub release: Option<Release>,
-    /// Whether a manifest pins it, so that its files belong in the lock.
+    /// Whether a manifest pins this release. If so, its files belong in the lock.
     pub is_pinned: bool,
 }
 
@@ -36,14 +36,14 @@ pub enum Route {
     Debian,
 }
 
-/// What a source answers to a request.
+/// What a route can offer for a request.
 pub enum Offer {
     Files {
         version: String,
-        source: Source,
+        source: Repository,
         files: Vec<PackageFile>,
     },
-    /// It has only these versions.
+    /// The requested release is missing, and these versions are available.
     Others(Vec<String>),
 }
 
@@ -60,16 +60,17 @@ impl Route {
         routes
     }
 
-    fn of(source: &Source) -> Self {
+    fn of(source: &Repository) -> Self {
         match source {
-            Source::Pypi => Self::Pypi,
-            Source::Amd => Self::Amd,
-            Source::CondaForge => Self::CondaForge,
-            Source::Debian { .. } => Self::Debian,
+            Repository::Pypi => Self::Pypi,
+            Repository::Amd => Self::Amd,
+            Repository::CondaForge => Self::CondaForge,
+            Repository::Debian { .. } => Self::Debian,
         }
     }
 
-    /// Whether it is worth asking. NVIDIA's wheels before 13 have no nvcc.
+    /// Whether this route could have the release. For example, NVIDIA's wheels before 13 have no
+    /// nvcc.
     fn may_have(self, release: Option<Release>, env: &Env) -> bool {
         let major = release.map_or(u32::MAX, |release| release.major);
         match self {
@@ -79,7 +80,7 @@ impl Route {
         }
     }
 
-    fn ask(self, request: Request, clients: &Clients<'_>) -> Result<Offer> {
+    fn ask(self, request: ToolchainRequest, clients: &Clients<'_>) -> Result<Offer> {
         match self {
             Self::Pypi => wheels::Product::Cuda.ask(request.release, clients),
             Self::Amd => wheels::Product::Rocm.ask(request.release, clients),
@@ -89,8 +90,9 @@ impl Route {
     }
 }
 
-/// The routes that are left once the user has `chosen` one. That binds only what it can install.
-fn routes(chosen: Option<Route>, request: Request) -> Vec<Route> {
+/// The routes to try. The one that the user has `chosen` replaces the others only if it offers this
+/// compiler.
+fn routes(chosen: Option<Route>, request: ToolchainRequest) -> Vec<Route> {
     let all = Route::all_for(request.component);
     match chosen {
         Some(route) if all.contains(&route) => vec![route],
@@ -98,13 +100,13 @@ fn routes(chosen: Option<Route>, request: Request) -> Vec<Route> {
     }
 }
 
-pub fn allows(chosen: Option<Route>, request: Request, source: &Source) -> bool {
+pub fn allows(chosen: Option<Route>, request: ToolchainRequest, source: &Repository) -> bool {
     routes(chosen, request).contains(&Route::of(source))
 }
 
 /// Asks each route in turn, until one has the release.
 pub fn resolve(
-    request: Request,
+    request: ToolchainRequest,
     chosen: Option<Route>,
     clients: &Clients<'_>,
     reporter: &mut dyn Reporter,
@@ -179,13 +181,17 @@ fn joined(refusals: Vec<Error>) -> Error {
     error
 }
 
-/// Downloads exactly these files, and makes `folder` of them.
-pub(super) fn unpack(set: &PackageSet, folder: &Path, clients: &Clients<'_>) -> Result<Contents> {
+/// Downloads exactly the files of `set`, and unpacks them into `folder`.
+pub(super) fn unpack(
+    set: &PackageSet,
+    folder: &Path,
+    clients: &Clients<'_>,
+) -> Result<ToolchainPaths> {
     match &set.source {
-        Source::Pypi => wheels::Product::Cuda.unpack(set, folder, clients),
-        Source::Amd => wheels::Product::Rocm.unpack(set, folder, clients),
-        Source::CondaForge => conda::unpack(set, folder, clients),
-        Source::Debian { suite } => debian::unpack(set, suite, folder, clients),
+        Repository::Pypi => wheels::Product::Cuda.unpack(set, folder, clients),
+        Repository::Amd => wheels::Product::Rocm.unpack(set, folder, clients),
+        Repository::CondaForge => conda::unpack(set, folder, clients),
+        Repository::Debian { suite } => debian::unpack(set, suite, folder, clients),
     }
 }
 
@@ -200,7 +206,7 @@ impl fmt::Display for Route {
     }
 }
 
-impl fmt::Display for Request {
+impl fmt::Display for ToolchainRequest {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self.release {
             Some(release) => write!(f, "{}@{release}", self.component),

@@ -1,4 +1,4 @@
-//! The folder of installed toolchains, held by one installer at a time. The user may keep
+//! The folder of installed toolchains. One installer at a time locks it. The user may keep
 //! toolchains of their own there too.
 
 use std::path::{Path, PathBuf};
@@ -12,13 +12,13 @@ use crate::support::owned::{self, OwnedFolder};
 use crate::support::{files, wait};
 use crate::toolchain::installed::{self, Installed};
 
-pub struct Store {
+pub struct ToolchainStore {
     root: PathBuf,
     _lock: std::fs::File,
 }
 
-impl Store {
-    /// Waits for any other installer, and clears away what a killed one has left.
+impl ToolchainStore {
+    /// Waits for any other installer, and removes what an interrupted one has left.
     pub fn open(env: &Env, reporter: &mut dyn Reporter) -> Result<Self> {
         let root = installed::store(env)?;
         fs_err::create_dir_all(&root)?;
@@ -33,7 +33,8 @@ impl Store {
         self.root.join(set.folder_name())
     }
 
-    /// Makes the empty folder for a toolchain. One that was moved here from another home gives way.
+    /// Creates the empty folder for a toolchain. If a toolchain of that name was moved here from
+    /// another home folder, it cannot work, and is replaced.
     pub(super) fn create(&self, folder: &Path) -> Result<OwnedFolder> {
         if Installed::read_receipt(folder).is_some() {
             self.remove(folder)?;
@@ -41,7 +42,8 @@ impl Store {
         OwnedFolder::create(folder)
     }
 
-    /// The clients start with an empty folder, since they would leave out what they found there.
+    /// Gives the package clients a new, empty folder, since they do not report packages that they
+    /// have downloaded before.
     pub(super) fn clients<'e>(&self, env: &'e Env) -> Result<Clients<'e>> {
         let folder = self
             .root
@@ -61,12 +63,14 @@ impl Store {
         }
     }
 
-    /// Removes a toolchain whose receipt has been read. Returns the user's files in its folder, which stay.
+    /// Removes an installed toolchain. Returns the files that the user added or changed, which are
+    /// kept.
     pub fn remove(&self, folder: &Path) -> Result<Vec<PathBuf>> {
         let receipt = folder.join(Installed::RECEIPT);
         let owned = match OwnedFolder::open(folder) {
             Some(owned) => owned,
-            // An install writes its receipt last, so any newer file is the user's.
+            // The folder has no list of its files. But an install writes the receipt last, so any
+            // newer file is the user's.
             None => {
                 let end = fs_err::metadata(&receipt)?.modified()?;
                 OwnedFolder::adopt(folder, |file| file.modified().is_ok_and(|time| time <= end))?

@@ -1,5 +1,5 @@
-//! Tells the copies that cargo makes for a crate's users from the author's own checkout. A file's
-//! name proves neither: `git mergetool` and `patch` also leave a `Cargo.toml.orig`.
+//! Tells the author's own checkout from the copies that cargo makes for a crate's users. A
+//! `Cargo.toml.orig` is no proof of a copy, since `git mergetool` and `patch` leave one too.
 
 use std::path::Path;
 

@@ -42,7 +42,8 @@ impl DeclaredFeatures {
         Self(names)
     }
 
-    /// Refuses a feature that can never be on, since its kernels would be missing in silence.
+    /// Refuses a feature that the package does not have, since the kernels behind it would silently
+    /// never be built.
     pub fn parse_test(&self, written: &str) -> Result<FeatureTest> {
         let name = written.strip_prefix('!').unwrap_or(written);
         if !self.0.contains(name) {

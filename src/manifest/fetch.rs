@@ -6,14 +6,14 @@ use crate::support::error::{Error, Location, Result};
 
 #[derive(Clone, Debug)]
 pub struct Fetch {
-    /// The `${NAME}` that stands for its folder.
+    /// The name of the `${NAME}` variable that expands to the source's folder.
     pub name: String,
     pub location: Location,
     pub url: String,
     pub pin: Pin,
 }
 
-/// Each holds hexadecimal digits in lower case.
+/// The hash that fixes a source's contents, in lower-case hexadecimal.
 #[derive(Clone, Debug)]
 pub enum Pin {
     /// A commit of a git repository.

@@ -25,14 +25,14 @@ pub struct PackageSet {
     /// The kind of machine, as [`this_host`] spells it.
     pub host: String,
     pub version: String,
-    pub source: Source,
+    pub source: Repository,
     pub files: Vec<PackageFile>,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub struct PackageFile {
     pub name: String,
-    /// As its package client spells it.
+    /// The version in the notation of its package client.
     pub version: String,
     pub sha256: String,
 }
@@ -40,12 +40,12 @@ pub struct PackageFile {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Component {
     Gpu(Backend),
-    /// nvcc's host compiler, for a machine whose own does not suit.
+    /// nvcc's host compiler, for a machine whose own GCC is missing or unsupported.
     Gcc,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Source {
+pub enum Repository {
     /// NVIDIA's wheels.
     Pypi,
     /// AMD's own index of wheels.
@@ -123,7 +123,7 @@ impl PackageSet {
         })
     }
 
-    /// Other files get another folder, so an installed toolchain never changes.
+    /// The name includes a hash of the files, so an installed toolchain is never changed in place.
     pub fn folder_name(&self) -> String {
         let hashes: Vec<&str> = self.files.iter().map(|file| &*file.sha256).collect();
         let hash = Hash::of(&hashes).to_string();
@@ -131,7 +131,8 @@ impl PackageSet {
     }
 }
 
-/// These words reach package clients and paths, so none may pass for an option or a folder.
+/// Names and versions are used in command lines and paths, so they must not look like an option or
+/// contain a `/`.
 fn is_word(text: &str) -> bool {
     let is_allowed = |c: char| c.is_ascii_alphanumeric() || "._-+~:=!".contains(c);
     text.starts_with(|c: char| c.is_ascii_alphanumeric() || c == '_')
@@ -194,7 +195,7 @@ impl fmt::Display for Component {
     }
 }
 
-impl FromStr for Source {
+impl FromStr for Repository {
     type Err = Error;
 
     fn from_str(text: &str) -> Result<Self> {
@@ -213,7 +214,7 @@ impl FromStr for Source {
     }
 }
 
-impl fmt::Display for Source {
+impl fmt::Display for Repository {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
             Self::Pypi => f.write_str("pypi"),

@@ -1,5 +1,5 @@
-//! `[package.metadata.gpu]` as typed values. They remember their places in the file, so that later
-//! errors can point at them.
+//! `[package.metadata.gpu]` as typed values. Each value keeps its location in the file, so that
+//! later errors can point at it.
 
 mod copy;
 mod features;
@@ -30,7 +30,7 @@ use crate::targets::{Item, Selector};
 
 /// The name of our table under `metadata`.
 pub const TABLE_NAME: &str = "gpu";
-/// Other names that a user may give it by mistake.
+/// Names that a user may give that table by mistake.
 pub const MISTAKEN_TABLE_NAMES: &[&str] = &[
     "gpu-build",
     "gpu_build",
@@ -65,7 +65,8 @@ pub struct Manifest {
     pub rules: Vec<Rule>,
     pub libraries: Vec<Library>,
     pub fetches: Vec<Fetch>,
-    /// There are none in a copy that is built as someone else's dependency.
+    /// The pinned toolchains. Pins are ignored when the package is built as someone else's
+    /// dependency.
     pub toolchains: ToolchainPins,
 }
 
@@ -89,7 +90,7 @@ pub enum ListKey {
 #[derive(Clone, Debug)]
 pub struct Located<T> {
     pub value: T,
-    /// It is `None` for a value from the command line or the environment.
+    /// `None` for a value from the command line or the environment.
     pub location: Option<Location>,
 }
 
@@ -97,7 +98,7 @@ pub struct Located<T> {
 #[derive(Debug, Default)]
 pub struct SettingsLayer {
     pub flags: Vec<Located<String>>,
-    /// A value of `None` takes back the definition of an earlier layer.
+    /// A value of `None` removes an earlier layer's definition.
     pub defines: BTreeMap<String, Option<String>>,
     pub include: Vec<Located<String>>,
     pub force_include: Vec<Located<String>>,
@@ -106,7 +107,7 @@ pub struct SettingsLayer {
 #[derive(Debug)]
 pub struct BackendTable {
     pub feature: Option<FeatureTest>,
-    /// Whether it is left out on a machine that has no compiler for it.
+    /// Whether to skip the backend on a machine that has no compiler for it.
     pub is_optional: bool,
     pub settings: SettingsLayer,
 }
@@ -118,14 +119,14 @@ pub struct Rule {
     pub targets: Option<Vec<Selector>>,
     pub feature: Option<FeatureTest>,
     pub platform: Option<cargo_platform::Platform>,
-    /// All of them must hold.
+    /// Conditions on the toolkit's version, which must all hold.
     pub toolkit: Vec<VersionTest>,
     pub settings: SettingsLayer,
     pub only: Option<Vec<Selector>>,
     pub skip: bool,
     pub generic: Option<bool>,
     pub ptx: Option<bool>,
-    /// Whether the host code of a library gets its settings.
+    /// Whether the rule's settings also apply to a library's host code.
     pub host: Option<bool>,
     pub link: Vec<String>,
     pub cfg: Option<String>,

@@ -75,7 +75,8 @@ impl Manifest {
         }
         manifest.is_packaged = copy::is_packaged(&document);
         let mut workspace_root = manifest.root.clone();
-        // A packaged copy stands alone wherever it is unpacked, even under `target` or `vendor`.
+        // A packaged copy belongs to no workspace, even if it is unpacked inside one, as under
+        // `target` or `vendor`.
         if !manifest.is_packaged
             && let Some(root) = workspace::root_of(document)
         {
@@ -151,7 +152,8 @@ impl Manifest {
         for field in table.fields_of("fetch")? {
             self.fetches.push(Fetch::parse(&field)?);
         }
-        // Cargo sorts tables when it packages a crate, and the packaged copy must build alike.
+        // Cargo sorts tables when it packages a crate. Sort here too, so that the checkout and the
+        // package build the same way.
         self.libraries.sort_by(|a, b| a.name.cmp(&b.name));
         Ok(())
     }
@@ -179,8 +181,8 @@ impl Manifest {
     }
 }
 
-/// Finds `[SECTION.metadata.gpu]`. A near miss of that name is an error, since cargo would ignore
-/// it in silence.
+/// Finds `[SECTION.metadata.gpu]`. A misspelling of that name is an error, since cargo would
+/// silently ignore the table.
 fn gpu_table<'a>(document: &'a Document, section: &str) -> Result<Option<Table<'a>>> {
     let Some(metadata) = document.find_table(&[section, "metadata"]) else {
         return Ok(None);

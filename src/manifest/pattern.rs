@@ -11,11 +11,11 @@ const WILDCARDS: [char; 3] = ['*', '?', '['];
 #[derive(Clone, Debug)]
 pub struct Pattern {
     pub text: String,
-    /// Whether it was written with a leading `!`.
+    /// Whether the pattern starts with `!`.
     pub excludes: bool,
     /// The folders before the first wildcard or brace. Only they may hold `${NAME}`.
     pub base: String,
-    /// The rest, once for each alternative of its braces.
+    /// The rest of the pattern, once for each alternative in its braces.
     tails: Vec<glob::Pattern>,
 }
 
@@ -49,7 +49,8 @@ impl Pattern {
         })
     }
 
-    /// Whether a path below the base matches. As in a shell, a wildcard passes over hidden files.
+    /// Whether a path below the base matches. As in a shell, a wildcard does not match hidden
+    /// files.
     pub fn matches(&self, below_base: &Path) -> bool {
         let options = glob::MatchOptions {
             case_sensitive: true,
@@ -62,7 +63,7 @@ impl Pattern {
             .any(|tail| tail.matches_with(&path, options))
     }
 
-    /// The extensions that the pattern spells out.
+    /// The file extensions that appear in the pattern.
     pub fn extensions(&self) -> impl Iterator<Item = &str> {
         let tails = self.tails.iter();
         tails.filter_map(|tail| Path::new(tail.as_str()).extension()?.to_str())
@@ -84,7 +85,7 @@ impl Pattern {
             .unwrap_or(0)
     }
 
-    /// Every path below the base that can match, unless a wildcard makes them countless.
+    /// Every path below the base that can match, or `None` if the pattern has a wildcard.
     pub fn literal_paths(&self) -> Option<Vec<&str>> {
         let tails = self.tails.iter().map(glob::Pattern::as_str);
         tails
@@ -138,7 +139,7 @@ fn expand_braces(pattern: &str) -> Result<Vec<String>> {
 #[derive(Clone, Copy)]
 pub struct Variable<'a> {
     pub name: &'a str,
-    /// It stands in for a value that is unset or empty.
+    /// The text to use if the variable is unset or empty.
     pub default: Option<&'a str>,
 }
 

@@ -1,5 +1,5 @@
-//! Reads TOML values with their places in the file. Headers, inline tables and dotted keys all
-//! read alike.
+//! Reads TOML values together with their locations in the file. A table may be written with a
+//! header, inline, or as dotted keys.
 
 use std::ops::Range;
 use std::path::{Path, PathBuf};
@@ -35,7 +35,7 @@ impl Document {
         Self::parse(path, &fs_err::read_to_string(path)?)
     }
 
-    /// Errors name `path` as the place of `contents`.
+    /// Parses `contents`. `path` is used only in error messages.
     pub fn parse(path: &Path, contents: &str) -> Result<Self> {
         let contents = contents.trim_start_matches('\u{feff}');
         let toml = toml_edit::Document::parse(contents.to_owned()).map_err(|error| {
@@ -74,7 +74,7 @@ impl Document {
         Some(table)
     }
 
-    /// The fields of the table at the end of a chain of keys. There are none if it is missing.
+    /// The fields of the table at the end of a chain of keys, or none if that table is missing.
     pub fn find_fields(&self, keys: &[&str]) -> Vec<Field<'_>> {
         self.find_table(keys)
             .map(|table| table.fields())
@@ -112,7 +112,7 @@ impl<'a> Table<'a> {
             .collect()
     }
 
-    /// The fields of the table at `key`. There are none if it is missing.
+    /// The fields of the table at `key`, or none if that table is missing.
     pub fn fields_of(&self, key: &str) -> Result<Vec<Field<'a>>> {
         let table = self.read(key, Field::table)?;
         Ok(table.map(|table| table.fields()).unwrap_or_default())
@@ -138,7 +138,7 @@ impl<'a> Table<'a> {
             .ok_or_else(|| Error::input(format!("`{key}` is missing")).at(&self.location))
     }
 
-    /// Refuses any key that is in none of the groups. `place` names the table for a person.
+    /// Refuses any key that is in none of the groups. `place` names the table in the error message.
     pub fn allow_only(&self, groups: &[&[&str]], place: &str) -> Result<()> {
         let known = groups.concat();
         let Some(field) = self

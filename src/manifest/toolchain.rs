@@ -16,7 +16,8 @@ pub type ToolchainPins = BTreeMap<Backend, ToolchainPin>;
 pub struct ToolchainPin {
     pub release: Release,
     pub location: Location,
-    /// The folder name of the very files that the lock has for this host, if it has any.
+    /// If the lock has an entry for this host, the name of the folder that its files are installed
+    /// in.
     pub locked: Option<String>,
 }
 
@@ -51,7 +52,7 @@ impl Release {
         self.major == version.major && self.minor.is_none_or(|minor| minor == version.minor)
     }
 
-    /// The same for a package's own spelling of its version, such as `6.4.3-4`.
+    /// Like [`Self::admits`], for a package's version string such as `6.4.3-4`.
     pub fn admits_text(self, version: &str) -> bool {
         Version::parse_start(version).is_some_and(|version| self.admits(version))
     }

@@ -1,26 +1,17 @@
 //! Conditions on the version of a backend's toolkit.
 
-use std::cmp::Ordering::{self, Equal, Greater, Less};
-
 use gpu_bundle::Version;
 
+use super::Release;
 use crate::support::error::{Error, Result};
+use crate::targets::Operator;
 
-/// A longer sign comes before the one that it starts with.
-const SIGNS: &[(&str, &[Ordering])] = &[
-    (">=", &[Greater, Equal]),
-    ("<=", &[Less, Equal]),
-    (">", &[Greater]),
-    ("<", &[Less]),
-    ("=", &[Equal]),
-];
-
-/// One comparison, such as `>=12.8`. With no minor version, it compares only the major one.
+/// One comparison, such as `>=12.8`. If the bound has no minor version, only major versions are
+/// compared.
 #[derive(Clone, Debug)]
 pub struct VersionTest {
-    accepted: &'static [Ordering],
-    major: u32,
-    minor: Option<u32>,
+    operator: Operator,
+    bound: Release,
 }
 
 impl VersionTest {
@@ -36,24 +27,15 @@ impl VersionTest {
 
     fn parse(text: &str) -> Option<Self> {
         let text = text.trim();
-        let (version, accepted) = SIGNS
-            .iter()
-            .find_map(|(sign, accepted)| Some((text.strip_prefix(sign)?.trim_start(), *accepted)))
-            .unwrap_or((text, &[Equal]));
-        let (major, minor) = match version.split_once('.') {
-            Some((major, minor)) => (major, Some(minor.parse().ok()?)),
-            None => (version, None),
-        };
-        Some(Self {
-            accepted,
-            major: major.parse().ok()?,
-            minor,
-        })
+        let (operator, bound) = Operator::split(text).unwrap_or((Operator::EQUAL, text));
+        let bound = bound.trim_start().parse().ok()?;
+        Some(Self { operator, bound })
     }
 
     pub fn admits(&self, version: Version) -> bool {
-        let bound = Version::new(self.major, self.minor.unwrap_or(version.minor));
-        self.accepted.contains(&version.cmp(&bound))
+        let Release { major, minor } = self.bound;
+        let bound = Version::new(major, minor.unwrap_or(version.minor));
+        self.operator.holds(version, bound)
     }
 }
 

@@ -46,7 +46,8 @@ fn one_line(text: &str) -> Result<String> {
     }
 }
 
-/// Returns a macro's name with its parameters, and its value unless it is taken back.
+/// Returns a macro's name with its parameters, and its value. The value is `None` for `false`,
+/// which removes a definition.
 pub fn define(field: &Field<'_>) -> Result<(String, Option<String>)> {
     if !is_macro_name(field.key) {
         let message = format!("`{}` is not the name of a macro", field.key.escape_debug());
@@ -86,7 +87,8 @@ pub fn platform(text: &str) -> Result<Platform> {
     }
     match text.trim().parse() {
         Ok(platform @ Platform::Cfg(_)) => {
-            // Cargo sets these for each profile or crate, so a plan without cargo would differ.
+            // These cfgs vary by profile or crate, so a command that plans without cargo could not
+            // evaluate them.
             let mut objections = Vec::new();
             platform.check_cfg_attributes(&mut objections);
             if objections.is_empty() {
@@ -97,7 +99,8 @@ pub fn platform(text: &str) -> Result<Platform> {
             Err(Error::input(message)
                 .help("use the rule's `feature` key, or `${PROFILE}` in a flag"))
         }
-        // Cargo takes any word for a triple, so `windows` would never match.
+        // Cargo accepts any word as a triple, so a mistake such as `windows` would silently never
+        // match.
         Ok(Platform::Name(triple)) if triple.contains('-') => Ok(Platform::Name(triple)),
         _ => Err(
             Error::input(format!("`{}` is not a platform", text.escape_debug())).help(
@@ -136,7 +139,8 @@ pub fn identifier(name: &str) -> Result<String> {
     Ok(name.to_owned())
 }
 
-/// A rule's `cfg`. Rust code could not tell the rule from whoever else sets a name.
+/// Checks a rule's `cfg`. A name that rustc, cargo or this tool sets is refused, since Rust code
+/// could not tell who had set it.
 pub fn cfg_name(name: &str) -> Result<String> {
     const TAKEN: &str = "gpu_backend gpu_library gpu_module gpu_target clippy debug_assertions doc \
         docsrs doctest false feature miri overflow_checks panic proc_macro rustfmt target_abi \

@@ -5,6 +5,7 @@ use std::path::PathBuf;
 
 use cargo_platform::Cfg;
 use gpu_bundle::{Backend, Version};
+pub use gpu_prebuilt::internal::feature_key;
 
 use crate::manifest::{FeatureTest, Manifest, Rule};
 use crate::support::env::Env;
@@ -39,11 +40,6 @@ pub struct Platform {
     /// The triple of the machine that builds.
     pub host: String,
     pub cfgs: Vec<Cfg>,
-}
-
-/// A feature's name as cargo spells it after `CARGO_FEATURE_`.
-pub fn feature_key(name: &str) -> String {
-    name.to_uppercase().replace('-', "_")
 }
 
 impl<'a> Configuration<'a> {

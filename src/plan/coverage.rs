@@ -15,15 +15,17 @@ use crate::manifest::FeatureTest;
 use crate::support::error::{Error, Result};
 use crate::support::text;
 
+#[derive(Default)]
 pub struct Coverage {
     listed: Vec<Target>,
-    components: Vec<Component>,
+    parts: Vec<CodePart>,
     switched_off: BTreeMap<Backend, FeatureTest>,
     mismatches: Vec<Mismatch>,
 }
 
 /// A module, a source of a library, or a container in a file that another tool built.
-struct Component {
+#[derive(Default)]
+struct CodePart {
     /// It is `None` for a bare list.
     name: Option<String>,
     /// Each target, with the oldest runtime that loads its image.
@@ -59,16 +61,16 @@ pub enum Grade {
 
 /// The verdicts of the components that one GPU runs or needs. A missing one has `No`.
 #[derive(Default)]
-pub struct Support(Vec<Verdict>);
+pub struct Verdicts(Vec<Verdict>);
 
 /// What one GPU gets of a whole binary.
-pub struct Summary {
+pub struct BinarySummary {
     pub verdict: Grade,
     /// What most of the components with that verdict give it.
     pub image: Option<Target>,
     pub min_runtime: Option<Version>,
     pub serving: usize,
-    pub components: usize,
+    pub parts: usize,
 }
 
 impl Coverage {
@@ -76,29 +78,26 @@ impl Coverage {
         let images = targets
             .iter()
             .map(|&target| (target, min_runtime(target, None, None)));
-        let component = Component {
-            name: None,
+        let part = CodePart {
             images: images.collect(),
-            elsewhere: Vec::new(),
-            is_foreign: false,
-            is_stub: false,
+            ..CodePart::default()
         };
         Self {
             listed: targets,
-            components: vec![component],
-            mismatches: Vec::new(),
-            switched_off: BTreeMap::new(),
+            parts: vec![part],
+            ..Self::default()
         }
     }
 
-    /// What has been `built` tells the oldest runtimes exactly, since they depend on the compiler and its flags.
+    /// What has been `built` tells the oldest runtimes exactly, since they depend on the compiler
+    /// and its flags.
     pub fn of_plan(plan: &Plan, built: &Contents) -> Self {
         let by_module: BTreeMap<(&str, Target), Option<Version>> = built
             .images()
             .map(|(module, image)| ((module, image.target), image.min_runtime))
             .collect();
         let by_target = built.min_runtimes();
-        let component = |name: String, row: &Row| {
+        let part = |name: String, row: &Row| {
             let runtime = |target: Target| {
                 let known = by_module.get(&(name.as_str(), target)).copied().flatten();
                 known
@@ -110,28 +109,26 @@ impl Coverage {
                 .iter()
                 .map(|unit| (unit.target, runtime(unit.target)))
                 .collect();
-            Component {
+            CodePart {
                 name: Some(name),
                 images,
-                elsewhere: Vec::new(),
-                is_foreign: false,
-                is_stub: false,
+                ..CodePart::default()
             }
         };
-        let mut components = Vec::new();
+        let mut parts = Vec::new();
         for module in &plan.modules {
-            components.push(component(module.name.clone(), &module.row));
+            parts.push(part(module.name.clone(), &module.row));
         }
         for source in plan
             .libraries
             .iter()
             .flat_map(|library| library.built_sources())
         {
-            components.push(component(source.path.display().to_string(), &source.row));
+            parts.push(part(source.path.display().to_string(), &source.row));
         }
         Self {
             listed: plan.targets.clone(),
-            components,
+            parts,
             switched_off: plan.switched_off.clone(),
             mismatches: built.mismatches.clone(),
         }
@@ -148,7 +145,7 @@ impl Coverage {
             .filter_map(|container| container.list)
             .collect();
         let lists = contents.lists;
-        let components = contents.containers.into_iter().map(|container| Component {
+        let parts = contents.containers.into_iter().map(|container| CodePart {
             name: Some(container.name),
             images: container
                 .images
@@ -160,7 +157,7 @@ impl Coverage {
             is_stub: container.list.is_some_and(|list| lists[list].is_empty()),
         });
         Some(Self {
-            components: components.collect(),
+            parts: parts.collect(),
             mismatches: contents.mismatches,
             listed: used_lists
                 .into_iter()
@@ -176,36 +173,30 @@ impl Coverage {
 
     /// The targets that are listed or have an image.
     pub fn targets(&self) -> BTreeSet<Target> {
-        let built = self
-            .components
-            .iter()
-            .flat_map(|component| component.images.keys());
+        let built = self.parts.iter().flat_map(|part| part.images.keys());
         built.chain(&self.listed).copied().collect()
     }
 
     pub fn served(&self, gpu: Gpu) -> Vec<Served<'_>> {
-        let mut concerned: Vec<&Component> = self
-            .components
+        let mut concerned: Vec<&CodePart> = self
+            .parts
             .iter()
             .filter(|each| each.concerns(gpu))
             .collect();
         if concerned.is_empty() {
-            concerned = self.components.iter().collect();
+            concerned = self.parts.iter().collect();
         }
-        concerned
-            .into_iter()
-            .map(|component| component.serve(gpu))
-            .collect()
+        concerned.into_iter().map(|part| part.serve(gpu)).collect()
     }
 
-    pub fn support(&self, gpu: Gpu) -> Support {
+    pub fn verdicts(&self, gpu: Gpu) -> Verdicts {
         let served = self.served(gpu).into_iter();
         let counted = served.filter(|served| served.image.is_some() || served.is_missing);
-        Support(counted.map(|served| served.verdict).collect())
+        Verdicts(counted.map(|served| served.verdict).collect())
     }
 
     pub fn grade(&self, gpu: Gpu) -> Grade {
-        self.support(gpu).grade()
+        self.verdicts(gpu).grade()
     }
 
     /// The names of the components that `gpu` needs and cannot run.
@@ -214,7 +205,8 @@ impl Coverage {
         missing.filter_map(|each| each.name).collect()
     }
 
-    /// The kernels that a library's host code has, and cannot launch from the images that `gpu` gets.
+    /// The kernels that a library's host code has, and cannot launch from the images that `gpu`
+    /// gets.
     pub fn mismatches(&self, gpu: Gpu) -> BTreeSet<&Mismatch> {
         if self.mismatches.is_empty() {
             return BTreeSet::new();
@@ -224,7 +216,7 @@ impl Coverage {
         all.filter(|it| images.contains(&it.target)).collect()
     }
 
-    pub fn summary(&self, gpu: Gpu) -> Summary {
+    pub fn summary(&self, gpu: Gpu) -> BinarySummary {
         let served = self.served(gpu);
         let verdict = self.grade(gpu);
         let mut counts: BTreeMap<Target, usize> = BTreeMap::new();
@@ -234,7 +226,7 @@ impl Coverage {
         for image in typical.filter_map(|served| served.image) {
             *counts.entry(image).or_default() += 1;
         }
-        Summary {
+        BinarySummary {
             verdict,
             image: counts
                 .iter()
@@ -245,7 +237,7 @@ impl Coverage {
                 .iter()
                 .filter(|served| served.image.is_some())
                 .count(),
-            components: served.len(),
+            parts: served.len(),
         }
     }
 
@@ -259,7 +251,7 @@ impl Coverage {
     /// manifest's own rules can have left the other sources out, so that is no failure.
     pub fn check(&self, required: &[Gpu]) -> Result<()> {
         let mut unserved = variants(required, &self.targets());
-        unserved.retain(|gpu| self.support(*gpu).with_machine_code() == 0);
+        unserved.retain(|gpu| self.verdicts(*gpu).with_machine_code() == 0);
         if unserved.is_empty() {
             return Ok(());
         }
@@ -297,7 +289,7 @@ impl Coverage {
     }
 }
 
-impl Component {
+impl CodePart {
     fn concerns(&self, gpu: Gpu) -> bool {
         !self.is_foreign
             || self
@@ -334,7 +326,7 @@ impl Component {
     }
 }
 
-impl Support {
+impl Verdicts {
     pub fn grade(&self) -> Grade {
         match (self.0.iter().min(), self.0.iter().max()) {
             (None, _) | (_, Some(Verdict::No)) => Grade::No,

@@ -76,7 +76,7 @@ impl<'a> Search<'a> {
             .collect();
         let folder: PathBuf = self.root.join(&base).components().collect();
 
-        let mut walk = Walk {
+        let mut walk = PatternWalk {
             pattern,
             open: Vec::new(),
             folders: Vec::new(),
@@ -116,7 +116,7 @@ impl<'a> Search<'a> {
 }
 
 /// One pattern's way through the folders below its base.
-struct Walk<'a> {
+struct PatternWalk<'a> {
     pattern: &'a Pattern,
     /// The real paths of the folders that are being read, which catch a link that leads back up.
     open: Vec<PathBuf>,
@@ -126,7 +126,7 @@ struct Walk<'a> {
     found: Vec<PathBuf>,
 }
 
-impl Walk<'_> {
+impl PatternWalk<'_> {
     fn visit(&mut self, folder: &Path, below_base: &Path) -> Result<()> {
         self.folders.push(folder.to_owned());
         let real = match os::real_path(folder) {

@@ -19,7 +19,7 @@ pub mod overrides {
     pub const ARCH: &str = gpu_prebuilt::internal::ARCH_VARIABLE;
     pub const ARCH_FROM: &str = gpu_prebuilt::internal::ARCH_FROM_VARIABLE;
     pub const DETECT_FALLBACK: &str = "__GPU_BUILD_DETECT_FALLBACK";
-    pub const BACKEND: &str = "GPU_BUILD_BACKEND";
+    pub const BACKEND: &str = gpu_prebuilt::internal::BACKEND_VARIABLE;
 }
 
 /// What a list may need to know of the machine. It is asked only when a list says so.
@@ -56,7 +56,7 @@ pub enum Origin {
 }
 
 /// A place where a list may stand.
-enum Place<'a> {
+enum ListSource<'a> {
     ArchOption,
     ArchFromOption,
     GpuArchs,
@@ -78,7 +78,7 @@ pub fn resolve(
     env: &Env,
     machine: &dyn Machine,
 ) -> Result<TargetList> {
-    let mut resolver = Resolver {
+    let mut resolver = ListResolver {
         manifest,
         buildable,
         env,
@@ -89,20 +89,24 @@ pub fn resolve(
         Some(only) => vec![only.parse()?],
         None => Backend::ALL.to_vec(),
     };
-    let mut places = vec![Place::ArchOption, Place::ArchFromOption, Place::GpuArchs];
-    places.extend(
+    let mut sources = vec![
+        ListSource::ArchOption,
+        ListSource::ArchFromOption,
+        ListSource::GpuArchs,
+    ];
+    sources.extend(
         manifest
             .archs_from
             .iter()
-            .map(|name| Place::ArchsFromKey(name)),
+            .map(|name| ListSource::ArchsFromKey(name)),
     );
-    places.push(Place::ArchsKey);
+    sources.push(ListSource::ArchsKey);
     // A list is read only if it can still matter, so a bad one that is overridden does no harm.
-    for place in places {
+    for source in sources {
         if undecided.is_empty() {
             break;
         }
-        let Some(mut list) = place.read(manifest, env)? else {
+        let Some(mut list) = source.read(manifest, env)? else {
             continue;
         };
         list.backends.retain(|backend| undecided.contains(backend));
@@ -140,7 +144,7 @@ fn no_list(manifest: &Manifest) -> Error {
     .help("or pass `--arch LIST` or `--detect` to `cargo gpu-build`, or set GPU_ARCHS")
 }
 
-impl Place<'_> {
+impl ListSource<'_> {
     fn read(&self, manifest: &Manifest, env: &Env) -> Result<Option<List>> {
         let list = match *self {
             Self::ArchOption => env
@@ -207,7 +211,7 @@ impl List {
     }
 }
 
-struct Resolver<'a> {
+struct ListResolver<'a> {
     manifest: &'a Manifest,
     buildable: &'a [Backend],
     env: &'a Env,
@@ -215,7 +219,7 @@ struct Resolver<'a> {
     result: TargetList,
 }
 
-impl Resolver<'_> {
+impl ListResolver<'_> {
     fn add(&mut self, list: &List) -> Result<()> {
         let items = expand_sets(self.manifest, &list.items)?;
         let mut targets: BTreeSet<Target> = items.iter().filter_map(Item::target).collect();

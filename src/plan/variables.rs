@@ -13,13 +13,13 @@ use crate::support::text;
 /// Each `${NAME}` that a plan has read, and what it found.
 #[derive(Clone, Debug, Default)]
 pub struct VariableValues {
-    values: BTreeMap<String, Value>,
+    values: BTreeMap<String, Lookup>,
     /// The default of each variable, if all of its uses have the same.
     defaults: BTreeMap<String, Option<String>>,
 }
 
 #[derive(Clone, Debug, PartialEq)]
-enum Value {
+enum Lookup {
     Set(String),
     /// The folder of a fetched source.
     Fetched(String),
@@ -42,19 +42,21 @@ impl Configuration<'_> {
                 *known = None;
             }
             // One use with a default does not excuse another that has none.
-            if seen.values.get(name) != Some(&Value::Unset) {
+            if seen.values.get(name) != Some(&Lookup::Unset) {
                 seen.values.insert(name.to_owned(), value.clone());
             }
             match (value, self.unset_variables) {
-                (Value::Set(text) | Value::Fetched(text), _) if text.contains(char::is_control) => {
+                (Lookup::Set(text) | Lookup::Fetched(text), _)
+                    if text.contains(char::is_control) =>
+                {
                     Err(Error::input(format!(
                         "the variable `{name}` holds a control character"
                     )))
                 }
-                (Value::Set(text) | Value::Fetched(text), _) => Ok(text),
-                (Value::Defaulted, _) => Ok(variable.default.unwrap_or_default().to_owned()),
-                (Value::Unset, UnsetVariables::AreLeftAsWritten) => Ok(format!("${{{name}}}")),
-                (Value::Unset, UnsetVariables::AreErrors) => Err(unset(name)),
+                (Lookup::Set(text) | Lookup::Fetched(text), _) => Ok(text),
+                (Lookup::Defaulted, _) => Ok(variable.default.unwrap_or_default().to_owned()),
+                (Lookup::Unset, UnsetVariables::AreLeftAsWritten) => Ok(format!("${{{name}}}")),
+                (Lookup::Unset, UnsetVariables::AreErrors) => Err(unset(name)),
             }
         })
     }
@@ -65,18 +67,18 @@ impl Configuration<'_> {
         self.expand(text, &mut seen).is_ok() && seen.are_all_at_hand()
     }
 
-    fn value_of(&self, Variable { name, default }: Variable<'_>) -> Value {
+    fn value_of(&self, Variable { name, default }: Variable<'_>) -> Lookup {
         let from_script = self.script_variables.get(name).map(String::as_str);
         let given = from_script.or_else(|| self.env.get_even_empty(name));
         match (given, self.fetch_folders.get(name)) {
-            (None | Some(""), Some(folder)) => Value::Fetched(folder.display().to_string()),
+            (None | Some(""), Some(folder)) => Lookup::Fetched(folder.display().to_string()),
             // `cargo gpu-build fetch` prints such a variable, and that changes nothing.
             (Some(value), Some(folder)) if Path::new(value) == folder => {
-                Value::Fetched(folder.display().to_string())
+                Lookup::Fetched(folder.display().to_string())
             }
-            (None | Some(""), None) if default.is_some() => Value::Defaulted,
-            (Some(value), _) => Value::Set(value.to_owned()),
-            (None, None) => Value::Unset,
+            (None | Some(""), None) if default.is_some() => Lookup::Defaulted,
+            (Some(value), _) => Lookup::Set(value.to_owned()),
+            (None, None) => Lookup::Unset,
         }
     }
 }
@@ -116,8 +118,8 @@ impl VariableValues {
 
     pub fn set(&self) -> impl Iterator<Item = (&str, &str)> {
         self.values.iter().filter_map(|(name, value)| match value {
-            Value::Set(text) | Value::Fetched(text) => Some((name.as_str(), text.as_str())),
-            Value::Defaulted | Value::Unset => None,
+            Lookup::Set(text) | Lookup::Fetched(text) => Some((name.as_str(), text.as_str())),
+            Lookup::Defaulted | Lookup::Unset => None,
         })
     }
 
@@ -128,7 +130,7 @@ impl VariableValues {
     /// The text that stands for a variable. It is empty if there is none, or more than one.
     pub fn text_of(&self, name: &str) -> &str {
         match self.values.get(name) {
-            Some(Value::Set(text) | Value::Fetched(text)) => text,
+            Some(Lookup::Set(text) | Lookup::Fetched(text)) => text,
             _ => self.default_of(name).unwrap_or_default(),
         }
     }
@@ -136,16 +138,16 @@ impl VariableValues {
     /// A variable as the judge of a prebuilt file sees it.
     pub fn setting(&self, name: &str) -> Setting {
         match self.values.get(name) {
-            Some(Value::Set(text)) => Setting::Given(text.clone()),
-            Some(Value::Defaulted | Value::Unset) => Setting::Unset,
-            Some(Value::Fetched(_)) | None => Setting::Irrelevant,
+            Some(Lookup::Set(text)) => Setting::Given(text.clone()),
+            Some(Lookup::Defaulted | Lookup::Unset) => Setting::Unset,
+            Some(Lookup::Fetched(_)) | None => Setting::Irrelevant,
         }
     }
 
     /// Those that have neither a value nor a default.
     pub fn unset(&self) -> impl Iterator<Item = &str> {
         self.names()
-            .filter(|name| self.values[*name] == Value::Unset)
+            .filter(|name| self.values[*name] == Lookup::Unset)
     }
 
     pub fn are_all_set(&self) -> bool {
@@ -155,8 +157,8 @@ impl VariableValues {
     /// The folder of a fetched source, if it is used and no variable replaces it.
     pub fn fetched(&self, name: &str) -> Option<&Path> {
         match self.values.get(name)? {
-            Value::Fetched(folder) => Some(Path::new(folder)),
-            Value::Set(_) | Value::Defaulted | Value::Unset => None,
+            Lookup::Fetched(folder) => Some(Path::new(folder)),
+            Lookup::Set(_) | Lookup::Defaulted | Lookup::Unset => None,
         }
     }
 

@@ -79,7 +79,7 @@ pub fn deliver(
         libraries.push(ReportedLibrary {
             name: archive.library.clone(),
             backend: archive.backend,
-            file_name: host.archive_name(&archive.library),
+            file_name: gpu_prebuilt::internal::archive_name(&archive.library, host.triple),
         });
     }
 

@@ -1,5 +1,5 @@
-//! The environment, read once. It remembers which variables were consulted, so that a build script
-//! watches exactly those.
+//! A snapshot of the environment. [`Env`] records which variables were read, so that a build script
+//! can tell cargo to watch exactly those.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
@@ -22,7 +22,7 @@ pub type FoundPrograms = BTreeMap<String, Option<PathBuf>>;
 impl Env {
     #[allow(
         clippy::disallowed_methods,
-        reason = "this is the one door to the environment"
+        reason = "all other code reads variables through `Env`"
     )]
     pub fn capture() -> Self {
         let mut env = Self::default();
@@ -66,7 +66,7 @@ impl Env {
             .collect()
     }
 
-    /// Every variable. None of them counts as consulted.
+    /// Every variable. This does not record any of them as read.
     pub fn all(&self) -> impl Iterator<Item = (&str, &str)> {
         self.variables
             .iter()
@@ -111,7 +111,8 @@ impl Env {
         }
     }
 
-    /// The first of these folders whose variable is set. Each is a variable and a path below it.
+    /// The first of these folders whose variable is set. Each place is a variable's name and a path
+    /// below its value.
     pub fn user_folder(&self, places: &[(&str, &str)]) -> Option<PathBuf> {
         places
             .iter()
@@ -119,7 +120,7 @@ impl Env {
             .find(|folder| folder.is_absolute())
     }
 
-    /// A fixed place in the system, such as `/opt/rocm`. Tests move these under a folder of their
+    /// A fixed system path, such as `/opt/rocm`. Tests redirect these paths into a folder of their
     /// own.
     pub fn system_path(&self, path: &str) -> PathBuf {
         let root = self.get_unwatched("__GPU_BUILD_TEST_ROOT").unwrap_or("/");

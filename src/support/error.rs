@@ -1,5 +1,5 @@
-//! The one error type: what went wrong, where, what to do about it, and of which kind it is.
-//! No text enters an error with the credentials of a URL in it.
+//! The crate's error type: what went wrong, where, and what to do about it. Credentials in URLs are
+//! masked as text is added to an error.
 
 use std::ops::Range;
 use std::path::{Path, PathBuf};
@@ -10,7 +10,7 @@ use serde::{Deserialize, Serialize};
 
 pub(crate) type Result<T, E = Error> = std::result::Result<T, E>;
 
-/// Why kernels could not be built. It displays as a complete message for a person.
+/// Why kernels could not be built. Displaying the error gives a complete message for a person.
 #[derive(Clone, Debug)]
 pub struct Error(Box<Details>);
 
@@ -39,7 +39,7 @@ pub(crate) enum ErrorKind {
     Interrupted,
 }
 
-/// A stretch of one line of a file.
+/// A range within one line of a file.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub(crate) struct Location {
     pub file: PathBuf,
@@ -84,7 +84,7 @@ impl Error {
         Self::new(ErrorKind::Interrupted, "the build was interrupted")
     }
 
-    /// Points at a place, unless a nearer one is known already.
+    /// Sets the error's location, unless it has a more precise one already.
     pub(crate) fn at(mut self, location: &Location) -> Self {
         self.0.location.get_or_insert_with(|| location.clone());
         self
@@ -97,7 +97,8 @@ impl Error {
         self
     }
 
-    /// An empty note is dropped, since some quote a program that may have printed nothing.
+    /// Adds a note, unless it is empty. Some notes quote a program's output, and the program may
+    /// have printed nothing.
     pub(crate) fn note(mut self, note: impl Into<String>) -> Self {
         let note = note.into();
         if !note.trim().is_empty() {
@@ -115,7 +116,7 @@ impl Error {
         self
     }
 
-    /// Offers the word of `known` that `typed` is probably a typo for.
+    /// If `typed` looks like a typo of a word in `known`, suggests that word.
     pub(crate) fn suggest(
         self,
         typed: &str,

@@ -1,4 +1,5 @@
-//! What a build says as it works. A build never prints: it sends events to a reporter.
+//! The progress and messages of a build. A build never prints. It sends events to a reporter
+//! instead.
 
 use std::time::Duration;
 
@@ -25,7 +26,7 @@ pub trait Reporter {
     }
 }
 
-/// Build scripts pass these to the subcommand, so a change here needs a new handover format.
+/// Build scripts send events to the subcommand, so a change here needs a new handover format.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub enum Event {
     /// A line in cargo's style.
@@ -62,11 +63,11 @@ pub struct Diagnostic {
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct FinishedTask {
     pub label: String,
-    /// Whether it is among those that [`Event::Queued`] counts.
+    /// Whether [`Event::Queued`] counted this task.
     pub is_counted: bool,
-    /// What to tell a person, if the task did anything worth a line.
+    /// The verb of the task's status line, such as "Compiled". `None` means that no line is shown.
     pub verb: Option<String>,
-    /// Why it had to run.
+    /// Why the task had to run.
     pub reason: Option<String>,
     pub commands: Vec<String>,
     /// The time since the Unix epoch, so that the tasks of several build scripts fit one timeline.
@@ -81,7 +82,7 @@ impl Reporter for Vec<Event> {
     }
 }
 
-/// A reporter for work that the user need not hear of.
+/// A reporter that discards every event.
 pub struct Silent;
 
 impl Reporter for Silent {

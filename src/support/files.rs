@@ -1,7 +1,11 @@
-//! Lists folders, and changes files where all is the tool's own: in `target/`, in a scratch folder,
-//! and in a folder that [`super::owned`] has made. Any other place needs that module.
+//! Lists folders, and changes files without checking who owns them. Change files this way only in
+//! `target/`, in a scratch folder, or in a folder that [`super::owned`] has made. Anywhere else,
+//! use that module.
 
-#![allow(clippy::disallowed_methods, reason = "this is one of the two doors")]
+#![allow(
+    clippy::disallowed_methods,
+    reason = "`files` and `owned` wrap these calls for the rest of the crate"
+)]
 
 use std::fs::DirEntry;
 use std::io::{self, Read};
@@ -55,8 +59,8 @@ pub fn is_temporary(name: &str) -> bool {
     unique.is_some_and(|unique| unique.split('-').map(is_number).eq([true; 3]))
 }
 
-/// Leaves a file that has these bytes alone, so that its time starts no rebuild. Returns whether
-/// it wrote.
+/// Writes the file only if its contents differ, since a new modification time would trigger a
+/// rebuild. Returns whether it wrote.
 pub fn write_if_changed(path: &Path, bytes: &[u8]) -> io::Result<bool> {
     if has_contents(path, bytes).unwrap_or(false) {
         return Ok(false);
@@ -65,7 +69,8 @@ pub fn write_if_changed(path: &Path, bytes: &[u8]) -> io::Result<bool> {
     Ok(true)
 }
 
-/// Compares a chunk at a time, since fresh memory for a whole bundle costs more than reading it.
+/// Compares one chunk at a time, since allocating room for a whole bundle takes longer than reading
+/// it.
 fn has_contents(path: &Path, bytes: &[u8]) -> io::Result<bool> {
     const CHUNK_BYTES: usize = 64 << 10;
     if path.metadata()?.len() != bytes.len() as u64 {
@@ -97,12 +102,12 @@ pub fn require_file(path: &Path) -> io::Result<()> {
     )))
 }
 
-/// Whether anything has this name, even a link that leads nowhere.
+/// Whether anything exists at this path, even a dangling link.
 pub fn is_taken(path: &Path) -> bool {
     path.symlink_metadata().is_ok()
 }
 
-/// The entries of a folder that can be read. A missing folder has none.
+/// A folder's readable entries. A missing folder has none.
 pub fn entries(folder: &Path) -> Vec<DirEntry> {
     folder.read_dir().into_iter().flatten().flatten().collect()
 }
@@ -141,8 +146,8 @@ pub fn remove_empty_parents(file: &Path, top: &Path) {
     }
 }
 
-/// A name that no other call returns, in this process or another. The time tells apart containers
-/// that share a folder and reuse process IDs.
+/// A name that no other call returns, in any process. It includes the time, because containers that
+/// share a folder may have the same process IDs.
 pub fn unique_name() -> String {
     static COUNT: AtomicU64 = AtomicU64::new(0);
     let count = COUNT.fetch_add(1, Ordering::Relaxed);

@@ -15,12 +15,13 @@ impl Hash {
         Self(blake3::hash(bytes).into())
     }
 
-    /// Hashes a value in postcard's encoding, which has every length, so that different values
-    /// never run together. The frozen hashes of `docs/bundle-format.md` rest on that encoding.
+    /// Hashes a value's postcard encoding. That encoding includes every length, so `("ab", "c")`
+    /// and `("a", "bc")` differ. The frozen hashes of `docs/bundle-format.md` depend on it.
     pub fn of(value: &impl Serialize) -> Self {
         match postcard::to_stdvec(value) {
             Ok(bytes) => Self::of_bytes(&bytes),
-            // A path that is not UTF-8 has no encoding. A key that nothing else has is a miss.
+            // A path that is not UTF-8 cannot be encoded. Return a unique hash, which always misses
+            // the cache.
             Err(_) => Self::of_bytes(super::files::unique_name().as_bytes()),
         }
     }
@@ -35,6 +36,12 @@ impl Hash {
     pub fn short(self) -> String {
         self.to_string()[..16].to_owned()
     }
+}
+
+/// The SHA-256 of a file, which is how manifests and package indexes pin a download.
+#[cfg(feature = "http")]
+pub fn sha256_of(path: &Path) -> io::Result<String> {
+    gpu_prebuilt::internal::sha256_of(fs_err::File::open(path)?)
 }
 
 impl fmt::Display for Hash {

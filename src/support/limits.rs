@@ -1,5 +1,4 @@
-//! Bounds far above real use. A request past them is refused at once, so that bad input cannot
-//! exhaust the machine.
+//! Limits that keep bad input from exhausting the machine. Each is far above any real use.
 
 use super::error::{Error, Result};
 
@@ -9,7 +8,7 @@ pub const SET_NESTING: usize = 16;
 /// How many patterns the braces of one may expand to.
 pub const PATTERN_ALTERNATIVES: usize = 1024;
 pub const CFG_NESTING: usize = 32;
-/// Only a response file that leads back to itself comes near this.
+/// In practice, only a response file that includes itself reaches this limit.
 pub const RESPONSE_FILE_NESTING: usize = 100;
 /// How much one compiler may print before it is stopped.
 pub const COMPILER_OUTPUT_BYTES: u64 = 64 << 20;

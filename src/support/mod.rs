@@ -1,5 +1,5 @@
-//! What any part of the tool may use: errors, events, files and the environment. It knows nothing
-//! of GPUs.
+//! Utilities for every other module: errors, events, files and the environment. Nothing here knows
+//! about GPUs.
 
 pub mod env;
 pub mod error;
@@ -16,7 +16,7 @@ pub mod wait;
 use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
-/// Locks a mutex even if a thread panicked while it held it. That panic ends the build anyway.
+/// Locks a mutex, and ignores poisoning. The panic that poisoned it ends the build anyway.
 pub fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
     mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }

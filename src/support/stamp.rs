@@ -38,13 +38,15 @@ impl Stamp {
         }
     }
 
-    /// Whether a folder's last change was to what it holds, and not a move of the folder itself.
+    /// Whether a folder's last change was to its entries, as opposed to a rename of the folder
+    /// itself.
     pub fn was_last_written_to(self) -> bool {
         self.changed == self.modified
     }
 
-    /// Whether an edit that sets the time back would still show. FAT and its like keep no change
-    /// time, and report their coarse modification time in its place.
+    /// Whether the stamp has a real change time, which reveals an edit even if the modification
+    /// time is set back. FAT and similar file systems report their coarse modification time in its
+    /// place.
     pub fn has_change_time(self) -> bool {
         let is_coarse = self.changed.subsec_nanos().is_multiple_of(10_000_000);
         !(is_coarse && self.changed == self.modified)
@@ -54,9 +56,10 @@ impl Stamp {
         self.inode == other.inode
     }
 
-    /// The time from which any write would show in a stamp that was first seen at `seen`.
+    /// The time after which any write is sure to change this stamp, which was first read at `seen`.
     ///
-    /// File times advance in ticks, so a second write within one tick leaves the stamp as it is.
+    /// File times advance in ticks, so a second write within the same tick may leave the stamp
+    /// unchanged.
     pub fn settles_at(self, seen: Duration) -> Duration {
         let has_whole_seconds = self.changed.subsec_nanos() == 0;
         let tick = Duration::from_millis(if has_whole_seconds { 2000 } else { 15 });
@@ -89,7 +92,8 @@ impl Stamps {
         self.insert(path, stamp);
     }
 
-    /// A path that is known keeps its earlier stamp, so a change between the two still shows.
+    /// A path that is present already keeps its earlier stamp, so that a change between the two
+    /// calls is still detected.
     pub fn insert(&mut self, path: PathBuf, stamp: Option<Stamp>) {
         self.0.entry(path.into_os_string()).or_insert(stamp);
     }

@@ -58,19 +58,19 @@ pub fn parse_bytes(text: &str) -> Option<u64> {
     Some((number * factor as f64) as u64)
 }
 
-/// Whether `name` can stand as a name in C and in Rust.
+/// Whether `name` is a valid identifier in both C and Rust.
 pub fn is_identifier(name: &str) -> bool {
     name.starts_with(|first: char| first.is_ascii_alphabetic() || first == '_')
         && name.chars().all(|c| c.is_ascii_alphanumeric() || c == '_')
 }
 
-/// The words in source code that could be names.
+/// The words in source code that could be identifiers.
 pub fn identifiers(code: &str) -> impl Iterator<Item = &str> {
-    code.split(|c: char| !c.is_alphanumeric() && c != '_')
+    code.split(|c| !is_word_character(c))
         .filter(|word| word.starts_with(|c: char| !c.is_ascii_digit()))
 }
 
-/// A path as an argument, which must not be taken for a flag or a response file.
+/// Makes a path safe as an argument, so that it is not mistaken for a flag or a response file.
 pub fn path_argument(path: &str) -> String {
     if path.starts_with(['-', '@', '=']) {
         format!("./{path}")
@@ -79,12 +79,9 @@ pub fn path_argument(path: &str) -> String {
     }
 }
 
+/// Whether a character can be part of a name in C or Rust.
 pub fn is_word_character(c: char) -> bool {
     c.is_alphanumeric() || c == '_'
-}
-
-pub fn hexadecimal(bytes: &[u8]) -> String {
-    bytes.iter().map(|byte| format!("{byte:02x}")).collect()
 }
 
 pub fn contains_any(text: &str, phrases: &[&str]) -> bool {

@@ -1,4 +1,4 @@
-//! Long waits, which say what they are for and which the user can interrupt.
+//! Long waits that report progress, and that the user can interrupt.
 
 use std::fs::{File, TryLockError};
 use std::path::Path;
@@ -10,7 +10,8 @@ use super::error::{Error, Result};
 use super::event::Reporter;
 use super::{files, os, text};
 
-/// Locks `file` as soon as no other process holds it. A blocking call could not be interrupted.
+/// Locks `file` once no other process holds it. This polls, because a blocking call could not be
+/// interrupted.
 pub fn for_lock(file: &File, holder: &str, reporter: &mut dyn Reporter) -> Result<()> {
     let mut has_waited = false;
     loop {
@@ -29,7 +30,7 @@ pub fn for_lock(file: &File, holder: &str, reporter: &mut dyn Reporter) -> Resul
     }
 }
 
-/// Runs `download`, and tells now and then how far `folder` has grown.
+/// Runs `download`, and reports the size of `folder` every few seconds.
 pub fn for_download<T: Send>(
     name: &str,
     folder: &Path,

@@ -7,9 +7,9 @@ use crate::support::event::Reporter;
 
 #[derive(Debug, Default)]
 pub struct Detection {
-    /// Each device, with the source that reported it.
+    /// Each device, with the name of the detector that reported it.
     pub devices: Vec<(Device, String)>,
-    /// Each source that gave no device, and why.
+    /// Each detector that found no device, and why.
     pub tried: Vec<String>,
     /// What is wrong with each driver that is installed and does not work.
     pub broken: Vec<String>,
@@ -20,10 +20,10 @@ pub struct Detection {
 
 #[derive(Debug)]
 pub struct Device {
-    /// What programs will see.
+    /// The GPU as programs see it.
     pub gpu: Gpu,
     pub name: String,
-    /// The chip itself, where a variable makes it claim to be another.
+    /// The real chip, if `HSA_OVERRIDE_GFX_VERSION` makes it report itself as another.
     pub physical: Option<Gpu>,
 }
 
@@ -46,14 +46,15 @@ impl Detection {
         for filter in &self.filters {
             reporter.status("Visible", format!("{filter}, which only the runtimes obey"));
         }
-        // With no device, a broken driver is the error.
+        // If no device was found, a broken driver is reported as an error instead.
         let broken = self.broken.iter().filter(|_| !self.devices.is_empty());
         for warning in self.warnings.iter().chain(broken) {
             reporter.warn(warning.clone());
         }
     }
 
-    /// Call this before concluding that the machine has no usable GPU: a broken driver may hide one.
+    /// Call this before concluding that the machine has no usable GPU: a broken driver may hide
+    /// one.
     pub fn check_drivers(&self) -> Result<()> {
         let Some((first, others)) = self.broken.split_first() else {
             return Ok(());

@@ -1,5 +1,5 @@
-//! Other tools' variables, each read as its own tool reads it. `80` is a cubin and PTX to CMake,
-//! and an error to PyTorch.
+//! Reads other tools' variables that list targets, each with that tool's own meaning. For example,
+//! `80` means a cubin and PTX to CMake, and is an error to PyTorch.
 
 use gpu_bundle::Backend;
 use gpu_bundle::internal::{Arch, Kind};
@@ -69,7 +69,8 @@ const THEROCK_KINDS: &[(&str, &str)] = &[
 /// What another tool's variable asks for.
 pub struct ForeignList {
     pub items: Vec<Item>,
-    /// The backends whose part of the list it replaces. With none, it leaves the list alone.
+    /// The backends whose targets the variable replaces. If there are none, the variable has no
+    /// effect.
     pub backends: Vec<Backend>,
 }
 
@@ -81,7 +82,8 @@ pub fn parse_variable(name: &str, value: &str) -> Result<ForeignList> {
     }
 }
 
-/// A variable of no known tool is in our own grammar, and speaks for the backends that it names.
+/// Reads an unknown variable in our own grammar. It replaces the targets of each backend that it
+/// names.
 fn parse_unknown_variable(value: &str) -> Result<ForeignList> {
     let items = parse_list(value)?;
     let mut backends = Backend::ALL.to_vec();
@@ -193,8 +195,9 @@ fn cmake(word: &str) -> Result<Vec<Item>> {
     }
 }
 
-/// To TensorFlow, `compute_80` is a cubin as well as PTX. So is a dotted item, unless the whole
-/// list is dotted: then only the one that sorts last as text gets PTX.
+/// To TensorFlow, `compute_80` means a cubin as well as PTX, and so does `8.0`. The exception is a
+/// list in which every item is written like `8.0`. There, only the item that sorts last as text
+/// gets PTX.
 fn tensorflow(word: &str, list: &str) -> Result<Vec<Item>> {
     if let Some(arch) = Arch::parse(word)
         && word.contains('.')

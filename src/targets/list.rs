@@ -92,14 +92,15 @@ pub(super) fn parse_word(word: &str) -> Result<Vec<Item>> {
         }
         Ok(target) => Ok(vec![Item::Target(target)]),
         Err(error) => {
-            Err(drifting_name(word, &name).unwrap_or_else(|| with_near_miss(error.into(), word)))
+            Err(refuse_family_name(word, &name)
+                .unwrap_or_else(|| with_near_miss(error.into(), word)))
         }
     }
 }
 
-/// The error for a name such as `Ampere`. It is refused because a build must not change when a
-/// vendor's family gains a member.
-fn drifting_name(word: &str, name: &str) -> Option<Error> {
+/// The error for a family's name such as `Ampere`, or `None` for any other word. Such names are
+/// refused, because a build must not change when the family gains a member.
+fn refuse_family_name(word: &str, name: &str) -> Option<Error> {
     let members: Vec<String> = match name {
         "all" | "all-major" => {
             let current = NVIDIA

@@ -1,5 +1,6 @@
 //! How lists of targets are spelled, and what detection found. Nothing here starts a process.
 
+mod comparison;
 mod detected;
 mod dialect;
 mod list;
@@ -8,6 +9,7 @@ mod selector;
 use gpu_bundle::Target;
 use gpu_bundle::internal::Kind;
 
+pub use comparison::Operator;
 pub use detected::{Detection, Device};
 pub use dialect::parse_variable;
 pub use list::{Item, parse_gpus, parse_list};
@@ -18,6 +20,16 @@ pub fn ptx_of(target: Target) -> Option<Target> {
     match target.kind() {
         Kind::Cubin(arch) => Some(Kind::Ptx(arch).into()),
         _ => None,
+    }
+}
+
+/// Whether `member` is one of the processors that the `generic` target covers.
+pub fn is_generic_of(generic: Target, member: Target) -> bool {
+    match (generic.kind(), member.kind()) {
+        (Kind::Amd(generic), Kind::Amd(member)) => {
+            member.processor.generic() == Some(generic.processor)
+        }
+        _ => false,
     }
 }
 

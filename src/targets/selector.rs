@@ -1,11 +1,11 @@
 //! Selectors: how a rule picks targets.
 
-use std::cmp::Ordering;
 use std::fmt;
 
 use gpu_bundle::internal::{AmdId, Arch, Kind, Processor};
 use gpu_bundle::{Backend, Target};
 
+use super::Operator;
 use super::list::{with_near_miss, words};
 use crate::support::error::{Error, Result};
 use crate::support::text;
@@ -16,44 +16,14 @@ pub enum Selector {
     Target(Target),
     Glob(glob::Pattern),
     /// A range of NVIDIA's targets, such as `>=sm_80`.
-    Range(&'static Comparison, Target),
+    Range(Operator, Target),
 }
-
-#[derive(Debug, PartialEq)]
-pub struct Comparison {
-    sign: &'static str,
-    accepted: &'static [Ordering],
-}
-
-/// The longer signs come first, since they start with the shorter ones.
-const COMPARISONS: &[Comparison] = &[
-    Comparison {
-        sign: ">=",
-        accepted: &[Ordering::Greater, Ordering::Equal],
-    },
-    Comparison {
-        sign: "<=",
-        accepted: &[Ordering::Less, Ordering::Equal],
-    },
-    Comparison {
-        sign: ">",
-        accepted: &[Ordering::Greater],
-    },
-    Comparison {
-        sign: "<",
-        accepted: &[Ordering::Less],
-    },
-    Comparison {
-        sign: "=",
-        accepted: &[Ordering::Equal],
-    },
-];
 
 impl Selector {
     pub fn parse_list(text: &str) -> Result<Vec<Self>> {
-        // A sign may stand apart from its target.
+        // Allow a space after the operator, as in `>= sm_80`.
         let mut text = text.to_ascii_lowercase();
-        for Comparison { sign, .. } in COMPARISONS {
+        for Operator { sign, .. } in Operator::ALL {
             text = text.replace(&format!("{sign} "), sign);
         }
         words(&text).map(Self::parse).collect()
@@ -66,17 +36,14 @@ impl Selector {
                 word.escape_debug()
             ))
         };
-        for comparison in COMPARISONS {
-            let Some(bound) = word.strip_prefix(comparison.sign) else {
-                continue;
-            };
+        if let Some((operator, bound)) = Operator::split(word) {
             let bound = parse_target(bound)?;
             if arch(bound.kind()).is_none() {
                 return Err(
                     invalid("AMD's processors have no order").help("use a glob, such as gfx11*")
                 );
             }
-            return Ok(Self::Range(comparison, bound));
+            return Ok(Self::Range(operator, bound));
         }
         if word.contains(['*', '?', '[']) {
             if !text::starts_with_any(word, &["gfx", "sm_", "compute_", "*"]) {
@@ -92,7 +59,7 @@ impl Selector {
         }
     }
 
-    /// Whether it is written for that backend's targets.
+    /// Whether the selector could match any target of `backend`.
     pub fn concerns(&self, backend: Backend) -> bool {
         match self {
             Self::Backend(own) => *own == backend,
@@ -115,8 +82,8 @@ impl Selector {
                 glob.matches(&target.to_string())
                     || processor(kind).is_some_and(|name| glob.matches(&name.to_string()))
             }
-            (Self::Range(comparison, bound), kind) => match (arch(kind), arch(bound.kind())) {
-                (Some(arch), Some(bound)) => comparison.accepted.contains(&arch.sm.cmp(&bound.sm)),
+            (Self::Range(operator, bound), kind) => match (arch(kind), arch(bound.kind())) {
+                (Some(arch), Some(bound)) => operator.holds(arch.sm, bound.sm),
                 _ => false,
             },
         }
@@ -159,7 +126,7 @@ impl fmt::Display for Selector {
             Self::Backend(backend) => backend.fmt(f),
             Self::Target(target) => target.fmt(f),
             Self::Glob(glob) => glob.fmt(f),
-            Self::Range(comparison, bound) => write!(f, "{}{bound}", comparison.sign),
+            Self::Range(operator, bound) => write!(f, "{}{bound}", operator.sign),
         }
     }
 }

@@ -1,4 +1,4 @@
-//! Compares recorded inputs with today's.
+//! Compares a prebuilt file's recorded inputs with those of the current build.
 //!
 //! A missing file is a change, since a compiler might find another of its name. There are two
 //! exceptions, for users who have neither a compiler nor the headers of an SDK:
@@ -15,7 +15,7 @@ use gpu_bundle::Backend;
 use super::{Base, Contents, FlagsVariable, Inputs, Listing, Names, Place, Value};
 use crate::shared::climbs_out;
 
-/// The build that a prebuilt file is asked to serve.
+/// The build that wants to use a prebuilt file.
 pub struct Today<'a> {
     pub root: &'a Path,
     /// Whether the crate is a copy that `cargo package` has made.
@@ -24,32 +24,33 @@ pub struct Today<'a> {
     pub triple: &'a str,
     pub is_cross: bool,
     /// Reads a variable of the environment. An empty one counts as unset.
-    pub environment: Reader<'a, Option<String>>,
+    pub environment: ByName<'a, Option<String>>,
     /// Reads a `${NAME}` of the manifest.
-    pub setting: Reader<'a, Setting>,
+    pub setting: ByName<'a, Setting>,
     pub blake3: Option<fn(&[u8]) -> String>,
 }
 
-type Reader<'a, T> = Box<dyn Fn(&str) -> T + 'a>;
+type ByName<'a, T> = Box<dyn Fn(&str) -> T + 'a>;
 
-/// What a build has for a `${NAME}`.
+/// The value of a `${NAME}` in the current build.
 pub enum Setting {
     Given(String),
     Unset,
-    /// The build does not read it, or takes it from a pinned source.
+    /// The build does not use the variable, or a pinned source provides it.
     Irrelevant,
 }
 
-/// Where a base lies today.
-enum Location {
+/// Where a [`Base`] is in the current build.
+enum BaseLocation {
     At(PathBuf),
-    /// Its variable is empty, so the manifest's entries with it are switched off.
+    /// The variable is empty, which switches off the manifest's entries that use it.
     SwitchedOff,
     NotChecked,
 }
 
 impl Inputs {
-    /// Each way in which today's images could differ from the prebuilt ones, as a clause.
+    /// Each change that could make a fresh build's images differ from the prebuilt ones, as a
+    /// clause for a message.
     pub fn changes(&self, today: &Today<'_>) -> Vec<String> {
         let mut changes = self.flag_changes(self.device_flags(today), today);
         changes.extend(self.variable_changes(today));
@@ -69,12 +70,12 @@ impl Inputs {
         changes
     }
 
-    /// The further ways in which today's libraries could differ.
+    /// The further changes that affect only libraries.
     pub fn library_changes(&self, today: &Today<'_>) -> Vec<String> {
         self.flag_changes(today.host_flags(), today)
     }
 
-    /// The files that the verdict rests on, whether or not they exist.
+    /// The files that [`Self::changes`] looks at, whether or not they exist.
     pub fn file_paths(&self, today: &Today<'_>) -> Vec<PathBuf> {
         let files = self.files.keys();
         let mut paths: Vec<PathBuf> = files
@@ -86,7 +87,7 @@ impl Inputs {
         paths
     }
 
-    /// The folders in which any new file could change the verdict.
+    /// The folders in which any new file could make the prebuilt file stale.
     pub fn listed_folders(&self, today: &Today<'_>) -> BTreeSet<PathBuf> {
         let folders = self.listings.keys();
         folders
@@ -96,10 +97,10 @@ impl Inputs {
 
     pub fn path_of(&self, place: &Place, today: &Today<'_>) -> Option<PathBuf> {
         match self.locate(&place.base, today) {
-            // A base may be a file itself, to which no `/` can be added.
-            Location::At(base) if place.path.is_empty() => Some(base),
-            Location::At(base) => Some(base.join(&place.path)),
-            Location::SwitchedOff | Location::NotChecked => None,
+            // The base may be a file, and `join("")` would add a `/` to it.
+            BaseLocation::At(base) if place.path.is_empty() => Some(base),
+            BaseLocation::At(base) => Some(base.join(&place.path)),
+            BaseLocation::SwitchedOff | BaseLocation::NotChecked => None,
         }
     }
 
@@ -165,7 +166,8 @@ impl Inputs {
         };
         let new = now.paths.difference(&recorded.paths);
         let mut changes: Vec<String> = new.map(|path| describe(path, "is new")).collect();
-        // A source that was compiled is among the files. A package may leave out unread headers.
+        // Report only missing headers, since `files` covers the sources. A published package may
+        // omit headers that were never read.
         if recorded.of == Names::Headers && !today.is_packaged && !self.may_be_missing(place, today)
         {
             let gone = recorded.paths.difference(&now.paths);
@@ -177,20 +179,20 @@ impl Inputs {
     fn may_be_missing(&self, place: &Place, today: &Today<'_>) -> bool {
         match (self.locate(&place.base, today), &place.base) {
             (_, Base::Package) => today.is_packaged && climbs_out(Path::new(&place.path)),
-            (Location::At(base), _) => !base.exists(),
-            (Location::SwitchedOff, _) => today.is_packaged,
-            (Location::NotChecked, _) => true,
+            (BaseLocation::At(base), _) => !base.exists(),
+            (BaseLocation::SwitchedOff, _) => today.is_packaged,
+            (BaseLocation::NotChecked, _) => true,
         }
     }
 
-    fn locate(&self, base: &Base, today: &Today<'_>) -> Location {
+    fn locate(&self, base: &Base, today: &Today<'_>) -> BaseLocation {
         match base {
-            Base::Package => Location::At(today.root.to_owned()),
-            Base::Folder(folder) => Location::At(folder.into()),
+            Base::Package => BaseLocation::At(today.root.to_owned()),
+            Base::Folder(folder) => BaseLocation::At(folder.into()),
             Base::Variable(name) => match self.setting(name, today) {
-                Setting::Given(value) if value.is_empty() => Location::SwitchedOff,
-                Setting::Given(value) => Location::At(today.root.join(value)),
-                Setting::Unset | Setting::Irrelevant => Location::NotChecked,
+                Setting::Given(value) if value.is_empty() => BaseLocation::SwitchedOff,
+                Setting::Given(value) => BaseLocation::At(today.root.join(value)),
+                Setting::Unset | Setting::Irrelevant => BaseLocation::NotChecked,
             },
         }
     }

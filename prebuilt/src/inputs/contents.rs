@@ -1,4 +1,5 @@
-//! What lies at a path. These hashes are in published crates, so they never change.
+//! The recorded state of one path. Published crates contain these hashes, so the way they are
+//! computed must never change.
 
 use std::fs;
 use std::path::Path;
@@ -14,7 +15,8 @@ pub enum Contents {
     Text(String),
     /// The hash of a file in which every byte counts.
     Bytes(String),
-    /// The same as `Text`, as the `file:` properties have it. Only the engine has BLAKE3.
+    /// Like `Text`, but hashed with BLAKE3, as in the `file:` properties. Only `cargo-gpu-build`
+    /// can check this kind, since this crate has no BLAKE3.
     Blake3Text(String),
 }
 
@@ -23,7 +25,8 @@ pub fn hash(bytes: &[u8]) -> String {
 }
 
 impl Contents {
-    /// `is_embedded` says that a source takes the file as bytes, even if those are text.
+    /// `is_embedded` means that a source embeds the file's raw bytes, so its line endings matter
+    /// even if it is text.
     pub fn of(path: &Path, is_embedded: bool) -> Self {
         match read(path) {
             Some(bytes) if is_embedded || is_binary(&bytes) => Self::Bytes(hash(&bytes)),
@@ -33,7 +36,8 @@ impl Contents {
         }
     }
 
-    /// Says how `path` differs from these contents, if it does or may.
+    /// Describes how `path` differs from the recorded contents. Returns `None` only if it is known
+    /// to be the same.
     pub(super) fn change(
         &self,
         path: &Path,
@@ -73,7 +77,7 @@ fn is_binary(bytes: &[u8]) -> bool {
     bytes.iter().any(is_control)
 }
 
-/// Line ends and a byte-order mark are a checkout's doing, and change nothing that a compiler sees.
+/// Removes CRs and a byte-order mark. A checkout may add those, and compilers ignore them.
 fn without_checkout_effects(bytes: &[u8]) -> Vec<u8> {
     let bytes = bytes.strip_prefix("\u{feff}".as_bytes()).unwrap_or(bytes);
     let mut text = Vec::with_capacity(bytes.len());

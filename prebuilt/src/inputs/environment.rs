@@ -1,8 +1,8 @@
-//! The variables that give compilers flags or headers. The engine takes their names from here, so
-//! none can reach a compiler without also reaching the judge.
+//! The variables that give compilers flags or headers. `cargo-gpu-build` takes their names from
+//! here, so any variable that reaches a compiler is also checked for a prebuilt file.
 //!
-//! A variable that only chooses or sets up a compiler is not among them, since a prebuilt file is
-//! not tied to its compiler.
+//! Variables that only choose or set up a compiler are not listed, since a prebuilt file does not
+//! depend on which compiler is installed.
 
 use std::path::PathBuf;
 
@@ -13,14 +13,15 @@ use super::{Inputs, Names, Today, hash};
 pub const NVCC_PREPEND: &str = "NVCC_PREPEND_FLAGS";
 pub const NVCC_APPEND: &str = "NVCC_APPEND_FLAGS";
 pub const HIPCC_APPEND: &str = "HIPCC_COMPILE_FLAGS_APPEND";
-/// It lists further variables for a script in front of a compiler.
+/// The variable that names further variables to pass on, for a wrapper script in front of a
+/// compiler.
 pub const PASS_VARIABLE: &str = "GPU_BUILD_PASS_ENV";
 pub const HEADER_PATH_VARIABLES: &[&str] = &["CPATH", "CPLUS_INCLUDE_PATH", "C_INCLUDE_PATH"];
 
 const TOOLKIT_HEADERS: &[&str] = &["cuda_runtime.h", "hip/hip_runtime.h"];
 
-/// The options that choose a compiler or its number of threads, as conda's variables do. Each has a
-/// value, after `=` or in the next word.
+/// The options that only choose a compiler or its number of threads, such as those that conda sets.
+/// Each takes a value, after `=` or as the next word.
 const ABOUT_THE_COMPILER: &[&str] = &[
     "-ccbin",
     "--compiler-bindir",
@@ -38,9 +39,9 @@ const ABOUT_THE_COMPILER: &[&str] = &[
 pub enum FlagsVariable<'a> {
     Device(&'static str),
     Passed,
-    /// `CPATH` and its like.
+    /// `CPATH` and the other [`HEADER_PATH_VARIABLES`].
     HeaderPath,
-    /// `CXXFLAGS` or `CFLAGS` in all of their spellings, for the libraries of one triple.
+    /// `CXXFLAGS` or `CFLAGS` under any of its names, for the libraries of one triple.
     Host(&'static str, &'a str),
 }
 
@@ -59,7 +60,7 @@ impl FlagsVariable<'_> {
         let value = |name: &str| (today.environment)(name).unwrap_or_default();
         let mut words = Vec::new();
         match self {
-            Self::Device(name) => words = shaping_words(&value(name)),
+            Self::Device(name) => words = flags_that_affect_output(&value(name)),
             Self::Passed => {
                 for name in passed_variables(&value(PASS_VARIABLE)) {
                     words.extend((today.environment)(name).map(|text| format!("{name}={text}")));
@@ -80,10 +81,11 @@ impl FlagsVariable<'_> {
 }
 
 impl Inputs {
-    /// The variables that reach device code, and with it a library's host code.
+    /// The variables that affect device code. They affect a library's host code too.
     pub fn device_flags<'a>(&self, today: &Today<'a>) -> Vec<FlagsVariable<'a>> {
         let mut variables = vec![FlagsVariable::Passed];
-        // Where a header of any name could matter, so could any further folder.
+        // If a header of any name could change the result, so could any folder that is added to the
+        // search path.
         if self.listings.values().any(|each| each.of == Names::Headers) {
             variables.push(FlagsVariable::HeaderPath);
         }
@@ -105,8 +107,8 @@ impl<'a> Today<'a> {
         ["CXXFLAGS", "CFLAGS"].map(|name| FlagsVariable::Host(name, self.triple))
     }
 
-    /// The folders that the variables add to the search for headers, in order. A toolkit's own
-    /// folder, which many clusters put there, is part of the compiler.
+    /// The folders that the variables add to the header search path, in order. Many clusters put
+    /// the toolkit's own folder there. That one counts as part of the compiler, and is left out.
     pub fn header_path(&self) -> Vec<PathBuf> {
         let mut folders = Vec::new();
         for name in HEADER_PATH_VARIABLES {
@@ -123,7 +125,7 @@ impl<'a> Today<'a> {
         folders
     }
 
-    /// The file that those folders give for a header. The path is empty if they have none.
+    /// The first file of this name in [`Self::header_path`], or an empty path if there is none.
     pub fn find_header(&self, name: &str) -> PathBuf {
         let mut paths = self
             .header_path()
@@ -152,8 +154,8 @@ pub fn host_variable_names(name: &str, triple: &str, is_cross: bool) -> [String;
     ]
 }
 
-fn shaping_words(flags: &str) -> Vec<String> {
-    let mut shaping = Vec::new();
+fn flags_that_affect_output(flags: &str) -> Vec<String> {
+    let mut kept = Vec::new();
     let mut words = flags.split_whitespace();
     while let Some(word) = words.next() {
         let name = word.split('=').next().unwrap_or(word);
@@ -162,8 +164,8 @@ fn shaping_words(flags: &str) -> Vec<String> {
         } else if !ABOUT_THE_COMPILER.contains(&name)
             && !word.ends_with("-allow-unsupported-compiler")
         {
-            shaping.push(word.to_owned());
+            kept.push(word.to_owned());
         }
     }
-    shaping
+    kept
 }

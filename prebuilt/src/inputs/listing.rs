@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
-/// What a crate and its package hold beside kernels. No `__has_include` looks for these.
+/// Extensions of a crate's other files. No `__has_include` is expected to look for these.
 const NO_HEADERS: &[&str] = &["gpub", "lock", "md", "orig", "rs", "toml"];
 
 #[derive(Clone, Debug, PartialEq)]
@@ -12,12 +12,12 @@ pub struct Listing {
     pub paths: BTreeSet<String>,
 }
 
-/// Which files a listing has. It has no hidden ones.
+/// Which files a listing includes. Hidden files are never included.
 #[derive(Clone, Debug, PartialEq)]
 pub enum Names {
-    /// Those that a pattern could take for sources, by their extensions.
+    /// Files with one of these extensions, which a pattern for sources could match.
     Sources(BTreeSet<String>),
-    /// Those that a `__has_include` of a macro could find.
+    /// Any file that `__has_include(MACRO)` could find.
     Headers,
 }
 
@@ -38,7 +38,8 @@ impl Names {
 }
 
 impl Listing {
-    /// Like a pattern, it follows links and passes over cargo's `target` folder.
+    /// Lists a folder as a pattern would search it: follows links, and skips cargo's `target`
+    /// folder.
     pub fn take(folder: &Path, of: Names) -> Self {
         let mut listing = Self {
             of,
@@ -48,7 +49,7 @@ impl Listing {
         listing
     }
 
-    /// `open` has the real paths of the folders above, which catch a link that leads back up.
+    /// `open` holds the real paths of the parent folders, to detect a loop of links.
     fn visit(&mut self, folder: &Path, prefix: &str, open: &mut Vec<PathBuf>) {
         match folder.canonicalize() {
             Ok(real) if !open.contains(&real) => open.push(real),

@@ -1,10 +1,10 @@
-//! What a prebuilt file was made from, and the one judge of whether that still holds.
+//! The inputs that a prebuilt file was built from, and the check of whether they have changed.
 //!
-//! Both build scripts and `prebuild --check` call [`Inputs::changes`]. It needs no compiler.
+//! Both build scripts and `prebuild --check` call [`Inputs::changes`], which needs no compiler.
 
+mod compare;
 mod contents;
 mod environment;
-mod judge;
 mod listing;
 mod properties;
 #[cfg(test)]
@@ -14,12 +14,12 @@ use std::collections::BTreeMap;
 use std::fmt;
 use std::path::Path;
 
+pub use self::compare::{Setting, Today};
 pub use self::contents::{Contents, hash};
 pub use self::environment::{
     FlagsVariable, HEADER_PATH_VARIABLES, HIPCC_APPEND, NVCC_APPEND, NVCC_PREPEND, PASS_VARIABLE,
     host_variable_names, passed_variables,
 };
-pub use self::judge::{Setting, Today};
 pub use self::listing::{Listing, Names};
 
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -30,9 +30,10 @@ pub struct Inputs {
     pub listings: BTreeMap<Place, Listing>,
     /// The manifest's `${NAME}`s.
     pub variables: BTreeMap<String, Variable>,
-    /// The hash of each variable of flags that was set, by [`FlagsVariable::key`].
+    /// The hash of each variable such as `CXXFLAGS` that was set, by [`FlagsVariable::key`].
     pub flags: BTreeMap<String, String>,
-    /// What `CPATH` and its like gave for each header that the user's files ask for.
+    /// For each header that the user's files include, what was found in the folders of `CPATH` and
+    /// similar variables.
     pub headers: BTreeMap<String, Contents>,
 }
 
@@ -49,13 +50,13 @@ pub enum Base {
     Package,
     /// The folder that this `${NAME}` gives.
     Variable(String),
-    /// An absolute path that the manifest or a source spells out.
+    /// An absolute path that is written in the manifest or in a source.
     Folder(String),
 }
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Variable {
-    /// What the manifest takes when the variable is unset or empty.
+    /// The manifest's default, for when the variable is unset or empty.
     pub default: Option<String>,
     pub value: Value,
 }
@@ -64,12 +65,12 @@ pub struct Variable {
 pub enum Value {
     /// A folder that may lie elsewhere on another machine. Only the files in it count.
     Folder,
-    /// The hash of a text that counts as it is.
+    /// The hash of a value that must stay exactly the same.
     Text(String),
 }
 
 impl Inputs {
-    /// Lists `folder`, unless an earlier listing reaches it.
+    /// Lists `folder`, unless the listing of a parent folder covers it.
     pub fn add_listing(&mut self, place: Place, folder: &Path, names: Names) {
         let reaches_it = |above: &Place| {
             let rest = Path::new(&place.path).strip_prefix(&above.path);
@@ -81,7 +82,8 @@ impl Inputs {
         }
     }
 
-    /// Where both have an input, `other` wins. But a listing of headers has the sources too, and stays.
+    /// Adds the inputs of `other`, which replace those with the same key. The exception is that a
+    /// listing of sources never replaces a listing of headers, which includes the sources.
     pub fn extend(&mut self, other: Self) {
         self.files.extend(other.files);
         for (place, listing) in other.listings {

@@ -35,19 +35,19 @@ impl Inputs {
             properties.push((format!("{PREFIX}{kind} {name}"), value));
         };
         for (place, contents) in &self.files {
-            add("file", &place.spell(), contents.spell());
+            add("file", &place.encode(), contents.encode());
         }
         for (place, listing) in &self.listings {
-            add("listing", &place.spell(), listing.spell());
+            add("listing", &place.encode(), listing.encode());
         }
         for (name, variable) in &self.variables {
-            add("variable", name, variable.spell());
+            add("variable", name, variable.encode());
         }
         for (key, hash) in &self.flags {
             add("flags", key, hash.clone());
         }
         for (name, contents) in &self.headers {
-            add("header", name, contents.spell());
+            add("header", name, contents.encode());
         }
         properties
     }
@@ -59,24 +59,14 @@ impl Inputs {
             return Some(());
         };
         let (kind, name) = input.split_once(' ')?;
+        let (place, contents) = (|| Place::parse(name), || Contents::parse(value));
+        let name = name.to_owned();
         match kind {
-            "file" => drop(
-                self.files
-                    .insert(Place::parse(name)?, Contents::parse(value)?),
-            ),
-            "listing" => drop(
-                self.listings
-                    .insert(Place::parse(name)?, Listing::parse(value)?),
-            ),
-            "variable" => drop(
-                self.variables
-                    .insert(name.to_owned(), Variable::parse(value)),
-            ),
-            "flags" => drop(self.flags.insert(name.to_owned(), value.to_owned())),
-            "header" => drop(
-                self.headers
-                    .insert(name.to_owned(), Contents::parse(value)?),
-            ),
+            "file" => drop(self.files.insert(place()?, contents()?)),
+            "listing" => drop(self.listings.insert(place()?, Listing::parse(value)?)),
+            "variable" => drop(self.variables.insert(name, Variable::parse(value))),
+            "flags" => drop(self.flags.insert(name, value.to_owned())),
+            "header" => drop(self.headers.insert(name, contents()?)),
             _ => return None,
         }
         Some(())
@@ -84,7 +74,7 @@ impl Inputs {
 }
 
 impl Place {
-    fn spell(&self) -> String {
+    fn encode(&self) -> String {
         match &self.base {
             Base::Package => format!(".//{}", self.path),
             Base::Variable(name) => format!("${name}//{}", self.path),
@@ -121,7 +111,7 @@ impl Contents {
         Self::parse(text).unwrap_or_else(|| kind(text.to_owned()))
     }
 
-    fn spell(&self) -> String {
+    fn encode(&self) -> String {
         match self {
             Self::Absent => "absent".to_owned(),
             Self::Present => "present".to_owned(),
@@ -144,7 +134,7 @@ impl Contents {
 }
 
 impl Listing {
-    fn spell(&self) -> String {
+    fn encode(&self) -> String {
         let mut text = match &self.of {
             Names::Headers => "headers".to_owned(),
             Names::Sources(extensions) => {
@@ -170,7 +160,7 @@ impl Listing {
 }
 
 impl Variable {
-    fn spell(&self) -> String {
+    fn encode(&self) -> String {
         let value = match &self.value {
             Value::Folder => "folder",
             Value::Text(hash) => hash,

@@ -1,5 +1,5 @@
-//! The keys of `[package.metadata.gpu]`, as hashes. These are in published crates, so they never
-//! change.
+//! Hashes the keys of `[package.metadata.gpu]`. Published crates contain these hashes, so the way
+//! they are computed must never change.
 
 use std::collections::BTreeMap;
 
@@ -9,8 +9,8 @@ use super::record::{entries, find};
 use crate::inputs::hash;
 use crate::shared::FETCH_KEY;
 
-/// These change no image and no archive.
-const IDLE_KEYS: &[&str] = &["max-size", "require", "toolchain"];
+/// These keys affect no image and no archive.
+const IGNORED_KEYS: &[&str] = &["max-size", "require", "toolchain"];
 
 pub fn parse_manifest(text: &str) -> Result<DeValue<'_>, String> {
     let table = DeTable::parse(text.trim_start_matches('\u{feff}'))
@@ -23,22 +23,23 @@ pub fn key_hashes(manifest: &str) -> Result<BTreeMap<String, String>, String> {
     let mut hashes = BTreeMap::new();
     for (key, value) in entries(find(&manifest, &["package", "metadata", "gpu"])) {
         if key == "fetch" {
-            // The prebuilt file's own pin is known only once that is written.
+            // Skip the prebuilt file's own pin, which is known only after that file is written.
             for (name, source) in entries(Some(value))
                 .into_iter()
                 .filter(|(name, _)| *name != FETCH_KEY)
             {
-                hashes.insert(format!("fetch.{name}"), hash(spell(source).as_bytes()));
+                hashes.insert(format!("fetch.{name}"), hash(encode(source).as_bytes()));
             }
-        } else if !IDLE_KEYS.contains(&key) {
-            hashes.insert(key.to_owned(), hash(spell(value).as_bytes()));
+        } else if !IGNORED_KEYS.contains(&key) {
+            hashes.insert(key.to_owned(), hash(encode(value).as_bytes()));
         }
     }
     Ok(hashes)
 }
 
-/// One spelling of a value, however it is written. `cargo package` rewrites the manifest.
-fn spell(value: &DeValue<'_>) -> String {
+/// A canonical text for a value, however the TOML writes it. `cargo package` reformats the
+/// manifest.
+fn encode(value: &DeValue<'_>) -> String {
     match value {
         DeValue::String(text) => format!("{}:{text}", text.len()),
         DeValue::Boolean(is_on) => is_on.to_string(),
@@ -53,11 +54,12 @@ fn spell(value: &DeValue<'_>) -> String {
         DeValue::Datetime(time) => time.to_string(),
         DeValue::Array(items) => format!(
             "[{}]",
-            String::from_iter(items.iter().map(|item| spell(item.get_ref())))
+            String::from_iter(items.iter().map(|item| encode(item.get_ref())))
         ),
         DeValue::Table(_) => {
-            let entry =
-                |(key, value): (&str, &DeValue<'_>)| format!("{}:{key}{}", key.len(), spell(value));
+            let entry = |(key, value): (&str, &DeValue<'_>)| {
+                format!("{}:{key}{}", key.len(), encode(value))
+            };
             format!(
                 "{{{}}}",
                 String::from_iter(entries(Some(value)).into_iter().map(entry))

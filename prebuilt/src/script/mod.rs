@@ -1,5 +1,5 @@
-//! The build script. It plans nothing: it checks that the crate and the build are as `prebuild`
-//! recorded them, and then does what the engine did.
+//! The build script. It cannot plan a build. Instead it checks that the crate and the build match
+//! what `prebuild` recorded, and then prints what the script of `cargo-gpu-build` would.
 
 mod cargo;
 #[cfg(feature = "fetch")]
@@ -27,7 +27,7 @@ use crate::shared::{
 };
 use crate::watch::Watch;
 
-struct Script<'a> {
+struct BuildScript<'a> {
     package: String,
     root: PathBuf,
     out_dir: PathBuf,
@@ -50,7 +50,7 @@ fn start() -> Result<(), String> {
     };
     let root = PathBuf::from(required("CARGO_MANIFEST_DIR")?);
     let manifest_text = read_text(&root.join("Cargo.toml"))?;
-    let script = Script {
+    let script = BuildScript {
         package: required("CARGO_PKG_NAME")?,
         root,
         out_dir: required("OUT_DIR")?.into(),
@@ -67,7 +67,7 @@ fn start() -> Result<(), String> {
     })
 }
 
-impl Script<'_> {
+impl BuildScript<'_> {
     fn deliver(&self) -> Result<(), String> {
         let table = find(&self.manifest, &["package", "metadata", "gpu"])
             .ok_or("there is no [package.metadata.gpu]")?;
@@ -88,7 +88,7 @@ impl Script<'_> {
         }
         let is_stub = stub.is_some();
         let variant = match self.variant(&record) {
-            // Documentation must build whatever is missing.
+            // A stub must build for any features and platform, as on docs.rs.
             Err(why) if is_stub => record.variants.last().ok_or(why)?,
             found => found?,
         };
@@ -258,7 +258,7 @@ impl Script<'_> {
         index.encode()
     }
 
-    /// The feature that brings the engine in.
+    /// The feature that turns on the build dependency `cargo-gpu-build`.
     fn feature_for_source(&self) -> Option<&str> {
         let features = find(&self.manifest, &["features"])?;
         let brings_engine = |name: &&str| {
@@ -315,7 +315,7 @@ fn fetch(_source: &DeValue<'_>, _folder: &Path) -> Result<Vec<u8>, String> {
     )
 }
 
-/// The whole file has passed its checksum.
+/// This needs no checks of its own, since the whole file has passed its checksum.
 fn decompress(frame: &Frame) -> io::Result<Vec<u8>> {
     let decoder =
         ruzstd::decoding::StreamingDecoder::new(&frame.stored[..]).map_err(io::Error::other)?;

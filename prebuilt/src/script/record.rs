@@ -1,5 +1,5 @@
-//! The file beside a prebuilt bundle, in which `prebuild` notes all that only the engine can work
-//! out. Published crates hold it, so every later release must read each of its formats.
+//! `prebuilt.lock`, in which `prebuild` stores the plans that this crate cannot work out itself.
+//! Published crates contain this file, so every later release must read each of its formats.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
@@ -16,9 +16,9 @@ pub const FORMAT: &str = "2";
 pub struct Record {
     /// The hash of the prebuilt file.
     pub checksum: String,
-    /// The hash of each key of `[package.metadata.gpu]` that bears on the result.
+    /// The hash of each key of `[package.metadata.gpu]` that affects the result.
     pub keys: BTreeMap<String, String>,
-    /// What the plans were made from beside the manifest. The prebuilt file has the compilers' inputs.
+    /// The plans' inputs other than the manifest. The compilers' inputs are in the prebuilt file.
     pub inputs: Inputs,
     /// The features that the manifest's conditions name.
     pub features: BTreeSet<String>,
@@ -27,29 +27,30 @@ pub struct Record {
     pub variants: Vec<Variant>,
 }
 
-/// What the engine does for one set of features on one host.
+/// The plan for one set of features on one host.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Variant {
-    /// Those of the record's features that are on.
+    /// The features that are on, among those that the manifest's conditions name.
     pub features: BTreeSet<String>,
-    /// It is empty if the host makes no difference.
+    /// The host's triple. Empty if the plan is the same for every host.
     pub triple: String,
     /// The platform's cfgs that rules ask about, as `NAME` or `NAME=VALUE`. One that must not hold
     /// has a `!` in front.
     pub cfgs: BTreeSet<String>,
     /// The backends that the sources suit and the features allow.
     pub backends: BTreeSet<String>,
-    /// There are none if there is nothing to build.
+    /// Empty if there is nothing to build.
     pub targets: Vec<String>,
     pub modules: Vec<String>,
     /// The images of the file that these features leave out, as `MODULE TARGET`.
     pub left_out: Vec<String>,
     pub libraries: Vec<String>,
-    /// What a program may ask of the libraries, as the bundle's properties `KEY=VALUE`.
+    /// The libraries' targets and rules, which a program can query, as bundle properties in the
+    /// form `KEY=VALUE`.
     pub properties: Vec<String>,
     /// The lines for cargo that set cfgs.
     pub directives: Vec<String>,
-    /// The Rust that names the modules.
+    /// The Rust source of the modules' constants.
     pub constants: String,
 }
 
@@ -77,14 +78,15 @@ impl Record {
         })
     }
 
-    /// All that a build without the engine rests on, but for the manifest.
+    /// The inputs of both this lock and the prebuilt file. The manifest is checked separately.
     pub fn inputs_with(&self, file: &PrebuiltFile) -> Inputs {
         let mut all = file.inputs.clone();
         all.extend(self.inputs.clone());
         all
     }
 
-    /// The script cannot plan, so any change to the manifest's table may be one of the plan.
+    /// Lists the keys that have changed. This crate cannot plan, so it must assume that any such
+    /// change alters the plan.
     pub fn key_changes(&self, manifest: &str) -> Result<Vec<String>, String> {
         let keys = key_hashes(manifest)?;
         let mut changed = BTreeSet::from_iter(keys.keys().chain(self.keys.keys()));

@@ -11,7 +11,8 @@ use crate::shared::{
     ARCH_FROM_VARIABLE, ARCH_VARIABLE, BACKEND_VARIABLE, DETECTED_VARIABLE, serves,
 };
 
-/// Returns why the prebuilt targets will not do, and warns of each that is only stood in for.
+/// Returns each reason why the prebuilt targets do not meet the user's list. Warns about each
+/// listed target that is only served by a compatible one.
 pub fn differences(
     record: &Record,
     variant: &Variant,
@@ -55,7 +56,8 @@ pub fn differences(
             Some(target) => differences.push(format!("none of {held_names} serves {target}")),
         }
     }
-    // Spare images do no harm, but a library brings its vendor's runtime into the program.
+    // Unwanted images are harmless. An unwanted library is not, since it links its vendor's runtime
+    // into the program.
     backends.retain(|backend| variant.backends.contains(backend.name()));
     let has_chosen = only.is_some() || watched(ARCH_VARIABLE).or(watched("GPU_ARCHS")).is_some();
     for Archive {
@@ -71,7 +73,7 @@ pub fn differences(
     differences
 }
 
-/// The items of the list that would win in the engine.
+/// The items of the list that takes precedence, by the same order as in `cargo-gpu-build`.
 fn words(record: &Record) -> Vec<String> {
     let mut lists = Vec::from_iter(watched(ARCH_VARIABLE));
     lists.extend(watched(ARCH_FROM_VARIABLE).and_then(|name| watched(&name)));

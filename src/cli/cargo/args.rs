@@ -58,7 +58,7 @@ impl CargoArgs {
         self
     }
 
-    /// Takes an option and its value out.
+    /// Removes an option and its value.
     pub fn without(mut self, name: &str) -> Self {
         if let Some(position) = self.0.iter().position(|word| word == name) {
             self.0.drain(position..position + 2);

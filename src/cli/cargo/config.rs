@@ -18,9 +18,9 @@ const KEYS: &[(&str, &str, &str)] = &[
 ];
 
 /// A file of configuration, or one value of `--config`.
-struct Layer {
+struct ConfigLayer {
     document: DocumentMut,
-    /// What its relative paths start from.
+    /// The folder that relative paths in this layer start from.
     base: PathBuf,
 }
 
@@ -41,8 +41,8 @@ pub fn has_profile(name: &str, root: &Path, env: &Env, overrides: &[String]) -> 
     );
     let manifest = fs_err::read_to_string(root.join("Cargo.toml")).unwrap_or_default();
     let mut layers = layers(env, overrides);
-    layers.extend(Layer::parse(&manifest, root.to_owned()));
-    let defines_it = |layer: &Layer| {
+    layers.extend(ConfigLayer::parse(&manifest, root.to_owned()));
+    let defines_it = |layer: &ConfigLayer| {
         layer
             .document
             .get("profile")
@@ -53,14 +53,15 @@ pub fn has_profile(name: &str, root: &Path, env: &Env, overrides: &[String]) -> 
         || layers.iter().any(defines_it)
 }
 
-/// The strongest layer comes first. Cargo itself reports one that cannot be read.
-fn layers(env: &Env, overrides: &[String]) -> Vec<Layer> {
+/// All layers, with the highest precedence first. An unreadable one is skipped, since cargo reports
+/// it.
+fn layers(env: &Env, overrides: &[String]) -> Vec<ConfigLayer> {
     let mut layers = Vec::new();
     for value in overrides.iter().rev() {
         let path = env.absolute(value);
         if path.is_file() {
             add_file(&path, &mut layers);
-        } else if let Some(layer) = Layer::parse(value, env.absolute(".")) {
+        } else if let Some(layer) = ConfigLayer::parse(value, env.absolute(".")) {
             add_layer(layer, &env.absolute("."), &mut layers);
         }
     }
@@ -73,15 +74,16 @@ fn layers(env: &Env, overrides: &[String]) -> Vec<Layer> {
     layers
 }
 
-fn add_file(path: &Path, layers: &mut Vec<Layer>) {
-    if let Some(layer) = Layer::read(path) {
+fn add_file(path: &Path, layers: &mut Vec<ConfigLayer>) {
+    if let Some(layer) = ConfigLayer::read(path) {
         add_layer(layer, &path.with_file_name(""), layers);
     }
 }
 
-/// A layer is stronger than the files that it includes, and of those the last is the strongest.
-fn add_layer(layer: Layer, folder: &Path, layers: &mut Vec<Layer>) {
-    // Cargo itself reports files that include each other.
+/// Adds a layer and the files that it includes. The layer overrides those files, and a later file
+/// overrides an earlier one.
+fn add_layer(layer: ConfigLayer, folder: &Path, layers: &mut Vec<ConfigLayer>) {
+    // This limit ends a cycle of includes, which cargo reports.
     const MOST_LAYERS: usize = 200;
     let included = layer.included();
     layers.push(layer);
@@ -99,7 +101,7 @@ fn cargo_home(env: &Env) -> Option<PathBuf> {
     }
 }
 
-impl Layer {
+impl ConfigLayer {
     fn read(path: &Path) -> Option<Self> {
         let base = path.parent()?.parent()?;
         Self::parse(&fs_err::read_to_string(path).ok()?, base.to_owned())
@@ -121,7 +123,7 @@ impl Layer {
         text::strings(items.filter_map(|item| item.get("path").unwrap_or(item).as_str()))
     }
 
-    /// `decided` are the variables that a stronger layer has.
+    /// `decided` are the variables that a layer of higher precedence has set.
     fn apply_env_table(&self, env: &mut Env, decided: &mut BTreeSet<String>) {
         let Some(table) = self.document.get("env").and_then(Item::as_table_like) else {
             return;

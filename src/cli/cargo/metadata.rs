@@ -17,7 +17,7 @@ pub struct Workspace {
     pub root: PathBuf,
     pub target_dir: PathBuf,
     pub members: Vec<Package>,
-    /// Whether it has `[workspace.metadata.gpu]`.
+    /// Whether the root manifest has `[workspace.metadata.gpu]`.
     pub has_table: bool,
 }
 
@@ -32,7 +32,7 @@ pub struct Package {
     pub is_publishable: bool,
     script_path: Option<PathBuf>,
     is_default_member: bool,
-    has_light_script: bool,
+    uses_gpu_prebuilt: bool,
     has_table: bool,
 }
 
@@ -40,7 +40,7 @@ pub struct Package {
 #[derive(Clone, Copy, PartialEq)]
 pub enum Script {
     None,
-    /// It depends on this crate, and so can call us.
+    /// The script depends on `cargo-gpu-build`, and so may call it.
     Ours,
     Other,
 }
@@ -145,7 +145,7 @@ impl Package {
                 .is_none_or(|registries| !registries.is_empty()),
             is_default_member: metadata.workspace_default_members.contains(&package.id),
             has_table: has_table(&package.metadata),
-            has_light_script: package
+            uses_gpu_prebuilt: package
                 .dependencies
                 .iter()
                 .any(|each| each.name == "gpu-prebuilt"),
@@ -162,16 +162,18 @@ impl Package {
         glob::Pattern::new(name).is_ok_and(|pattern| pattern.matches(&self.name))
     }
 
-    /// Whether its build script has code of its own, which could call `Build::var` or write files.
+    /// Whether the build script does more than call `build_script()`. If so, it could call
+    /// `Build::var` or write files.
     pub fn has_own_script_code(&self) -> bool {
         let script = self.script_path.as_deref();
         script.is_some_and(|path| !plain_script::is_plain(path))
     }
 
-    /// The feature that brings this crate in, where a package that is prebuilt can do without it.
+    /// For a package that uses `gpu-prebuilt`, the feature that turns on its optional
+    /// `cargo-gpu-build` dependency.
     pub fn engine_feature(&self) -> Option<&str> {
         let engine = concat!("dep:", env!("CARGO_PKG_NAME"));
-        let mut features = self.features.iter().filter(|_| self.has_light_script);
+        let mut features = self.features.iter().filter(|_| self.uses_gpu_prebuilt);
         let (name, _) = features.find(|(_, implied)| implied.iter().any(|each| each == engine))?;
         Some(name)
     }

@@ -4,7 +4,8 @@ use std::path::Path;
 
 use syn::{Expr, Item, Stmt};
 
-/// Anything else in the file, even a `use`, could lead to code that sets one.
+/// Any other item, even a `use`, could lead to code that sets a variable, so the file must hold
+/// only `main`.
 pub fn is_plain(script: &Path) -> bool {
     let text = fs_err::read_to_string(script).unwrap_or_default();
     let items = syn::parse_file(&text).map(|file| file.items);

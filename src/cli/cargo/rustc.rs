@@ -10,7 +10,7 @@ pub fn platform(triple: Option<&str>, env: &Env) -> Result<Platform> {
     let args = CargoArgs::default()
         .option("--print", ["host-tuple", "cfg"])
         .option("--target", triple);
-    // They may set `crt-static`.
+    // RUSTFLAGS may set `crt-static`.
     let flags = env
         .get_unwatched("RUSTFLAGS")
         .unwrap_or_default()

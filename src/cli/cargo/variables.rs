@@ -9,7 +9,7 @@ use crate::plan::{Origin, expand_sets, overrides};
 use crate::support::error::{Error, Result};
 use crate::targets::{Item, parse_list};
 
-/// What can be known to be wrong is refused here, before cargo spends time on Rust.
+/// Also checks the lists, so that a mistake is reported before cargo spends time compiling Rust.
 pub fn for_scripts(invocation: &Invocation<'_>, terminal: &mut Terminal) -> Result<Variables> {
     invocation.workspace()?;
     let mut manifests = Vec::new();
@@ -56,8 +56,8 @@ pub fn for_scripts(invocation: &Invocation<'_>, terminal: &mut Terminal) -> Resu
     Ok(variables)
 }
 
-/// A dependency does not know the sets of the package that is being built, so it is given their
-/// members.
+/// Expands each `@set`, since a dependency's build script cannot see the sets of the package that
+/// is being built.
 fn without_sets(list: &str, manifests: &[Manifest]) -> Result<Vec<Item>> {
     let no_manifest = Manifest::default();
     let mut items = Vec::new();
@@ -81,7 +81,7 @@ fn without_sets(list: &str, manifests: &[Manifest]) -> Result<Vec<Item>> {
     Ok(items)
 }
 
-/// Our own grammar has nothing but targets and `detect` once its sets are expanded.
+/// Writes a list as text. Once sets are expanded, it holds only targets and `detect`.
 fn spell(items: &[Item]) -> String {
     let words: Vec<String> = items
         .iter()

@@ -2,8 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use serde::Serialize;
-use serde_json::Value;
+use serde_json::{Value, json};
 
 use crate::cli::Stop;
 use crate::cli::invocation::Invocation;
@@ -14,18 +13,6 @@ use crate::support::error::{Error, Result};
 use crate::support::event::Reporter;
 use crate::support::{owned, text};
 use crate::toolchain::HostTools;
-
-#[derive(Serialize)]
-#[serde(untagged)]
-enum Entry {
-    Kernel {
-        directory: String,
-        file: String,
-        arguments: Vec<String>,
-    },
-    /// An entry that the file had already, from another tool or for another package.
-    Kept(Value),
-}
 
 pub fn run(invocation: &Invocation<'_>, terminal: &mut Terminal) -> Result<(), Stop> {
     let mut entries = Vec::new();
@@ -43,7 +30,7 @@ pub fn run(invocation: &Invocation<'_>, terminal: &mut Terminal) -> Result<(), S
         let host = HostTools::default();
         for unit in plan.units() {
             let file = plan.root.join(&unit.source).display().to_string();
-            // An editor shows a file one way, so its first target stands for the rest.
+            // An editor uses one command for each file, so take the file's first target.
             if sources.insert(file.clone()) {
                 let selected = session
                     .toolchains
@@ -51,11 +38,9 @@ pub fn run(invocation: &Invocation<'_>, terminal: &mut Terminal) -> Result<(), S
                 let arguments = selected
                     .toolchain
                     .editor_command(unit, &session.job_context(plan, &host))?;
-                entries.push(Entry::Kernel {
-                    directory: plan.root.display().to_string(),
-                    file,
-                    arguments,
-                });
+                let directory = plan.root.display().to_string();
+                entries
+                    .push(json!({ "directory": directory, "file": file, "arguments": arguments }));
             }
         }
     }
@@ -74,8 +59,9 @@ pub fn run(invocation: &Invocation<'_>, terminal: &mut Terminal) -> Result<(), S
         let is_renewed = entry["file"]
             .as_str()
             .is_some_and(|file| sources.contains(file));
+        // Keep the entries of other tools and other packages.
         if !is_renewed || !is_ours(&entry) {
-            entries.push(Entry::Kept(entry));
+            entries.push(entry);
         }
     }
     owned::write(&path, &json::to_file_contents(&entries)?, |old| {
@@ -107,8 +93,8 @@ fn parse(contents: &[u8]) -> Result<Vec<Value>, String> {
     }
 }
 
-/// The format allows no key of our own. But a build system's entry describes a compilation, and only
-/// ours checks the syntax of the device code alone.
+/// Recognises our entries by their flags, since the format allows no extra key. A build system's
+/// entry compiles the file, while ours only checks the syntax of its device code.
 fn is_ours(entry: &Value) -> bool {
     entry["arguments"].as_array().is_some_and(|words| {
         words.contains(&"--cuda-device-only".into())

@@ -21,11 +21,11 @@ use crate::support::text;
 use crate::targets::Detection;
 use crate::toolchain::{self, Candidate, Probe, Toolchains};
 
-/// It fails if the list in force cannot be built. With no list, it fails if a compiler is broken or
-/// there is none.
+/// Fails if the current list of targets cannot be built. With no list, fails if a compiler is
+/// broken or none is found.
 pub fn run(invocation: &Invocation<'_>, terminal: &mut Terminal) -> Result<(), Stop> {
     let wanted = wanted_targets(invocation, terminal)?;
-    // A manifest that cannot be read has had its warning.
+    // `wanted_targets` has warned about any manifest that cannot be read.
     let pins = super::toolchain::pins_in_force(invocation).unwrap_or_default();
     let session = Session::open(&invocation.machine, Path::new(""), &pins, None)?;
     let mut problems = Vec::new();
@@ -65,7 +65,7 @@ pub fn run(invocation: &Invocation<'_>, terminal: &mut Terminal) -> Result<(), S
     Ok(())
 }
 
-/// Having no list is no fault here.
+/// The targets to check. The result is empty if there is no list, which is not an error here.
 fn wanted_targets(
     invocation: &Invocation<'_>,
     terminal: &mut Terminal,
@@ -74,7 +74,8 @@ fn wanted_targets(
         if let Ok(list) = list_without_package(invocation) {
             return Ok(list.targets);
         }
-        // With no package whose sets could explain it, a typed list is simply wrong.
+        // The typed list did not resolve, and no package could define a `@set` for it. Report the
+        // error.
         if invocation.kernel_packages()?.is_empty() && !invocation.options.lists.arch.is_empty() {
             return targets::without_package(invocation, terminal);
         }

@@ -58,13 +58,7 @@ fn show(plan: &Plan, terminal: &mut Terminal) {
         }
         table.push(cells);
     }
-    terminal.table(
-        table,
-        Columns {
-            keys: &[0],
-            elastic: None,
-        },
-    );
+    terminal.table(table, Columns::keys(&[0]));
     for library in &plan.libraries {
         for source in &library.plain_sources {
             terminal.show(&format!(

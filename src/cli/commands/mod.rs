@@ -59,8 +59,8 @@ pub fn dispatch(
             allow_partial,
             ..
         } => {
-            let question = coverage::Question::parse(gpu, *allow_partial)?;
-            coverage::run(invocation, files, &question, against.as_deref(), terminal)?
+            let query = coverage::Query::parse(gpu, *allow_partial)?;
+            coverage::run(invocation, files, &query, against.as_deref(), terminal)?
         }
         Command::Inspect(options) => inspect::run(invocation, options, terminal)?,
         Command::Doctor(_) => doctor::run(invocation, terminal)?,

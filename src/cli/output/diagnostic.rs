@@ -17,7 +17,7 @@ struct Headline<'a> {
     text: &'a str,
 }
 
-/// The text, with paths that lead to their files from where the user is.
+/// The message's text, with its paths made relative to the current folder.
 pub fn readable(diagnostic: &Diagnostic) -> String {
     let folder = Path::new(&diagnostic.package_folder);
     let relocate = |line: &str| match Headline::parse(line) {
@@ -45,8 +45,8 @@ pub fn to_json(diagnostic: &Diagnostic, package_id: &str) -> Value {
         Some(main) => span(folder.join(main.file), main.line, main.column),
         None => span(source.clone(), 1, None),
     };
-    // rust-analyzer drops what it is told of any file but Rust and TOML. So the message also stands
-    // on the manifest, and a note leads from there to the kernel.
+    // rust-analyzer ignores diagnostics in files other than Rust and TOML. So the message is also
+    // attached to the manifest, with a note that links to the kernel.
     let manifest = folder.join("Cargo.toml");
     let spans = [place.clone(), span(manifest.clone(), 1, None)].concat();
     let file = main.map_or(diagnostic.source.as_str(), |main| main.file);
@@ -90,8 +90,8 @@ fn message(level: &str, text: &str, spans: Vec<Value>) -> Value {
     json!({ "$message_type": "diagnostic", "message": text, "code": null, "level": level, "spans": spans, "children": [], "rendered": null })
 }
 
-/// It covers the word at `column`, which counts bytes from 1, or else the whole line. There is none
-/// for a place that does not exist.
+/// A span for the word at `column`, which counts bytes from 1. Without a column, the span covers
+/// the line. The result is empty if the line does not exist.
 fn span(file: PathBuf, line: usize, column: Option<usize>) -> Vec<Value> {
     let contents = String::from_utf8_lossy(&fs_err::read(&file).unwrap_or_default()).into_owned();
     let mut lines = contents.split_inclusive('\n');

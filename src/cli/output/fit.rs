@@ -2,13 +2,25 @@
 
 use crate::support::text;
 
-/// Which columns of a table may give way, and which may not.
+/// What to do with a table that is wider than the terminal.
 #[derive(Clone, Copy)]
 pub struct Columns {
-    /// They name a row, so each part of a split table repeats them.
+    /// The columns that identify a row. Each part of a split table repeats them.
     pub keys: &'static [usize],
-    /// Its cells may be cut short.
-    pub elastic: Option<usize>,
+    /// The column whose cells may be truncated.
+    pub truncated: Option<usize>,
+}
+
+impl Columns {
+    pub fn keys(keys: &'static [usize]) -> Self {
+        let truncated = None;
+        Self { keys, truncated }
+    }
+
+    pub fn truncating(self, column: usize) -> Self {
+        let truncated = Some(column);
+        Self { truncated, ..self }
+    }
 }
 
 /// The spaces between two columns.
@@ -17,10 +29,10 @@ const GAP: usize = 2;
 /// Returns the lines of one table, or of several if its columns do not fit side by side.
 pub fn table(mut rows: Vec<Vec<String>>, columns: Columns, width: usize) -> Vec<Vec<String>> {
     let count = rows.iter().map(Vec::len).max().unwrap_or(0);
-    if let Some(elastic) = columns.elastic {
-        let others: Vec<usize> = (0..count).filter(|column| *column != elastic).collect();
+    if let Some(truncated) = columns.truncated {
+        let others: Vec<usize> = (0..count).filter(|column| *column != truncated).collect();
         let room = room_beside(width_of(&rows, &others), width);
-        for cell in rows.iter_mut().filter_map(|row| row.get_mut(elastic)) {
+        for cell in rows.iter_mut().filter_map(|row| row.get_mut(truncated)) {
             *cell = cut(cell, room);
         }
     }
@@ -63,7 +75,8 @@ pub fn sentence(text: &str, width: usize) -> String {
     lines.join("\n")
 }
 
-/// The width of an elastic column. Where too little is left, the table is split anyway.
+/// The width for the column that may be truncated. If too little room is left, the table has to be
+/// split anyway, so the column gets a third of the terminal.
 fn room_beside(other_columns: usize, width: usize) -> usize {
     const SHORTEST_CELL: usize = 12;
     match width.saturating_sub(other_columns + GAP) {
@@ -100,14 +113,7 @@ mod tests {
             ["sm_86", "Ampere: RTX 30xx, A10", "compatible", "sm_80"],
         ];
         let rows = rows.map(|row| row.map(str::to_owned).to_vec()).to_vec();
-        table(
-            rows,
-            Columns {
-                keys: &[0],
-                elastic: Some(1),
-            },
-            width,
-        )
+        table(rows, Columns::keys(&[0]).truncating(1), width)
     }
 
     #[test]

@@ -108,7 +108,7 @@ pub enum Message<'a> {
         wave_size: Option<u32>,
         compiler: Option<&'a str>,
         min_runtime: Option<Version>,
-        kernels: Vec<Kernel<'a>>,
+        kernels: Vec<InspectedKernel<'a>>,
         #[serde(skip_serializing_if = "Option::is_none")]
         file: Option<&'a str>,
     },
@@ -154,7 +154,7 @@ pub enum Message<'a> {
 }
 
 #[derive(Serialize)]
-pub struct Kernel<'a> {
+pub struct InspectedKernel<'a> {
     pub name: &'a str,
     pub demangled: String,
     pub arguments: Vec<u64>,

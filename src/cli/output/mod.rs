@@ -1,5 +1,5 @@
-//! All that the command line shows and leaves behind. People read stderr, in cargo's style; results
-//! and JSON go to stdout.
+//! The command line's output, and the files that it writes under `target/gpu`. Status messages go
+//! to stderr, in cargo's style. Results and JSON go to stdout.
 
 mod diagnostic;
 mod fit;
@@ -29,7 +29,7 @@ pub fn shortened(path: &Path) -> String {
         .to_string()
 }
 
-/// The oldest runtime that loads something: for NVIDIA, always as a driver.
+/// Describes the oldest runtime that is needed. For NVIDIA, that is a driver.
 pub fn needs(backend: Backend, version: Option<Version>) -> String {
     let Some(version) = version else {
         return "-".to_owned();

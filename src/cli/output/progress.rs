@@ -1,4 +1,4 @@
-//! The progress bar. It shows only on a terminal, and only while tasks are under way.
+//! The progress bar, which is shown only on a terminal and only while tasks are running.
 
 use std::time::Duration;
 
@@ -54,7 +54,7 @@ impl Progress {
         self.running.clear();
     }
 
-    /// Takes the bar away while `print` runs.
+    /// Hides the bar while `print` runs.
     pub fn suspend(&self, print: impl FnOnce()) {
         match &self.bar {
             Some(bar) => bar.suspend(print),

@@ -1,4 +1,5 @@
-//! The one door to stdout and stderr. A reader that has gone, such as `head`, is no error.
+//! All output to stdout and stderr goes through here. A closed pipe, as with `| head`, is not an
+//! error.
 
 use std::collections::BTreeMap;
 use std::io::{self, IsTerminal, Write};
@@ -29,7 +30,7 @@ pub struct Terminal {
     color: ColorChoice,
     progress: Progress,
     package_ids: BTreeMap<PathBuf, String>,
-    /// Why some of stdout was lost, unless it was because the reader had gone.
+    /// The error from a failed write to stdout, other than a closed pipe.
     lost_output: Option<io::Error>,
 }
 
@@ -93,7 +94,7 @@ impl Terminal {
         }
     }
 
-    /// Prints a report for a person on stdout, unless that is for JSON.
+    /// Prints text for a person on stdout, unless the format is JSON.
     pub fn show(&mut self, text: &str) {
         if !self.is_json {
             self.print(text);
@@ -123,7 +124,7 @@ impl Terminal {
 
     /// Prints a line on stderr, as it is.
     pub fn line(&mut self, text: &str) {
-        // It is one write, so that the lines of processes which share the stream stay whole.
+        // Write the line in one call, so that it is not interleaved with other processes' output.
         let line = format!("{text}\n");
         self.progress.suspend(|| {
             AutoStream::new(io::stderr(), self.color)
@@ -249,7 +250,7 @@ impl Reporter for Terminal {
     }
 }
 
-/// A pipe or a file takes lines of any length.
+/// The terminal's width. A pipe or a file has no limit.
 fn width() -> usize {
     terminal_size::terminal_size_of(io::stdout()).map_or(usize::MAX, |(width, _)| width.0.into())
 }

@@ -9,7 +9,8 @@ use crate::support::error::{Error, Result};
 use crate::support::os;
 
 pub fn compress(file: &[u8]) -> Result<Frame> {
-    // A source's code for one target repeats that for the one before.
+    // A source's code is similar from one target to the next, so the window must span several
+    // images.
     const WINDOW_LOG: u32 = 25;
     let mut encoder = zstd::Encoder::new(Vec::new(), 19)?;
     encoder.set_pledged_src_size(Some(file.len() as u64))?;

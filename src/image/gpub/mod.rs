@@ -1,5 +1,5 @@
-//! Our own bundles. `gpu-bundle` has the index's codec, and reads one image at a time for programs.
-//! This writes bundles, and reads them a whole group at a time.
+//! Writes `.gpub` bundles, and reads them one group of images at a time. The index's encoding is in
+//! `gpu-bundle`, which also has the reader that users' programs link.
 
 pub mod frames;
 pub mod sizes;
@@ -14,7 +14,8 @@ use crate::support::error::{Error, Result};
 use crate::support::hash::Hash;
 
 pub const QUICK_PROPERTY: &str = "quick";
-/// In a bundle for one target, it starts the key for each module that only the other targets have.
+/// The prefix of a property of a `dist --split` bundle. The property names a module that this
+/// bundle lacks, and lists the targets that have it.
 pub const ELSEWHERE_PREFIX: &str = "elsewhere:";
 
 /// The bytes of a `.gpub` file, with its index decoded.
@@ -48,7 +49,7 @@ impl BundleFile {
         for_each_image(&self.bytes, &self.index, &self.bounds, wanted, visit)
     }
 
-    /// The same bundle, recording that its kernels were compiled for speed of the build.
+    /// The same bundle, marked as built with `--quick`.
     pub fn marked_as_quick(self) -> Result<Self> {
         let mut properties = self.index.properties.clone();
         properties.push((QUICK_PROPERTY.to_owned(), "1".to_owned()));

@@ -1,12 +1,10 @@
-//! Where a bundle's bytes go.
+//! Attributes a bundle's compressed size to its modules and targets.
 
-use std::cmp::Reverse;
-use std::collections::BTreeSet;
+use std::collections::BTreeMap;
 
-use gpu_bundle::Target;
 use gpu_bundle::internal::{ImageRecord, Index};
 
-use crate::support::text;
+use crate::image::{Sizes, size_table};
 
 /// An image's share of its compressed group, in proportion to its size.
 pub fn stored_share(index: &Index, image: &ImageRecord) -> u64 {
@@ -21,32 +19,15 @@ pub fn stored_share(index: &Index, image: &ImageRecord) -> u64 {
 
 /// A table of compressed bytes by module and target, with the largest modules first.
 pub fn table(index: &Index) -> String {
-    const MOST_ROWS: usize = 30;
-    let total = |images: &[ImageRecord]| -> u64 {
-        images.iter().map(|image| stored_share(index, image)).sum()
-    };
-    let targets: BTreeSet<Target> = index.images.iter().map(|image| image.target).collect();
-    let mut modules: Vec<&[ImageRecord]> =
-        index.images.chunk_by(|a, b| a.module == b.module).collect();
-    modules.sort_by_cached_key(|images| Reverse(total(images)));
-
-    let mut header = vec!["module".to_owned()];
-    header.extend(text::strings(&targets));
-    header.push("total".to_owned());
-    let mut rows = vec![header];
-    for images in modules.into_iter().take(MOST_ROWS) {
-        let mut row = vec![index.modules[images[0].module].clone()];
-        for target in &targets {
-            row.push(match images.iter().find(|image| image.target == *target) {
-                Some(image) => text::bytes(stored_share(index, image)),
-                None => "-".to_owned(),
-            });
-        }
-        row.push(text::bytes(total(images)));
-        rows.push(row);
+    let mut modules = Vec::new();
+    for images in index.images.chunk_by(|a, b| a.module == b.module) {
+        let shares = images.iter().map(|it| (it.target, stored_share(index, it)));
+        let by_target = BTreeMap::from_iter(shares);
+        modules.push(Sizes {
+            name: &index.modules[images[0].module],
+            total: by_target.values().sum(),
+            by_target,
+        });
     }
-    format!(
-        "compressed bytes by module and target:\n{}",
-        text::columns(&rows).join("\n")
-    )
+    format!("compressed {}", size_table("module", modules))
 }

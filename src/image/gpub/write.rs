@@ -1,4 +1,4 @@
-//! The one writer of bundles. Images are compressed in groups, and groups are put behind an index.
+//! Writes bundles: an index, followed by compressed groups of images.
 
 use std::collections::HashMap;
 use std::io::Write;
@@ -32,11 +32,11 @@ pub struct GroupWriter {
 #[derive(Default, Serialize, Deserialize)]
 pub struct GroupLayout {
     raw_bytes: u64,
-    images: Vec<Placement>,
+    images: Vec<ImageInGroup>,
 }
 
 #[derive(Clone, Serialize, Deserialize)]
-struct Placement {
+struct ImageInGroup {
     hash: Hash,
     offset: u64,
     size: u64,
@@ -44,7 +44,7 @@ struct Placement {
 }
 
 impl GroupWriter {
-    /// Starts a group for about `size` bytes of images, of which the `largest` has so many.
+    /// Starts a group for about `size` bytes of images. `largest` is the size of the largest image.
     pub fn new(size: u64, largest: u64, level: Level) -> Result<Self> {
         if size > MAX_GROUP_BYTES {
             return Err(Error::input(format!(
@@ -53,8 +53,8 @@ impl GroupWriter {
                 text::bytes(MAX_GROUP_BYTES)
             )));
         }
-        // An image repeats the one before it, so the window must span one. Only a large image is worth
-        // a window past 16 MiB, and readers take none past 64.
+        // Each image is similar to the one before it, so the window must span a whole image. Only a
+        // large image gains from a window above 16 MiB, and readers accept at most 64 MiB.
         let log = |bytes: u64| bytes.next_power_of_two().ilog2();
         let window_log = log(size / 2)
             .clamp(20, 24)
@@ -97,7 +97,7 @@ impl GroupWriter {
             self.encoder.write_all(chunk)?;
         }
         let size = image.len() as u64;
-        layout.images.push(Placement {
+        layout.images.push(ImageInGroup {
             hash,
             offset: layout.raw_bytes,
             size,
@@ -116,14 +116,14 @@ impl GroupWriter {
     }
 }
 
-/// Puts groups together. They must come in the order of their modules, and then of their targets.
+/// Assembles a bundle. Groups must be added in order of module, and then of target.
 pub struct BundleWriter {
     index: Index,
     frames: Vec<u8>,
     group_of_frame: HashMap<Hash, usize>,
 }
 
-/// What the index records of an image, beside its place.
+/// What the index records about an image, apart from its position.
 pub struct NewImage<'a> {
     /// A position in the index's modules.
     pub module: usize,

@@ -4,14 +4,14 @@ use gpu_bundle::internal::{Index, MAGIC};
 use object::read::archive::ArchiveFile;
 use object::{FileKind, Object, ObjectSection};
 
-use super::Reader;
+use super::Inspector;
 use crate::image::agreement::{self, Mismatch};
 use crate::image::bytes::{after_padding, number};
 use crate::image::elf;
 use crate::support::error::{Error, Result};
 use crate::support::os::find_bytes;
 
-/// A name in a Windows program is cut to eight bytes.
+/// Each section has two names, since Windows executables truncate section names to eight bytes.
 const HIP_SECTIONS: [&str; 2] = [".hip_fatbin", ".hip_fat"];
 const CUDA_SECTIONS: [&str; 2] = [".nv_fatbin", ".nv_fatb"];
 const RELOCATABLE_CUDA_SECTIONS: [&str; 2] = ["__nv_relfatbin", "__nv_rel"];
@@ -48,21 +48,21 @@ pub fn has_gpu_code(bytes: &[u8]) -> bool {
     members.any(|member| member.data(bytes).is_ok_and(has_code))
 }
 
-pub fn read(reader: &mut Reader<'_>, bytes: &[u8], name: &str) -> Result<()> {
+pub fn read(inspector: &mut Inspector<'_>, bytes: &[u8], name: &str) -> Result<()> {
     if !bytes.starts_with(&object::archive::MAGIC) {
-        return read_object(reader, bytes, name);
+        return read_object(inspector, bytes, name);
     }
     for member in ArchiveFile::parse(bytes).map_err(damaged)?.members() {
         let member = member.map_err(damaged)?;
         let data = member.data(bytes).map_err(damaged)?;
         if data.starts_with(elf::MAGIC) || is_windows_object(data) {
-            read_object(reader, data, &String::from_utf8_lossy(member.name()))?;
+            read_object(inspector, data, &String::from_utf8_lossy(member.name()))?;
         }
     }
     Ok(())
 }
 
-fn read_object(reader: &mut Reader<'_>, bytes: &[u8], name: &str) -> Result<()> {
+fn read_object(inspector: &mut Inspector<'_>, bytes: &[u8], name: &str) -> Result<()> {
     let file = object::File::parse(bytes).map_err(damaged)?;
     let section = |names: [&str; 2]| match names.iter().find_map(|name| file.section_by_name(name))
     {
@@ -70,21 +70,26 @@ fn read_object(reader: &mut Reader<'_>, bytes: &[u8], name: &str) -> Result<()> 
         None => Ok(&[][..]),
     };
     let offload_bundles = section(HIP_SECTIONS)?;
-    // Relocatable code counts only until it is linked, which puts it into the first section.
+    // The device link moves relocatable code into the ordinary section. Read the relocatable
+    // section only if that has not happened.
     let fatbins = match section(CUDA_SECTIONS)? {
         [] => section(RELOCATABLE_CUDA_SECTIONS)?,
         linked => linked,
     };
-    reader.add_offload_bundles(after_padding(offload_bundles, 0), name)?;
-    reader.add_fatbins(after_padding(fatbins, 0), name)?;
+    inspector.add_offload_bundles(after_padding(offload_bundles, 0), name)?;
+    inspector.add_fatbins(after_padding(fatbins, 0), name)?;
     for line in String::from_utf8_lossy(section([agreement::SECTION; 2])?).lines() {
-        reader.spend(size_of::<Mismatch>() + 8 * line.len())?;
-        reader.contents.mismatches.extend(Mismatch::from_line(line));
+        inspector.spend(size_of::<Mismatch>() + 8 * line.len())?;
+        inspector
+            .contents
+            .mismatches
+            .extend(Mismatch::from_line(line));
     }
-    reader.contents.is_split_off |=
+    inspector.contents.is_split_off |=
         offload_bundles.is_empty() && file.section_by_name(".rocm_kpack_ref").is_some();
 
-    // The vendors' sections are most of a large library, and hold no bundle of ours.
+    // Skip the larger vendor section when searching for our bundles. It is most of a large library,
+    // and holds none.
     let largest = if fatbins.len() > offload_bundles.len() {
         fatbins
     } else {
@@ -95,12 +100,12 @@ fn read_object(reader: &mut Reader<'_>, bytes: &[u8], name: &str) -> Result<()> 
     } else {
         largest.as_ptr().addr() - bytes.as_ptr().addr()
     };
-    read_embedded_bundles(reader, &bytes[..start])?;
-    read_embedded_bundles(reader, &bytes[start + largest.len()..])?;
+    read_embedded_bundles(inspector, &bytes[..start])?;
+    read_embedded_bundles(inspector, &bytes[start + largest.len()..])?;
     for library in file.import_libraries().map_err(damaged)? {
         let library = library.map_err(damaged)?;
-        reader.spend(library.name().len())?;
-        reader
+        inspector.spend(library.name().len())?;
+        inspector
             .contents
             .needed
             .push(String::from_utf8_lossy(library.name()).into_owned());
@@ -108,16 +113,17 @@ fn read_object(reader: &mut Reader<'_>, bytes: &[u8], name: &str) -> Result<()> 
     Ok(())
 }
 
-/// `include_bytes!` leaves no mark but the bundle's own magic. The code that reads bundles holds
-/// that magic too, so a match counts only if an index follows it.
-fn read_embedded_bundles(reader: &mut Reader<'_>, mut rest: &[u8]) -> Result<()> {
+/// Finds the bundles that `include_bytes!` has embedded, by their magic number. The code that reads
+/// bundles contains that number too, so a match counts only if a valid index follows it.
+fn read_embedded_bundles(inspector: &mut Inspector<'_>, mut rest: &[u8]) -> Result<()> {
     while let Some(at) = find_bytes(rest, MAGIC) {
         rest = &rest[at..];
-        // Each attempt is charged for the index that it claims, so that many cannot take for ever.
+        // Count each attempt against the budget, so that a file full of false matches cannot take
+        // for ever.
         let claimed_index_bytes = number(rest, 12, 4).unwrap_or(0) as usize;
-        reader.spend(claimed_index_bytes.min(rest.len()).min(1 << 20))?;
+        inspector.spend(claimed_index_bytes.min(rest.len()).min(1 << 20))?;
         let length = match Index::decode(rest) {
-            Ok(_) => reader.add_bundle(rest)?,
+            Ok(_) => inspector.add_bundle(rest)?,
             Err(_) => MAGIC.len(),
         };
         rest = &rest[length..];

@@ -12,35 +12,37 @@ use object::elf::{EM_AMDGPU, EM_CUDA};
 
 use super::agreement::Mismatch;
 use super::kernels::{self, Kernel};
-use super::{amd, elf, fatbin, gpub, min_runtime, nvidia, offload_bundle};
+use super::offload_bundle::{self, OffloadEntry};
+use super::{amd, elf, fatbin, gpub, min_runtime, nvidia};
 use crate::support::error::{Error, Result};
 use crate::support::{limits, text};
 
-/// What a file holds.
+/// The GPU code in a file.
 #[derive(Default)]
 pub struct Contents {
     pub containers: Vec<Container>,
-    /// The lists of targets that our own bundles in it were built for.
+    /// The target list of each `.gpub` bundle in the file.
     pub lists: Vec<Vec<Target>>,
-    /// The shared libraries that it needs, if it is a host binary.
+    /// The shared libraries that the file needs, if it is a host binary.
     pub needed: Vec<String>,
-    /// Whether AMD's packaging has moved its code out, into `.kpack` files.
+    /// Whether AMD's packaging has moved the GPU code into separate `.kpack` files.
     pub is_split_off: bool,
-    /// Whether a bundle in it was built with `--quick`.
+    /// Whether a bundle in the file was built with `--quick`.
     pub is_quick: bool,
-    /// The package that it was built from, if the whole file is a bundle of ours.
+    /// The package's name, if the file itself is a `.gpub` bundle.
     pub bundle_of: Option<String>,
-    /// The kernels that its libraries record as unusable on some target.
+    /// The kernels that the file's libraries record as unusable on some target.
     pub mismatches: Vec<Mismatch>,
 }
 
-/// The images of which a GPU needs one: those of a module, or of a source file of a host binary.
+/// The images of one module, or of one source file of a host binary. A GPU needs one of them.
 pub struct Container {
     pub name: String,
-    /// For a module of ours, the position of its bundle's list.
+    /// For a module of a `.gpub` bundle, that bundle's position in `lists`.
     pub list: Option<usize>,
     pub images: Vec<Image>,
-    /// For a module that a split bundle lacks, its targets in the rest of the release.
+    /// If this bundle is from `dist --split` and lacks the module, the targets whose bundles have
+    /// it.
     pub elsewhere: Vec<Target>,
 }
 
@@ -54,7 +56,7 @@ pub struct Image {
     pub kernels: Vec<Kernel>,
 }
 
-/// How much to find out. Describing an image's kernels takes decompressing it.
+/// How much detail to read. Listing an image's kernels requires decompressing the image.
 #[derive(Clone, Copy)]
 pub enum Depth<'a> {
     Images,
@@ -83,7 +85,8 @@ impl Contents {
         })
     }
 
-    /// A binary that links `libamdhip64.so.7` or `amdhip64_7.dll` starts with no older ROCm.
+    /// Raises the oldest runtime of HIP's images to the one that the binary links. For example,
+    /// `libamdhip64.so.7` needs ROCm 7.
     fn account_for_hip_runtime(&mut self) {
         let major = |name: &String| {
             name.strip_prefix("libamdhip64.so.")
@@ -122,7 +125,8 @@ impl Contents {
     }
 }
 
-/// Whether a file that starts like this may hold GPU code. PTX has no such mark.
+/// Whether a file with these first bytes may hold GPU code. PTX has no magic number, so it is not
+/// recognised here.
 fn is_binary(start: &[u8]) -> bool {
     is_gpu_file(start) || host::is_host_file(start)
 }
@@ -155,48 +159,48 @@ pub fn read_all<'b>(
 
 /// `name` is given to the containers that have none of their own.
 pub fn read(bytes: &[u8], name: &str, depth: Depth<'_>) -> Result<Contents> {
-    let mut reader = Reader {
+    let mut inspector = Inspector {
         contents: Contents::default(),
         depth,
         budget: limits::INSPECTED_BYTES,
     };
     let is_bare_elf_image = matches!(elf::machine(bytes), Some(EM_AMDGPU | EM_CUDA));
     if bytes.starts_with(MAGIC) {
-        reader.add_bundle(bytes)?;
-        reader.contents.bundle_of = Some(Index::decode(bytes)?.0.package);
+        inspector.add_bundle(bytes)?;
+        inspector.contents.bundle_of = Some(Index::decode(bytes)?.0.package);
     } else if offload_bundle::is_bundle(bytes) {
-        reader.add_offload_bundles(bytes, name)?;
+        inspector.add_offload_bundles(bytes, name)?;
     } else if bytes.starts_with(fatbin::MAGIC) {
-        reader.add_fatbins(bytes, name)?;
+        inspector.add_fatbins(bytes, name)?;
     } else if host::is_host_file(bytes) && !is_bare_elf_image {
-        host::read(&mut reader, bytes, name)?;
-        reader.contents.account_for_hip_runtime();
+        host::read(&mut inspector, bytes, name)?;
+        inspector.contents.account_for_hip_runtime();
     } else if is_bare_elf_image || nvidia::read(bytes).is_ok() {
-        let image = reader.describe(bytes)?;
-        reader.add_foreign(name, vec![image])?;
+        let image = inspector.describe(bytes)?;
+        inspector.add_foreign(name, vec![image])?;
     } else {
         return Err(Error::input(
             "it is not a bundle, code object, cubin, PTX, offload bundle, fatbin, binary or archive",
         ));
     }
     if let Depth::KernelsOf(targets) = depth {
-        for container in &mut reader.contents.containers {
+        for container in &mut inspector.contents.containers {
             container
                 .images
                 .retain(|image| targets.contains(&image.target));
         }
     }
-    Ok(reader.contents)
+    Ok(inspector.contents)
 }
 
-struct Reader<'a> {
+struct Inspector<'a> {
     contents: Contents,
     depth: Depth<'a>,
     /// How much more memory the description may take.
     budget: usize,
 }
 
-impl Reader<'_> {
+impl Inspector<'_> {
     /// Reads the bundle at the start of `file`, and returns its length.
     fn add_bundle(&mut self, file: &[u8]) -> Result<usize> {
         let (index, bounds) = Index::decode(file)?;
@@ -259,8 +263,8 @@ impl Reader<'_> {
             let mut images = Vec::new();
             for entry in entries {
                 images.push(match entry {
-                    offload_bundle::Entry::CodeObject(bytes) => self.describe(bytes)?,
-                    offload_bundle::Entry::Spirv(bytes) => {
+                    OffloadEntry::CodeObject(bytes) => self.describe(bytes)?,
+                    OffloadEntry::Spirv(bytes) => {
                         self.spend(0)?;
                         Image::new(
                             Kind::Spirv.into(),
@@ -276,7 +280,7 @@ impl Reader<'_> {
 
     fn add_fatbins(&mut self, bytes: &[u8], name: &str) -> Result<()> {
         fatbin::for_each(bytes, |entries| {
-            // One run of nvcc makes a fatbin, so its smallest cubin speaks for all.
+            // All of a fatbin comes from one toolkit, so read the version from its smallest cubin.
             let cubins = entries
                 .iter()
                 .filter(|entry| entry.encoding == Encoding::Cubin);
@@ -300,7 +304,8 @@ impl Reader<'_> {
         })
     }
 
-    /// Adds a container that another tool wrote. All but a file's first get a number.
+    /// Adds a container that another tool wrote. From the second on, a file's containers are named
+    /// `NAME#2` and so on.
     fn add_foreign(&mut self, name: &str, images: Vec<Image>) -> Result<()> {
         if images.is_empty() {
             return Ok(());
@@ -343,7 +348,7 @@ impl Reader<'_> {
         Ok(image)
     }
 
-    /// Accounts for one more item of the description, with `bytes` of text of its own.
+    /// Takes one more item, with `bytes` of text, from the memory budget.
     fn spend(&mut self, bytes: usize) -> Result<()> {
         const ITEM_BYTES: usize = 128;
         self.budget = self.budget.checked_sub(bytes + ITEM_BYTES).ok_or_else(|| {

@@ -1,8 +1,9 @@
 //! Finds the binaries in a file, a folder or an archive. Archives are read as streams, and only one
 //! member at a time is in memory.
 //!
-//! Every stream is read to its end, where its checksum is. Damage to the file that was named is an
-//! error. A damaged archive inside it is passed over, unless that archive has a binary.
+//! Every stream is read to its end, so that its checksum is verified. Damage to the file that the
+//! user named is an error. A damaged archive inside that file is skipped, unless a binary was found
+//! in it.
 
 use std::cell::Cell;
 use std::collections::BTreeSet;
@@ -18,13 +19,13 @@ use crate::image::gpub::frames;
 use crate::support::error::{Error, Result};
 use crate::support::{files, limits, os, text};
 
-/// A tar file's mark comes last of all that are looked for.
+/// Enough bytes to identify any format. Tar's magic number lies furthest in.
 const START_BYTES: u64 = 262;
 
-pub enum Item<'a> {
+pub enum WalkItem<'a> {
     /// A file that may hold GPU code.
     Binary {
-        /// Its path in its folder or archive. It is `None` for the very file that was named.
+        /// The path within the folder or archive, or `None` for the file that the user named.
         member: Option<&'a str>,
         bytes: &'a [u8],
     },
@@ -32,7 +33,7 @@ pub enum Item<'a> {
     Unreadable { member: &'a str, why: &'a str },
 }
 
-type Visit<'v> = &'v mut dyn FnMut(Item<'_>) -> Result<()>;
+type Visit<'v> = &'v mut dyn FnMut(WalkItem<'_>) -> Result<()>;
 
 #[derive(Clone, Copy, PartialEq)]
 enum Packing {
@@ -42,41 +43,42 @@ enum Packing {
 }
 
 /// Why an archive was not read to its end.
-enum Failure {
+enum WalkError {
     Damaged(String),
     /// A limit, an interrupt or the visitor's error, which ends the whole walk.
     Fatal(Error),
 }
 
-type Outcome<T = ()> = Result<T, Failure>;
+type WalkResult<T = ()> = Result<T, WalkError>;
 
-struct Walk<'v> {
+struct ArchiveWalk<'v> {
     visit: Visit<'v>,
     /// How much the archive on disk may unpack to.
     limit: u64,
-    /// How much it has unpacked to so far, at every depth.
+    /// How many bytes have been unpacked so far, at all depths together.
     unpacked: Rc<Cell<u64>>,
     binaries_seen: usize,
-    /// The real paths of the folders that have been read, so that no link leads to one again.
+    /// The real paths of the folders that were read, so that a symbolic link cannot cause a second
+    /// visit.
     folders_seen: BTreeSet<PathBuf>,
 }
 
 /// A decompressor's output, which counts against the limit.
-struct Metered<R> {
+struct SizeLimited<R> {
     stream: R,
     limit: u64,
     unpacked: Rc<Cell<u64>>,
 }
 
-/// A stream that repeats its first error. Reading it again thus tells whether it failed itself, or
-/// only the archive that it holds did.
-struct Sticky<R> {
+/// A stream that returns its first error on every later read. Reading it again thus shows whether
+/// the stream failed, or only the archive inside it.
+struct RepeatsError<R> {
     stream: R,
     error: Option<String>,
 }
 
 pub fn for_each(path: &Path, visit: Visit<'_>) -> Result<()> {
-    let mut walk = Walk {
+    let mut walk = ArchiveWalk {
         visit,
         limit: 0,
         unpacked: Rc::default(),
@@ -91,7 +93,7 @@ pub fn for_each(path: &Path, visit: Visit<'_>) -> Result<()> {
     outcome.map_err(|failure| walk.explain(failure, path))
 }
 
-impl Walk<'_> {
+impl ArchiveWalk<'_> {
     fn folder(&mut self, top: &Path, below: &str) -> Result<()> {
         if !self.folders_seen.insert(os::real_path(top.join(below))?) {
             return Ok(());
@@ -102,7 +104,8 @@ impl Walk<'_> {
         for entry in entries {
             let path = entry.path();
             let name = join(below, &entry.file_name().to_string_lossy());
-            // A library's other names are links to it.
+            // Skip links within the folder, such as `libx.so` to `libx.so.1`, since their targets
+            // are read anyway.
             let is_another_name =
                 path.is_symlink() && os::real_path(&path).is_ok_and(|real| real.starts_with(top));
             let leads_up =
@@ -119,7 +122,7 @@ impl Walk<'_> {
         Ok(())
     }
 
-    fn file(&mut self, path: &Path, member: Option<&str>) -> Outcome {
+    fn file(&mut self, path: &Path, member: Option<&str>) -> WalkResult {
         let mut file = io::BufReader::new(fs_err::File::open(path)?);
         let start = read_start(&mut file)?;
         file.rewind()?;
@@ -142,8 +145,8 @@ impl Walk<'_> {
         }
     }
 
-    fn binary(&mut self, member: Option<&str>, bytes: &[u8]) -> Outcome {
-        (self.visit)(Item::Binary { member, bytes })?;
+    fn binary(&mut self, member: Option<&str>, bytes: &[u8]) -> WalkResult {
+        (self.visit)(WalkItem::Binary { member, bytes })?;
         for archive in PrebuiltFile::parse(bytes).unwrap_or_default().archives {
             if let Some((_, Link::Static(own))) = archive.links.first() {
                 let name = join(
@@ -151,7 +154,7 @@ impl Walk<'_> {
                     &format!("{}/{}", archive.triple, archive.library),
                 );
                 self.charge(own.raw_bytes)?;
-                (self.visit)(Item::Binary {
+                (self.visit)(WalkItem::Binary {
                     member: Some(&name),
                     bytes: &frames::decompress(own)?,
                 })?;
@@ -160,13 +163,13 @@ impl Walk<'_> {
         Ok(())
     }
 
-    /// `size` is what the zip or tar file says of its member.
-    fn member(&mut self, stream: impl Read, size: u64, name: &str, depth: usize) -> Outcome {
+    /// `size` is the member's size according to the zip or tar file.
+    fn member(&mut self, stream: impl Read, size: u64, name: &str, depth: usize) -> WalkResult {
         self.charge(name.len() as u64)?;
         let seen_before = self.binaries_seen;
-        let mut stream = Sticky::new(stream.take(size.saturating_add(1)));
+        let mut stream = RepeatsError::new(stream.take(size.saturating_add(1)));
         let outcome = self.contents(&mut stream, Some(size), name, depth);
-        if let Err(Failure::Fatal(_)) = outcome {
+        if let Err(WalkError::Fatal(_)) = outcome {
             return outcome;
         }
         let problem = match drain(&mut stream) {
@@ -177,17 +180,23 @@ impl Walk<'_> {
         Err(damaged_member(name, &problem))
     }
 
-    fn pass_over_damage(&mut self, outcome: Outcome, member: &str, seen_before: usize) -> Outcome {
-        let Err(Failure::Damaged(why)) = outcome else {
+    fn pass_over_damage(
+        &mut self,
+        outcome: WalkResult,
+        member: &str,
+        seen_before: usize,
+    ) -> WalkResult {
+        let Err(WalkError::Damaged(why)) = outcome else {
             return outcome;
         };
-        // A stream also fails at the limit, and on an interrupt.
+        // The failure may really be the size limit or an interrupt, which are fatal.
         self.require_room(0)?;
-        // A conda package's inner archive has no name, and is all of the package.
+        // A member with no name is a conda package's inner archive. It holds the whole package, so
+        // it cannot be skipped.
         if self.binaries_seen > seen_before || member.is_empty() {
-            return Err(Failure::Damaged(why));
+            return Err(WalkError::Damaged(why));
         }
-        Ok((self.visit)(Item::Unreadable { member, why: &why })?)
+        Ok((self.visit)(WalkItem::Unreadable { member, why: &why })?)
     }
 
     fn contents(
@@ -196,7 +205,7 @@ impl Walk<'_> {
         size: Option<u64>,
         name: &str,
         depth: usize,
-    ) -> Outcome {
+    ) -> WalkResult {
         let start = read_start(stream)?;
         let mut stream = start.as_slice().chain(stream);
         let packing = Packing::of(&start);
@@ -215,7 +224,7 @@ impl Walk<'_> {
             Some(Packing::Tar) => self.tar(&mut stream, name, depth),
             Some(Packing::Compressed(compression)) => {
                 let file = io::BufReader::new(stream);
-                let mut plain = Sticky::new(Metered {
+                let mut plain = RepeatsError::new(SizeLimited {
                     stream: Decompressed::new(compression, file).map_err(damaged)?,
                     limit: self.limit,
                     unpacked: self.unpacked.clone(),
@@ -232,7 +241,7 @@ impl Walk<'_> {
         }
     }
 
-    fn zip(&mut self, file: impl Read + Seek, name: &str, depth: usize) -> Outcome {
+    fn zip(&mut self, file: impl Read + Seek, name: &str, depth: usize) -> WalkResult {
         let mut archive = zip::ZipArchive::new(file).map_err(damaged)?;
         let mut paths = Vec::new();
         for position in 0..archive.len() {
@@ -265,12 +274,12 @@ impl Walk<'_> {
         Ok(())
     }
 
-    fn tar(&mut self, stream: &mut dyn Read, name: &str, depth: usize) -> Outcome {
+    fn tar(&mut self, stream: &mut dyn Read, name: &str, depth: usize) -> WalkResult {
         for entry in tar::Archive::new(stream).entries().map_err(damaged)? {
             let entry = entry.map_err(damaged)?;
             let size = entry.size();
             self.require_room(size)?;
-            // Only a sparse member gives more bytes than it takes from the stream.
+            // A sparse member expands beyond the bytes that the stream has counted.
             if entry.header().entry_type().is_gnu_sparse() {
                 self.charge(size)?;
             }
@@ -301,10 +310,10 @@ impl Walk<'_> {
         Ok(())
     }
 
-    fn explain(&self, failure: Failure, path: &Path) -> Error {
+    fn explain(&self, failure: WalkError, path: &Path) -> Error {
         let error = match (failure, self.require_room(0)) {
-            (Failure::Fatal(error), _) | (_, Err(error)) => error,
-            (Failure::Damaged(why), Ok(())) => {
+            (WalkError::Fatal(error), _) | (_, Err(error)) => error,
+            (WalkError::Damaged(why), Ok(())) => {
                 Error::input(format!("it cannot be unpacked: {why}"))
             }
         };
@@ -313,7 +322,7 @@ impl Walk<'_> {
     }
 }
 
-impl<R: Read> Read for Metered<R> {
+impl<R: Read> Read for SizeLimited<R> {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
         let length = self.stream.read(buffer)?;
         self.unpacked
@@ -325,7 +334,7 @@ impl<R: Read> Read for Metered<R> {
     }
 }
 
-impl<R> Sticky<R> {
+impl<R> RepeatsError<R> {
     fn new(stream: R) -> Self {
         Self {
             stream,
@@ -334,7 +343,7 @@ impl<R> Sticky<R> {
     }
 }
 
-impl<R: Read> Read for Sticky<R> {
+impl<R: Read> Read for RepeatsError<R> {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
         if let Some(error) = &self.error {
             return Err(io::Error::other(error.clone()));
@@ -344,13 +353,13 @@ impl<R: Read> Read for Sticky<R> {
     }
 }
 
-impl From<Error> for Failure {
+impl From<Error> for WalkError {
     fn from(error: Error) -> Self {
         Self::Fatal(error)
     }
 }
 
-impl From<io::Error> for Failure {
+impl From<io::Error> for WalkError {
     fn from(error: io::Error) -> Self {
         Self::Fatal(error.into())
     }
@@ -374,7 +383,7 @@ fn may_hold_code(start: &[u8], name: &str) -> bool {
     super::is_binary(start) || name.ends_with(".ptx")
 }
 
-fn read_whole(stream: &mut dyn Read, size: Option<u64>, name: &str) -> Outcome<Vec<u8>> {
+fn read_whole(stream: &mut dyn Read, size: Option<u64>, name: &str) -> WalkResult<Vec<u8>> {
     let too_large = || {
         Error::input(format!(
             "{name} is larger than {}, which is the limit",
@@ -403,7 +412,7 @@ fn drain(stream: &mut impl Read) -> io::Result<()> {
     io::copy(stream, &mut io::sink()).map(drop)
 }
 
-fn read_start(stream: &mut dyn Read) -> Outcome<Vec<u8>> {
+fn read_start(stream: &mut dyn Read) -> WalkResult<Vec<u8>> {
     let mut start = Vec::new();
     stream
         .take(START_BYTES)
@@ -420,11 +429,11 @@ fn join(folder: &str, name: &str) -> String {
     }
 }
 
-fn damaged(cause: impl std::fmt::Display) -> Failure {
-    Failure::Damaged(cause.to_string())
+fn damaged(cause: impl std::fmt::Display) -> WalkError {
+    WalkError::Damaged(cause.to_string())
 }
 
-fn damaged_member(name: &str, problem: &str) -> Failure {
+fn damaged_member(name: &str, problem: &str) -> WalkError {
     match name {
         "" => damaged(problem),
         _ => damaged(format!("{}: {problem}", name.escape_debug())),

@@ -7,7 +7,7 @@ use std::cmp::Reverse;
 use gpu_bundle::Target;
 use gpu_bundle::internal::Kind;
 
-pub use self::read::{Entry, for_each};
+pub use self::read::{OffloadEntry, for_each};
 use crate::support::error::{Error, Result};
 
 const MAGIC: &[u8] = b"__CLANG_OFFLOAD_BUNDLE__";

@@ -9,14 +9,17 @@ const ZLIB: u64 = 0;
 const ZSTD: u64 = 1;
 
 /// An entry that a GPU can load.
-pub enum Entry<'a> {
+pub enum OffloadEntry<'a> {
     CodeObject(&'a [u8]),
     Spirv(&'a [u8]),
 }
 
-/// Calls `visit` with the entries of each bundle. A linker puts one bundle for each source file end
-/// to end.
-pub fn for_each(mut bytes: &[u8], mut visit: impl FnMut(&[Entry<'_>]) -> Result<()>) -> Result<()> {
+/// Calls `visit` with the entries of each offload bundle in `bytes`. A linked binary has one bundle
+/// for each source file, one after another.
+pub fn for_each(
+    mut bytes: &[u8],
+    mut visit: impl FnMut(&[OffloadEntry<'_>]) -> Result<()>,
+) -> Result<()> {
     while !bytes.is_empty() {
         let length = if bytes.starts_with(COMPRESSED_MAGIC) {
             let (plain, length) = unpack(bytes)?;
@@ -70,7 +73,7 @@ fn unpack(bytes: &[u8]) -> Result<(Vec<u8>, u64)> {
 }
 
 /// Returns the entries of a plain bundle, and its length.
-fn entries(bytes: &[u8]) -> Result<(Vec<Entry<'_>>, u64)> {
+fn entries(bytes: &[u8]) -> Result<(Vec<OffloadEntry<'_>>, u64)> {
     if !bytes.starts_with(MAGIC) {
         return Err(Error::input("an offload bundle is damaged"));
     }
@@ -90,9 +93,9 @@ fn entries(bytes: &[u8]) -> Result<(Vec<Entry<'_>>, u64)> {
             return Err(Error::input("the entries of an offload bundle overlap"));
         }
         if payload.starts_with(elf::MAGIC) && !id.starts_with(b"host") {
-            entries.push(Entry::CodeObject(payload));
+            entries.push(OffloadEntry::CodeObject(payload));
         } else if id.ends_with(b"amdgcnspirv") {
-            entries.push(Entry::Spirv(payload));
+            entries.push(OffloadEntry::Spirv(payload));
         }
     }
     Ok((entries, position.max(payloads_end)))

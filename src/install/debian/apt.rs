@@ -1,4 +1,4 @@
-//! apt, on the machine's own mirror, with a state of its own for one suite.
+//! Runs apt for one suite, with the machine's own mirror and a private state folder.
 
 use std::path::{Path, PathBuf};
 use std::process::Command;
@@ -11,7 +11,7 @@ use crate::support::error::{Error, Result};
 use crate::support::files;
 
 const KEYRING: &str = "/usr/share/keyrings/debian-archive-keyring.gpg";
-/// The system's hooks would clean and refresh the system's own folders.
+/// Clears apt's hooks, which would clean and refresh the system's own folders.
 const CONFIGURATION: &str = "#clear APT::Update::Post-Invoke;\n#clear APT::Update::Post-Invoke-Success;\n\
     Debug::NoLocking true;\nAcquire::Languages none;\nAcquire::ForceHash SHA256;\n";
 const PLACES: &[(&str, &str)] = &[
@@ -69,7 +69,7 @@ impl<'a> Apt<'a> {
         let source = |suite: &str| format!("deb [signed-by={KEYRING}] {mirror} {suite} {areas}\n");
         let mut sources = source(suite);
         if suite == "experimental" {
-            // It holds only what differs from unstable.
+            // Experimental has only the packages that differ from unstable.
             sources += &source("unstable");
         }
         for folder in ["lists/partial", "archives/partial", "none"] {
@@ -134,7 +134,7 @@ impl<'a> Apt<'a> {
     }
 }
 
-/// Where this machine gets its own release from.
+/// The URL of the mirror from which this machine installs its own packages.
 fn mirror(clients: &Clients<'_>) -> Result<String> {
     let marker = format!("/dists/{}/main/", own_suite(clients.env)?);
     let addresses = clients.run(Command::new("apt-get").args(["update", "--print-uris"]))?;

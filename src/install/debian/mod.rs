@@ -1,4 +1,5 @@
-//! HIP from any Debian suite, and GCC from the machine's own, unpacked with no change to the system.
+//! HIP from any Debian suite, and GCC from the machine's own, unpacked with no change to the
+//! system.
 
 mod apt;
 mod relocate;
@@ -6,12 +7,12 @@ mod relocate;
 use std::path::Path;
 
 use self::apt::{Apt, Scope};
-use super::route::{Offer, Request};
-use super::{Clients, Contents};
-use crate::manifest::lock::{Component, PackageFile, PackageSet, Source};
+use super::route::{Offer, ToolchainRequest};
+use super::{Clients, ToolchainPaths};
+use crate::manifest::lock::{Component, PackageFile, PackageSet, Repository};
 use crate::support::error::{Error, Result};
 
-/// A request for the newest HIP gets the first.
+/// The suites to search, in order. A request that names no release gets the first.
 const HIP_SUITES: &[&str] = &["testing", "stable", "experimental"];
 /// The package whose version is that of HIP. hipcc has a version of its own.
 const HIP_HEADERS: &str = "libamdhip64-dev";
@@ -24,14 +25,14 @@ const HIP_PACKAGES: &[&str] = &[
 ];
 const GCC: &str = "g++";
 
-pub fn ask(request: Request, clients: &Clients<'_>) -> Result<Offer> {
+pub fn ask(request: ToolchainRequest, clients: &Clients<'_>) -> Result<Offer> {
     if request.component == Component::Gcc {
-        // This one runs on the machine's own C library.
+        // GCC runs with the machine's own C library, so it must come from the machine's own suite.
         let suite = apt::own_suite(clients.env)?;
         let files = Apt::open(&suite, "main", clients)?.resolve(&[GCC], Scope::WithDependencies)?;
         return Ok(Offer::Files {
             version: version_of(GCC, &files)?,
-            source: Source::Debian { suite },
+            source: Repository::Debian { suite },
             files,
         });
     }
@@ -46,7 +47,7 @@ pub fn ask(request: Request, clients: &Clients<'_>) -> Result<Offer> {
             let files = apt.resolve(HIP_PACKAGES, Scope::WithDependencies)?;
             return Ok(Offer::Files {
                 version,
-                source: Source::Debian {
+                source: Repository::Debian {
                     suite: (*suite).to_owned(),
                 },
                 files,
@@ -57,7 +58,7 @@ pub fn ask(request: Request, clients: &Clients<'_>) -> Result<Offer> {
     Ok(Offer::Others(others))
 }
 
-/// The version that a package's makers gave it, without Debian's epoch and revision.
+/// A package's upstream version, without Debian's epoch and revision.
 fn version_of(package: &str, files: &[PackageFile]) -> Result<String> {
     let file = files.iter().find(|file| file.name == package);
     let version: &str = &file
@@ -78,13 +79,13 @@ pub(super) fn unpack(
     suite: &str,
     folder: &Path,
     clients: &Clients<'_>,
-) -> Result<Contents> {
+) -> Result<ToolchainPaths> {
     Apt::open(suite, "main", clients)?.unpack(&set.files, folder)?;
     let compiler = match set.component {
         Component::Gcc => folder.join("usr/bin/g++"),
         Component::Gpu(_) => relocate::hip(folder, clients)?,
     };
-    Ok(Contents {
+    Ok(ToolchainPaths {
         compiler,
         licences: "usr/share/doc/*/copyright",
     })

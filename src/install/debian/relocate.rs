@@ -12,7 +12,7 @@ use crate::support::{files, os};
 /// Before this LLVM, Debian's hipcc works only in `/usr`.
 const FIRST_LLVM_WITH_A_MOVABLE_HIPCC: u32 = 18;
 
-/// Returns the compiler.
+/// Relocates the packages in `root`, and returns the compiler's path.
 pub fn hip(root: &Path, clients: &Clients<'_>) -> Result<PathBuf> {
     let llvm = above(root, "usr/lib/llvm-*/bin/clang++")?;
     let amdgcn = above(root, "usr/lib/**/amdgcn/bitcode/ocml.bc")?;

@@ -10,9 +10,9 @@ use gpu_bundle::Version;
 use self::pip::Pip;
 use self::uv::Uv;
 use super::route::Offer;
-use super::{Clients, Contents};
+use super::{Clients, ToolchainPaths};
 use crate::manifest::Release;
-use crate::manifest::lock::{PackageFile, PackageSet, Source};
+use crate::manifest::lock::{PackageFile, PackageSet, Repository};
 use crate::support::env::{Env, program_in};
 use crate::support::error::{Error, ErrorKind, Result};
 use crate::support::{files, os};
@@ -32,7 +32,11 @@ pub enum Product {
 /// uv or pip, set to one index.
 trait Client {
     /// The wheels for this machine.
-    fn resolve(&self, requirement: &str, dependencies: Dependencies) -> Result<Vec<PackageFile>>;
+    fn resolve(
+        &self,
+        requirement: &str,
+        dependencies: WithDependencies,
+    ) -> Result<Vec<PackageFile>>;
 
     /// The versions of a project that the index has for this machine.
     fn versions(&self, project: &str) -> Result<Vec<String>>;
@@ -42,9 +46,9 @@ trait Client {
 }
 
 #[derive(Clone, Copy, PartialEq)]
-enum Dependencies {
-    Taken,
-    Left,
+enum WithDependencies {
+    Yes,
+    No,
 }
 
 impl Product {
@@ -57,12 +61,12 @@ impl Product {
             (None, Self::Rocm) => String::new(),
         };
         let resolved = match self {
-            // Only this project pins the five parts to one another.
+            // Only this metapackage pins the five parts to matching versions.
             Self::Cuda => client.resolve(
                 &format!("{project}[nvcc,cccl,cudart,crt,nvvm]{constraint}"),
-                Dependencies::Taken,
+                WithDependencies::Yes,
             ),
-            Self::Rocm => client.resolve(&format!("{project}{constraint}"), Dependencies::Left),
+            Self::Rocm => client.resolve(&format!("{project}{constraint}"), WithDependencies::No),
         };
         let files = match (resolved, release) {
             (Ok(files), _) => files,
@@ -77,8 +81,8 @@ impl Product {
             .version
             .clone();
         let source = match self {
-            Self::Cuda => Source::Pypi,
-            Self::Rocm => Source::Amd,
+            Self::Cuda => Repository::Pypi,
+            Self::Rocm => Repository::Amd,
         };
         Ok(Offer::Files {
             version,
@@ -87,7 +91,8 @@ impl Product {
         })
     }
 
-    /// What the index has instead, if the lack of `release` is why it could not be resolved.
+    /// The versions that the index has, or `None` if a missing `release` does not explain the
+    /// failure.
     fn other_versions(self, client: &dyn Client, release: Release) -> Option<Offer> {
         let mut versions = client.versions(self.project()).ok()?;
         if self == Self::Cuda {
@@ -104,7 +109,7 @@ impl Product {
         set: &PackageSet,
         folder: &Path,
         clients: &Clients<'_>,
-    ) -> Result<Contents> {
+    ) -> Result<ToolchainPaths> {
         let line = |file: &PackageFile| {
             format!(
                 "{}=={} --hash=sha256:{}\n",
@@ -120,7 +125,8 @@ impl Product {
         self.client(release, clients)?
             .unpack(&requirements, folder)?;
 
-        // NVIDIA's programs can be run only by their owner, and a wheel need not have modes at all.
+        // In NVIDIA's wheels only the owner may run the programs, and other wheels may record no
+        // permissions at all.
         for program in files::newest_first(folder, "**/bin/*") {
             os::make_executable(&program)?;
         }
@@ -131,7 +137,7 @@ impl Product {
             Self::Cuda => "*.dist-info/licenses",
             Self::Rocm => "_rocm_sdk_core/share/doc",
         };
-        Ok(Contents { compiler, licences })
+        Ok(ToolchainPaths { compiler, licences })
     }
 
     fn project(self) -> &'static str {
@@ -154,8 +160,8 @@ impl Product {
         })
     }
 
-    /// `None` stands for the user's usual index. AMD's names are never looked for there, where they
-    /// are not AMD's.
+    /// The index to use, or `None` for the user's default. AMD's packages never come from the
+    /// default index, since someone else owns those names on PyPI.
     fn index(self, release: Option<Release>, env: &Env) -> Option<&str> {
         let amds = match release {
             Some(release) if release.major == FIRST_ROCM => ROCM_7_INDEX,

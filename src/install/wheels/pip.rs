@@ -1,14 +1,16 @@
-//! pip only downloads. A wheel is a zip file, and these have nothing that an installer would move.
+//! Downloads wheels with pip, and unzips them. These wheels have no files that an installer would
+//! move elsewhere.
 
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
-use super::{Client, Dependencies};
+use super::{Client, WithDependencies};
 use crate::install::Clients;
-use crate::install::client::{sha256_of, unreadable};
+use crate::install::client::unreadable;
 use crate::manifest::lock::PackageFile;
 use crate::support::error::{Error, Result};
 use crate::support::files;
+use crate::support::hash::sha256_of;
 
 pub struct Pip<'a> {
     pub program: PathBuf,
@@ -25,7 +27,8 @@ impl Pip<'_> {
             "--disable-pip-version-check",
         ]);
         if let Some(index) = self.index {
-            // pip takes the highest version of any index, so this replaces the user's extra ones.
+            // pip takes the highest version from any index, so the user's extra indexes must be
+            // replaced too.
             command
                 .env("PIP_INDEX_URL", index)
                 .env("PIP_EXTRA_INDEX_URL", index);
@@ -47,8 +50,12 @@ impl Pip<'_> {
 }
 
 impl Client for Pip<'_> {
-    fn resolve(&self, requirement: &str, dependencies: Dependencies) -> Result<Vec<PackageFile>> {
-        let only_itself = (dependencies == Dependencies::Left).then_some("--no-deps");
+    fn resolve(
+        &self,
+        requirement: &str,
+        dependencies: WithDependencies,
+    ) -> Result<Vec<PackageFile>> {
+        let only_itself = (dependencies == WithDependencies::No).then_some("--no-deps");
         let wheels = self.download(|command| command.args(only_itself).arg(requirement))?;
         wheels.iter().map(|wheel| describe(wheel)).collect()
     }

@@ -5,7 +5,7 @@ use std::process::Command;
 
 use gpu_bundle::Version;
 
-use super::{Client, Dependencies};
+use super::{Client, WithDependencies};
 use crate::install::Clients;
 use crate::install::client::unreadable;
 use crate::manifest::lock::PackageFile;
@@ -34,14 +34,18 @@ impl Uv<'_> {
 }
 
 impl Client for Uv<'_> {
-    fn resolve(&self, requirement: &str, dependencies: Dependencies) -> Result<Vec<PackageFile>> {
+    fn resolve(
+        &self,
+        requirement: &str,
+        dependencies: WithDependencies,
+    ) -> Result<Vec<PackageFile>> {
         let input = self.clients.folder.join("requirements.in");
         files::write(&input, requirement)?;
         let mut command = self.command("compile");
         command
             .args(["--format=pylock.toml", "--generate-hashes"])
             .arg(input);
-        if dependencies == Dependencies::Left {
+        if dependencies == WithDependencies::No {
             command.arg("--no-deps");
         }
         let answer = self.clients.run(&mut command)?;
@@ -53,7 +57,7 @@ impl Client for Uv<'_> {
         let mut versions: Vec<String> = Vec::new();
         let mut requirement = project.to_owned();
         loop {
-            let newest = match self.resolve(&requirement, Dependencies::Left) {
+            let newest = match self.resolve(&requirement, WithDependencies::No) {
                 Ok(files) => files.into_iter().next().map(|file| file.version),
                 Err(error) if error.kind() == ErrorKind::Input => None,
                 Err(error) => return Err(error),
@@ -68,7 +72,8 @@ impl Client for Uv<'_> {
 
     fn unpack(&self, requirements: &Path, folder: &Path) -> Result<()> {
         let mut command = self.command("install");
-        // A link would let a change of mode, or a cleaned cache, reach the other side.
+        // Copy the files. With links, changing their permissions would alter uv's cache, and
+        // cleaning that cache could break the toolchain.
         command
             .args([
                 "--no-deps",

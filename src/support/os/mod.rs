@@ -27,7 +27,10 @@ pub fn interrupt() {
 }
 
 /// The absolute path with no link in it.
-#[allow(clippy::disallowed_methods, reason = "this is the one door")]
+#[allow(
+    clippy::disallowed_methods,
+    reason = "all other code calls this wrapper"
+)]
 pub fn real_path(path: impl AsRef<Path>) -> io::Result<PathBuf> {
     let path = fs_err::canonicalize(path)?;
     // Compilers name their files without the `\\?\` that Windows puts in front.
@@ -42,7 +45,8 @@ pub fn inherited_jobserver() -> Option<jobserver::Client> {
     unsafe { jobserver::Client::from_env_ext(true) }.client.ok()
 }
 
-/// Left alone, glibc keeps each thread's largest freed buffers, which can be half of the peak memory.
+/// Makes glibc return large freed buffers to the system. By default each thread keeps them, which
+/// can double the peak memory.
 #[cfg(feature = "cli")]
 pub fn give_large_buffers_back() {
     #[cfg(all(target_os = "linux", target_env = "gnu"))]

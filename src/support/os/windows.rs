@@ -1,7 +1,7 @@
 //! Windows.
 //!
-//! A console sends Ctrl-C to all of its processes, so compilers end by themselves. The next build
-//! sweeps their files.
+//! A console sends Ctrl-C to all of its processes, so compilers stop by themselves. The next build
+//! removes their temporary files.
 
 use std::fs::{Metadata, OpenOptions};
 use std::os::windows::fs::OpenOptionsExt;
@@ -25,8 +25,9 @@ pub fn make_executable(_path: &Path) -> io::Result<()> {
     Ok(())
 }
 
-/// NTFS keeps a change time that no program sets back, but the standard library does not tell it.
-/// A file that cannot be opened has only its time of modification.
+/// The file's index and its change time, which programs do not set back. NTFS has both, but the
+/// standard library does not expose them. If the file cannot be opened, the modification time is
+/// used.
 pub fn inode_and_change_time(path: &Path, metadata: &Metadata) -> (u64, Duration) {
     let modified = metadata.modified().unwrap_or(UNIX_EPOCH);
     ask_file_system(path, metadata)
@@ -73,7 +74,7 @@ pub fn symlink(target: impl AsRef<Path>, link: impl AsRef<Path>) -> io::Result<(
 /// A new file inherits its folder's rights.
 pub fn copy_owner(_from: &Metadata, _file: &std::fs::File) {}
 
-/// The folder for temporary files is the user's own.
+/// Windows gives each user a temporary folder of their own, so no ID is needed.
 pub fn user_id() -> u32 {
     0
 }

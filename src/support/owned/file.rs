@@ -1,6 +1,10 @@
-//! Replaces and removes single files. The caller supplies `is_ours`, which judges a file's contents.
+//! Replaces and removes single files. The caller's `is_ours` decides from a file's contents whether
+//! the tool wrote it.
 
-#![allow(clippy::disallowed_methods, reason = "this is one of the two doors")]
+#![allow(
+    clippy::disallowed_methods,
+    reason = "`files` and `owned` wrap these calls for the rest of the crate"
+)]
 
 use std::io::{self, Write};
 use std::path::{Path, PathBuf};
@@ -35,7 +39,7 @@ pub fn has_header(contents: &[u8], header: &str) -> bool {
         .starts_with(header.as_bytes())
 }
 
-/// Files that belong together. None is replaced until all have been checked and written in full.
+/// Files that are written together. None is replaced until all have been checked and staged.
 #[derive(Default)]
 pub struct Batch<'a> {
     writes: Vec<(PathBuf, &'a [u8])>,
@@ -93,7 +97,8 @@ fn behind_links(path: &Path) -> Result<PathBuf> {
     Err(in_the_way(path))
 }
 
-/// A file's next contents, which wait beside it. They are removed on drop unless they were renamed.
+/// A temporary file with the new contents, beside its destination. It is removed on drop, unless it
+/// was renamed.
 struct Staged(PathBuf);
 
 impl Staged {

@@ -1,10 +1,14 @@
-//! Folders that carry proof of who made them.
+//! Folders that the tool has made, and may therefore remove.
 //!
-//! The proof is a file, the mark. Its first line names the folder, so a user's copy under another
-//! name is not ours. While the mark has no other line, all that the folder holds is ours. A folder
-//! that is to stay is sealed: the mark then lists the contents, and what comes later is the user's.
+//! Each has a marker file, whose first line names the folder. So a user's copy under another name
+//! does not count as ours. While the marker has only that line, everything in the folder is ours.
+//! Sealing the folder adds a list of its contents to the marker. Any file that is added or changed
+//! after that is the user's.
 
-#![allow(clippy::disallowed_methods, reason = "this is one of the two doors")]
+#![allow(
+    clippy::disallowed_methods,
+    reason = "`files` and `owned` wrap these calls for the rest of the crate"
+)]
 
 use std::collections::BTreeSet;
 use std::fs::Metadata;
@@ -15,14 +19,15 @@ use super::in_the_way;
 use crate::support::error::Result;
 use crate::support::files;
 
-const MARK: &str = ".made-by-cargo-gpu-build";
+const MARKER: &str = ".made-by-cargo-gpu-build";
 
 pub struct OwnedFolder {
     path: PathBuf,
 }
 
 impl OwnedFolder {
-    /// Makes an empty folder. An earlier one of ours gives way, and anything else is an error.
+    /// Creates an empty folder. An earlier folder of ours is replaced, and anything else at that
+    /// path is an error.
     pub fn create(path: &Path) -> Result<Self> {
         if let Some(earlier) = Self::open(path) {
             earlier.remove()?;
@@ -32,7 +37,7 @@ impl OwnedFolder {
             return Err(in_the_way(path));
         }
         fs_err::create_dir_all(path)?;
-        fs_err::write(path.join(MARK), heading(path))?;
+        fs_err::write(path.join(MARKER), heading(path))?;
         Ok(Self {
             path: path.to_owned(),
         })
@@ -40,9 +45,9 @@ impl OwnedFolder {
 
     /// Returns `None` unless the tool made this folder.
     pub fn open(path: &Path) -> Option<Self> {
-        let mark = path.join(MARK);
-        let is_ours = mark.is_file()
-            && fs_err::read(mark)
+        let marker = path.join(MARKER);
+        let is_ours = marker.is_file()
+            && fs_err::read(marker)
                 .ok()?
                 .starts_with(heading(path).as_bytes());
         is_ours.then(|| Self {
@@ -50,7 +55,8 @@ impl OwnedFolder {
         })
     }
 
-    /// Marks a folder that the caller has other proof for, and seals it with the files that are ours.
+    /// Adds a marker to a folder that the caller knows to be ours, and lists the files that pass
+    /// `is_ours` in it.
     pub fn adopt(path: &Path, is_ours: impl Fn(&Metadata) -> bool) -> Result<Self> {
         let mut text = heading(path);
         for entry in contents(path) {
@@ -58,10 +64,10 @@ impl OwnedFolder {
                 text += &format!("{}\n", entry.line);
             }
         }
-        // The last line tells a sealed folder that has no files from one that is not sealed.
+        // Without this line, a sealed folder with no files would look like an unsealed one.
         text += "end\n";
-        let is_mark = |old: &[u8]| old.starts_with(heading(path).as_bytes());
-        super::write(&path.join(MARK), text.as_bytes(), is_mark)?;
+        let is_marker = |old: &[u8]| old.starts_with(heading(path).as_bytes());
+        super::write(&path.join(MARKER), text.as_bytes(), is_marker)?;
         Ok(Self {
             path: path.to_owned(),
         })
@@ -72,24 +78,24 @@ impl OwnedFolder {
         Self::adopt(&self.path, |_| true).map(drop)
     }
 
-    /// Removes all that is ours, and returns the files that are not.
+    /// Removes our files, and returns the user's.
     pub fn remove(&self) -> io::Result<Vec<PathBuf>> {
-        let mark = self.path.join(MARK);
-        let text = fs_err::read_to_string(&mark)?;
+        let marker = self.path.join(MARKER);
+        let text = fs_err::read_to_string(&marker)?;
         let listed: BTreeSet<&str> = text.lines().skip(1).collect();
         let mut kept = Vec::new();
         for entry in contents(&self.path) {
             let is_ours = listed.is_empty() || listed.contains(entry.line.as_str());
             match (is_ours, entry.metadata.is_dir()) {
-                // This fails, as it should, for a folder that still holds something.
+                // A folder that still holds a user's file cannot be removed, and stays.
                 (true, true) => drop(fs_err::remove_dir(&entry.path)),
                 (true, false) => fs_err::remove_file(&entry.path)?,
                 (false, true) => {}
                 (false, false) => kept.push(entry.path),
             }
         }
-        // The mark goes last, so that the next run can finish a removal that was cut short.
-        super::remove(&mark, |_| true)?;
+        // Remove the marker last, so that the next run can finish an interrupted removal.
+        super::remove(&marker, |_| true)?;
         fs_err::remove_dir(&self.path).ok();
         Ok(kept)
     }
@@ -101,21 +107,22 @@ fn heading(folder: &Path) -> String {
 }
 
 /// A file, link or folder below a marked folder.
-struct Member {
+struct FolderItem {
     path: PathBuf,
     metadata: Metadata,
-    /// How a mark lists it.
+    /// The line that lists this item in the marker.
     line: String,
 }
 
-/// Each folder comes after what it holds. Links are not followed, and the mark is left out.
-fn contents(top: &Path) -> Vec<Member> {
+/// Everything below `top` but the marker, with each folder after its contents. Links are not
+/// followed.
+fn contents(top: &Path) -> Vec<FolderItem> {
     let mut members = Vec::new();
     let mut folders = vec![PathBuf::new()];
     while let Some(folder) = folders.pop() {
         for entry in files::entries(&top.join(&folder)) {
             let name = folder.join(entry.file_name());
-            let Some(metadata) = entry.metadata().ok().filter(|_| name != Path::new(MARK)) else {
+            let Some(metadata) = entry.metadata().ok().filter(|_| name != Path::new(MARKER)) else {
                 continue;
             };
             let shown = name.to_string_lossy().replace('\n', "\\n");
@@ -127,7 +134,7 @@ fn contents(top: &Path) -> Vec<Member> {
             } else {
                 format!("file {} {shown}", metadata.len())
             };
-            members.push(Member {
+            members.push(FolderItem {
                 path: entry.path(),
                 metadata,
                 line,

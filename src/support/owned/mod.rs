@@ -1,9 +1,10 @@
 //! Changes files in places that the tool shares with the user: a package, a release's folder, the
 //! home folder, the cache and `TMPDIR`.
 //!
-//! A name proves nothing, since the user may have chosen it too. A file is replaced or removed only
-//! if its contents show that the tool wrote it, and a folder only if it holds the tool's mark. A
-//! link stays a link, and a file keeps its mode.
+//! A file's name does not prove that the tool wrote it, since the user may have chosen the same
+//! name. So a file is replaced or removed only if its contents show that the tool wrote it, and a
+//! folder only if it holds the tool's marker file. Writes follow symbolic links, and keep a file's
+//! permissions.
 
 mod file;
 mod folder;
@@ -17,7 +18,8 @@ pub use self::file::{Batch, has_header, remove, write};
 pub use self::folder::OwnedFolder;
 use super::error::Error;
 
-/// Opens a file that is only ever locked. If the user has a file of that name, it serves unchanged.
+/// Opens a lock file. Its contents are never changed, so a user's file of that name comes to no
+/// harm.
 pub fn open_lock(path: &Path) -> io::Result<std::fs::File> {
     fs_err::create_dir_all(path.parent().unwrap_or(path))?;
     let lock = fs_err::OpenOptions::new()

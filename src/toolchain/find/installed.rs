@@ -8,7 +8,7 @@ use std::path::{Path, PathBuf};
 use gpu_bundle::{Backend, Version};
 
 use crate::fetch;
-use crate::manifest::lock::{Component, Source};
+use crate::manifest::lock::{Component, Repository};
 use crate::manifest::toml::{Document, Field};
 use crate::manifest::{Release, ToolchainPin};
 use crate::support::env::Env;
@@ -19,7 +19,7 @@ use crate::support::{files, os, owned};
 pub struct Installed {
     pub component: Component,
     pub version: String,
-    pub source: Source,
+    pub source: Repository,
     pub folder: PathBuf,
     pub compiler: PathBuf,
     /// The installed GCC that nvcc needs on this machine.

@@ -5,7 +5,6 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
 
 use gpu_bundle::Target;
-use gpu_bundle::internal::Kind;
 
 use super::clang::Clang;
 use super::embed::{self, DEVICE_OBJECT};
@@ -14,6 +13,7 @@ use crate::job::{Arg, Artifact, Command, Jobs, Output, Part, Recipe, Roots, Step
 use crate::plan::{LibraryPlan, Unit};
 use crate::support::error::{Error, Result};
 use crate::support::files;
+use crate::targets::is_generic_of;
 use crate::toolchain::JobContext;
 use crate::toolchain::find::probe::Answer;
 use crate::toolchain::options::Tool;
@@ -106,7 +106,7 @@ pub fn add_jobs(
 fn check_targets(library: &LibraryPlan) -> Result<()> {
     let linked: BTreeSet<Target> = library.units().map(|unit| unit.target).collect();
     for source in library.built_sources() {
-        let own: BTreeSet<Target> = source.row.units.iter().map(|unit| unit.target).collect();
+        let own = source.targets();
         for target in linked.difference(&own) {
             if let Some(generic) = own.iter().find(|each| is_generic_of(**each, *target)) {
                 return Err(Error::input(format!(
@@ -119,15 +119,6 @@ fn check_targets(library: &LibraryPlan) -> Result<()> {
         }
     }
     Ok(())
-}
-
-fn is_generic_of(generic: Target, member: Target) -> bool {
-    match (generic.kind(), member.kind()) {
-        (Kind::Amd(generic), Kind::Amd(member)) => {
-            member.processor.generic() == Some(generic.processor)
-        }
-        _ => false,
-    }
 }
 
 /// The words of the lld command that clang would run. Clang itself, when it is given bare bitcode,

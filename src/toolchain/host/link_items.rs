@@ -3,6 +3,8 @@
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
+use gpu_prebuilt::internal::gnu_triple;
+
 use super::tools;
 use crate::job::Compiler;
 use crate::manifest::Runtime;
@@ -121,7 +123,7 @@ fn search_path(compiler: &Compiler, platform: &Platform, env: &Env) -> Vec<PathB
     prefixes.extend(env.get_unwatched("CONDA_PREFIX").map(PathBuf::from));
     prefixes.push(env.system_path("/usr"));
 
-    let multiarch = platform.triple.replace("-unknown-", "-");
+    let multiarch = gnu_triple(&platform.triple);
     let mut below_prefix = vec![format!("lib/{multiarch}"), format!("{multiarch}/lib")];
     let mut folders: Vec<PathBuf> =
         std::env::split_paths(env.get("LIBRARY_PATH").unwrap_or_default()).collect();

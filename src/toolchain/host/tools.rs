@@ -2,7 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
-use gpu_prebuilt::internal::host_variable_names;
+use gpu_prebuilt::internal::{archive_name, gnu_triple, host_variable_names};
 
 use crate::job::{Arg, Command, Compiler};
 use crate::plan::Platform;
@@ -87,7 +87,7 @@ impl HostTools {
         let mut names = vec![format!("{prefix}ld"), "ld".to_owned()];
         if self.platform.is_another_machine() {
             names = Vec::from_iter(prefix.ends_with('-').then(|| format!("{prefix}ld")));
-            names.push(self.platform.triple.replace("-unknown-", "-") + "-ld");
+            names.push(gnu_triple(&self.platform.triple) + "-ld");
         }
         let beside_compiler = compiler.program.with_file_name("ld.lld");
         names.extend([beside_compiler.display().to_string(), "ld.lld".to_owned()]);
@@ -101,8 +101,8 @@ impl HostTools {
         })
     }
 
-    /// The name of a library's archive, and the command that gathers `members` into it with no times
-    /// or owners.
+    /// The name of a library's archive, and the command that gathers `members` into it with no
+    /// times or owners.
     pub(in crate::toolchain) fn archive(
         &self,
         library: &str,
@@ -111,15 +111,13 @@ impl HostTools {
         let Some(archiver) = &self.archiver else {
             return Err(Error::input("no archiver was found").help("install binutils, or set AR"));
         };
-        let name;
+        let name = archive_name(library, &self.platform.triple);
         let mut command = Command::new(archiver);
         if self.platform.is_msvc() {
-            name = format!("{library}.lib");
             command = command
                 .args(["/nologo", "/Brepro"])
                 .arg(Arg::job_file_after("/OUT:", &name));
         } else {
-            name = format!("lib{library}.a");
             command = command.arg("crsD").arg(Arg::job_file(&name));
         }
         Ok((

@@ -1,26 +1,18 @@
 //! Checks a library's objects while it is still known which source each one is from.
 
-use std::cmp::Reverse;
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 use std::path::Path;
 
-use gpu_bundle::{Backend, Target};
+use gpu_bundle::Backend;
 use gpu_prebuilt::internal::Linkage;
 
 use super::{LINK_OBJECT, Layout, MISMATCHES, NOTES_SOURCE, damaged, parse_object};
 use crate::image::agreement::{self, Images, Mismatch};
 use crate::image::archive::LINK_LIMIT;
-use crate::image::demangle;
 use crate::image::elf::Elf;
+use crate::image::{Sizes, demangle, size_table};
 use crate::support::error::{Error, Result};
 use crate::support::{files, text};
-
-/// What one source, or the device link, adds to a program.
-struct Size<'a> {
-    name: &'a str,
-    total: u64,
-    by_target: BTreeMap<Target, u64>,
-}
 
 /// Refuses what could not be linked, and lists the kernels on which host and device disagree.
 pub fn run(layout: &Layout, folder: &Path) -> Result<()> {
@@ -29,7 +21,7 @@ pub fn run(layout: &Layout, folder: &Path) -> Result<()> {
     if layout.is_relocatable {
         let object = fs_err::read(folder.join(LINK_OBJECT))?;
         linked = agreement::images_in(&[&object])?;
-        sizes.push(Size::of("the device link", &[&object], &linked)?);
+        sizes.push(sizes_of("the device link", &[&object], &linked)?);
     }
     let mut definers = BTreeMap::new();
     let mut weak_definers: BTreeMap<String, Vec<&String>> = BTreeMap::new();
@@ -56,7 +48,7 @@ pub fn run(layout: &Layout, folder: &Path) -> Result<()> {
         }
 
         let own = agreement::images_in(&objects)?;
-        sizes.push(Size::of(&source.path, &objects, &own)?);
+        sizes.push(sizes_of(&source.path, &objects, &own)?);
         let is_bitcode = layout.is_relocatable && layout.backend == Backend::Hip;
         let images = if is_bitcode { &linked } else { &own };
         let host = source.read_host_kernels(folder)?;
@@ -102,49 +94,30 @@ fn notes(mismatches: &[Mismatch]) -> String {
     assembly
 }
 
-impl<'a> Size<'a> {
-    fn of(name: &'a str, objects: &[&[u8]], images: &Images) -> Result<Self> {
-        let mut total: u64 = 0;
-        for object in objects {
-            total = total.saturating_add(Elf::parse(object).map_err(Error::compiler)?.near_bytes());
-        }
-        let by_target = images.iter().map(|(target, image)| (*target, image.bytes));
-        Ok(Self {
-            name,
-            total,
-            by_target: by_target.collect(),
-        })
+/// What one source, or the device link, adds to a program.
+fn sizes_of<'a>(name: &'a str, objects: &[&[u8]], images: &Images) -> Result<Sizes<'a>> {
+    let mut total: u64 = 0;
+    for object in objects {
+        total = total.saturating_add(Elf::parse(object).map_err(Error::compiler)?.near_bytes());
     }
+    let by_target = images.iter().map(|(target, image)| (*target, image.bytes));
+    Ok(Sizes {
+        name,
+        total,
+        by_target: by_target.collect(),
+    })
 }
 
-fn check_size(library: &str, mut sizes: Vec<Size<'_>>) -> Result<()> {
-    const MOST_ROWS: usize = 30;
+fn check_size(library: &str, sizes: Vec<Sizes<'_>>) -> Result<()> {
     let total = sizes.iter().map(|it| it.total).fold(0, u64::saturating_add);
     if total < LINK_LIMIT {
         return Ok(());
-    }
-    sizes.sort_by_key(|size| Reverse(size.total));
-    let targets: BTreeSet<&Target> = sizes.iter().flat_map(|it| it.by_target.keys()).collect();
-    let row = |first: &str, cells: Vec<String>, last: String| {
-        [vec![first.to_owned()], cells, vec![last]].concat()
-    };
-    let mut rows = vec![row("source", text::strings(&targets), "total".to_owned())];
-    for size in sizes.iter().take(MOST_ROWS) {
-        let cell = |target: &&Target| match size.by_target.get(target) {
-            Some(bytes) => text::bytes(*bytes),
-            None => "-".to_owned(),
-        };
-        let cells = targets.iter().map(cell).collect();
-        rows.push(row(size.name, cells, text::bytes(size.total)));
     }
     Err(Error::check(format!(
         "the library `{library}` comes to {}, and a binary cannot be linked with 2 GiB of data",
         text::bytes(total)
     ))
-    .note(format!(
-        "bytes by source and target:\n{}",
-        text::columns(&rows).join("\n")
-    ))
+    .note(size_table("source", sizes))
     .help("build fewer targets with `--arch`, or compress the images with the vendor's flag")
     .help("kernels in modules can be shipped beside the program: `cargo gpu-build dist --split`"))
 }
@@ -155,7 +128,7 @@ mod tests {
 
     #[test]
     fn a_library_of_two_gib_is_refused_with_each_sources_share() {
-        let size = |name, mib: u64| Size {
+        let size = |name, mib: u64| Sizes {
             name,
             total: mib << 20,
             by_target: [("gfx90a".parse().unwrap(), mib << 19)].into(),

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use gpu_bundle::{Gpu, Version};
 
-use super::Question;
+use super::Query;
 use super::collection::Collection;
 use crate::cli::output::json::Message;
 use crate::cli::output::{Terminal, needs};
@@ -16,10 +16,10 @@ use crate::support::text;
 pub fn check(
     old: &Collection,
     new: &Collection,
-    question: &Question,
+    query: &Query,
     terminal: &mut Terminal,
 ) -> Result<()> {
-    let gpus = question.gpus(&(&old.targets() | &new.targets()));
+    let gpus = query.gpus(&(&old.targets() | &new.targets()));
     let mut worse = BTreeSet::new();
     let mut notes = Vec::new();
     let mut newer_runtimes: BTreeMap<String, Vec<Gpu>> = BTreeMap::new();
@@ -71,13 +71,14 @@ pub fn check(
     Err(Error::check(message).notes(notes.into_iter().take(SHOWN_NOTES)))
 }
 
-/// A worse verdict for the whole, and for each binary and module that both releases have.
+/// Each verdict that has become worse: for the whole release, and for each binary or module that
+/// both releases have.
 fn regressions<'a>(
     old: &'a Collection,
     new: &Collection,
     gpu: Gpu,
 ) -> Vec<(Option<&'a str>, Grade, Grade)> {
-    let (had, has) = (old.support(gpu), new.support(gpu));
+    let (had, has) = (old.verdicts(gpu), new.verdicts(gpu));
     let (before, now) = (had.grade(), has.grade());
     let has_shrunk = (before, now) == (Grade::Partial, Grade::Partial)
         && has.with_machine_code() < had.with_machine_code()
@@ -85,7 +86,7 @@ fn regressions<'a>(
     let mut found = Vec::new();
     if now < before || has_shrunk {
         found.push((None, before, now));
-        // Only `partial` leaves it open which parts are meant.
+        // Only a `partial` verdict needs a list of the affected parts.
         if now != Grade::Partial {
             return found;
         }
@@ -101,7 +102,8 @@ fn regressions<'a>(
     found
 }
 
-/// Containers of other tools are left out, since their numbers shift from release to release.
+/// The verdict for each binary and module. Other tools' containers are left out, since they have
+/// only numbers, which change between releases.
 fn parts(collection: &Collection, gpu: Gpu) -> BTreeMap<&str, Grade> {
     let mut parts = BTreeMap::new();
     for binary in &collection.binaries {

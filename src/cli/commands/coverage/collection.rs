@@ -7,22 +7,23 @@ use gpu_bundle::{Gpu, Target};
 
 use crate::cli::binaries::{self, Unread};
 use crate::cli::output::Terminal;
-use crate::plan::coverage::{Coverage, Grade, Support};
+use crate::plan::coverage::{Coverage, Grade, Verdicts};
 use crate::support::error::{Error, Result};
 use crate::support::text;
 
 #[derive(Default)]
 pub struct Collection {
     pub binaries: Vec<Binary>,
-    /// GPU code that is not read cannot be shown to serve a GPU, so it counts as missing.
+    /// GPU code that could not be read. It counts as missing, since it cannot be shown to run on
+    /// any GPU.
     unread: Vec<Unread>,
 }
 
 pub struct Binary {
-    /// Its path in its archive or folder.
+    /// The path within its archive or folder.
     pub member: Option<String>,
     pub coverage: Coverage,
-    /// The package that it was built from, if it is a `.gpub` file.
+    /// The package's name, if this is a `.gpub` file.
     bundle_of: Option<String>,
 }
 
@@ -72,16 +73,17 @@ impl Collection {
         binaries.flat_map(|each| each.coverage.targets()).collect()
     }
 
-    pub fn support(&self, gpu: Gpu) -> Support {
-        let mut support = Support::default();
+    pub fn verdicts(&self, gpu: Gpu) -> Verdicts {
+        let mut verdicts = Verdicts::default();
         for binary in self.loaded_by(gpu) {
-            support.add(binary.coverage.support(gpu));
+            verdicts.add(binary.coverage.verdicts(gpu));
         }
-        self.unread_for(gpu).for_each(|_| support.add_missing());
-        support
+        self.unread_for(gpu).for_each(|_| verdicts.add_missing());
+        verdicts
     }
 
-    /// Names each binary that `gpu` gets nothing of, and each missing container of the others.
+    /// Names each binary that has no code for `gpu`. For a binary that has some, also names its
+    /// missing containers.
     pub fn missing(&self, gpu: Gpu) -> Vec<String> {
         let mut names = Vec::new();
         for Binary {
@@ -100,14 +102,14 @@ impl Collection {
         names
     }
 
-    /// A program opens one of a package's bundles, such as those of `dist --split`. So only the
-    /// best of them counts.
+    /// The binaries that count for `gpu`. A package may have several bundles, as from
+    /// `dist --split`. A program opens only one of those, so only the best counts.
     fn loaded_by(&self, gpu: Gpu) -> Vec<&Binary> {
         let mut loaded = Vec::new();
         let mut bundles: BTreeMap<&str, &Binary> = BTreeMap::new();
         let rank = |binary: &Binary| {
-            let support = binary.coverage.support(gpu);
-            (support.with_machine_code(), support.grade())
+            let verdicts = binary.coverage.verdicts(gpu);
+            (verdicts.with_machine_code(), verdicts.grade())
         };
         for binary in &self.binaries {
             let Some(package) = &binary.bundle_of else {

@@ -5,11 +5,11 @@ use std::path::Path;
 use gpu_bundle::{Gpu, Verdict};
 
 use super::collection::{Binary, Collection};
-use super::{Question, table};
+use super::{Query, table};
 use crate::cli::output::json::{LossyPath, Message};
 use crate::cli::output::{Columns, Terminal, needs};
 use crate::image::gpub::BundleFile;
-use crate::plan::coverage::{Coverage, Grade, Summary, variants};
+use crate::plan::coverage::{BinarySummary, Coverage, Grade, variants};
 use crate::support::error::{Error, Result};
 use crate::support::text;
 
@@ -17,16 +17,16 @@ pub fn show(
     input: &Path,
     collection: &Collection,
     is_one_of_several: bool,
-    question: &Question,
+    query: &Query,
     terminal: &mut Terminal,
 ) {
-    let gpus = question.gpus(&collection.targets());
+    let gpus = query.gpus(&collection.targets());
     if is_one_of_several {
         terminal.show(&format!("\n{}", input.display()));
     }
     match &collection.binaries[..] {
         [only @ Binary { member: None, .. }] if !is_one_of_several => {
-            show_alone(input, only, question, terminal);
+            show_alone(input, only, query, terminal);
         }
         binaries => {
             show_binaries(input, binaries, &gpus, terminal);
@@ -38,28 +38,28 @@ pub fn show(
         terminal.json(Message::Verdict {
             input: &input.to_string_lossy(),
             gpu,
-            verdict: collection.support(gpu).grade(),
+            verdict: collection.verdicts(gpu).grade(),
             missing: collection.missing(gpu),
         });
     }
 }
 
-/// Each required GPU must get machine code from all the code that it needs, or with
-/// `--allow-partial` from some.
-pub fn check(input: &Path, collection: &Collection, question: &Question) -> Result<()> {
+/// Fails unless each required GPU has machine code for every part that it needs. With
+/// `--allow-partial`, some part is enough.
+pub fn check(input: &Path, collection: &Collection, query: &Query) -> Result<()> {
     let (mut unserved, mut partly_served, mut notes) = (Vec::new(), Vec::new(), Vec::new());
-    for gpu in variants(&question.required, &collection.targets()) {
-        let support = collection.support(gpu);
-        if support.with_machine_code() == 0 {
+    for gpu in variants(&query.required, &collection.targets()) {
+        let verdicts = collection.verdicts(gpu);
+        if verdicts.with_machine_code() == 0 {
             unserved.push(gpu);
-            if support.grade() != Grade::No {
+            if verdicts.grade() != Grade::No {
                 notes.push(format!(
                     "{gpu} gets only PTX, which its driver must compile"
                 ));
             }
-        } else if support.without_machine_code() > 0 && !question.allows_partial {
+        } else if verdicts.without_machine_code() > 0 && !query.allows_partial {
             partly_served.push(gpu);
-            notes.push(match support.grade() {
+            notes.push(match verdicts.grade() {
                 Grade::Partial => what_is_missing(collection, gpu),
                 _ => format!("{gpu} gets some code only as PTX, which its driver must compile"),
             });
@@ -111,23 +111,17 @@ fn show_binaries(input: &Path, binaries: &[Binary], gpus: &[Gpu], terminal: &mut
                     .image
                     .map_or("-".to_owned(), |target| target.to_string()),
                 needs(gpu.backend(), summary.min_runtime),
-                format!("{} of {}", summary.serving, summary.components),
+                format!("{} of {}", summary.serving, summary.parts),
             ]);
         }
     }
-    terminal.table(
-        rows,
-        Columns {
-            keys: &[0, 1],
-            elastic: None,
-        },
-    );
+    terminal.table(rows, Columns::keys(&[0, 1]));
     for binary in binaries {
         table::show_mismatches(&binary.coverage, gpus, Some(&binary.name(input)), terminal);
     }
 }
 
-fn show_alone(input: &Path, binary: &Binary, question: &Question, terminal: &mut Terminal) {
+fn show_alone(input: &Path, binary: &Binary, query: &Query, terminal: &mut Terminal) {
     let Binary { coverage, .. } = binary;
     let file = binary.name(input);
     let is_bundle = input
@@ -135,8 +129,8 @@ fn show_alone(input: &Path, binary: &Binary, question: &Question, terminal: &mut
         .is_some_and(|extension| extension == "gpub");
     let bundle = is_bundle.then(|| BundleFile::read(input).ok()).flatten();
     let index = bundle.as_ref().map(|bundle| &bundle.index);
-    super::show(coverage, question, index, Some(&file), terminal);
-    for gpu in question.gpus(&coverage.targets()) {
+    super::show(coverage, query, index, Some(&file), terminal);
+    for gpu in query.gpus(&coverage.targets()) {
         let summary = coverage.summary(gpu);
         print_json(input, &file, gpu, coverage, terminal);
         let served = coverage.served(gpu);
@@ -145,13 +139,9 @@ fn show_alone(input: &Path, binary: &Binary, question: &Question, terminal: &mut
             .filter(|each| each.is_foreign && each.image.is_none());
         let names: Vec<&str> = lacking.filter_map(|each| each.name).collect();
         if summary.serving > 0 && !names.is_empty() {
-            let Summary {
-                serving,
-                components,
-                ..
-            } = summary;
+            let BinarySummary { serving, parts, .. } = summary;
             terminal.show_sentence(&format!(
-                "{serving} of {components} containers serve {gpu}; these do not: {}.",
+                "{serving} of {parts} containers serve {gpu}; these do not: {}.",
                 text::short_list(names)
             ));
         }
@@ -159,12 +149,12 @@ fn show_alone(input: &Path, binary: &Binary, question: &Question, terminal: &mut
 }
 
 fn print_json(input: &Path, file: &str, gpu: Gpu, coverage: &Coverage, terminal: &mut Terminal) {
-    let Summary {
+    let BinarySummary {
         verdict,
         image,
         min_runtime,
         serving,
-        components,
+        parts,
     } = coverage.summary(gpu);
     terminal.json(Message::Binary {
         input: LossyPath(input),
@@ -174,12 +164,12 @@ fn print_json(input: &Path, file: &str, gpu: Gpu, coverage: &Coverage, terminal:
         image,
         min_runtime,
         serving,
-        containers: components,
+        containers: parts,
         missing: coverage.missing(gpu),
     });
 }
 
-/// For each GPU, how many of its vendor's binaries give it what, and the verdict on them all.
+/// For each GPU, counts its vendor's binaries by verdict, and shows the overall verdict.
 fn show_totals(collection: &Collection, gpus: &[Gpu], terminal: &mut Terminal) {
     let mut rows = vec![text::strings([
         "GPU",
@@ -205,7 +195,7 @@ fn show_totals(collection: &Collection, gpus: &[Gpu], terminal: &mut Terminal) {
             0 => "-".to_owned(),
             count => format!("{count} of {}", verdicts.len()),
         };
-        let verdict = collection.support(gpu).grade();
+        let verdict = collection.verdicts(gpu).grade();
         if verdict == Grade::Partial {
             sentences.push(format!("{}.", what_is_missing(collection, gpu)));
         }
@@ -219,13 +209,7 @@ fn show_totals(collection: &Collection, gpus: &[Gpu], terminal: &mut Terminal) {
             verdict.to_string(),
         ]);
     }
-    terminal.table(
-        rows,
-        Columns {
-            keys: &[0],
-            elastic: Some(1),
-        },
-    );
+    terminal.table(rows, Columns::keys(&[0]).truncating(1));
     for sentence in sentences {
         terminal.show_sentence(&sentence);
     }

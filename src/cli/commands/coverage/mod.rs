@@ -27,9 +27,10 @@ use crate::support::text;
 use crate::targets::parse_gpus;
 
 /// The GPUs that a report is about, and what they must get.
-pub struct Question {
+pub struct Query {
     required: Vec<Gpu>,
-    /// Whether the report has only the required GPUs, as with `--gpu`, or all that are of note.
+    /// Whether to report only the required GPUs, as with `--gpu`. Otherwise the report has every
+    /// GPU that is relevant to the targets.
     is_only_about_required: bool,
     allows_partial: bool,
 }
@@ -37,7 +38,7 @@ pub struct Question {
 pub fn run(
     invocation: &Invocation<'_>,
     inputs: &[PathBuf],
-    question: &Question,
+    query: &Query,
     against: Option<&Path>,
     terminal: &mut Terminal,
 ) -> Result<()> {
@@ -50,20 +51,20 @@ pub fn run(
     if !inputs.is_empty() {
         for input in inputs {
             let collection = Collection::read(input, terminal)?;
-            files::show(input, &collection, inputs.len() > 1, question, terminal);
-            outcome = outcome.and(files::check(input, &collection, question));
+            files::show(input, &collection, inputs.len() > 1, query, terminal);
+            outcome = outcome.and(files::check(input, &collection, query));
             shown.add(collection);
         }
     } else if invocation.kernel_packages()?.is_empty() {
         let targets = targets::without_package(invocation, terminal)?;
         let coverage = Coverage::of_list(targets.into_iter().collect());
-        show(&coverage, question, None, None, terminal);
-        outcome = coverage.check(&question.required);
+        show(&coverage, query, None, None, terminal);
+        outcome = coverage.check(&query.required);
         shown = Collection::of(coverage);
     } else {
         for package in invocation.packages_to_plan()? {
             let project = Project::load_to_show(invocation, package, terminal)?;
-            let (coverage, result) = of_project(&project, question, terminal);
+            let (coverage, result) = of_project(&project, query, terminal);
             outcome = outcome.and(result);
             shown.add(Collection::of(coverage));
         }
@@ -72,14 +73,14 @@ pub fn run(
         }
     }
     match old {
-        Some(old) => against::check(&old, &shown, question, terminal).and(outcome),
+        Some(old) => against::check(&old, &shown, query, terminal).and(outcome),
         None => outcome,
     }
 }
 
 fn of_project(
     project: &Project<'_>,
-    question: &Question,
+    query: &Query,
     terminal: &mut Terminal,
 ) -> (Coverage, Result<()>) {
     let release = built_bundle(project, "release");
@@ -101,16 +102,16 @@ fn of_project(
         terminal.note("the kernels that `host` keys keep from a target are named once this list has been built");
     }
     let coverage = Coverage::of_plan(project.plan(), &built.unwrap_or_default());
-    if question.is_only_about_required {
-        let outcome = report_package(project, &coverage, question, index, terminal);
+    if query.is_only_about_required {
+        let outcome = report_package(project, &coverage, query, index, terminal);
         return (coverage, outcome);
     }
     project.warn_of_unchecked_gpus(terminal);
-    let question = Question {
+    let query = Query {
         required: project.required_gpus(),
-        ..*question
+        ..*query
     };
-    let mut outcome = report_package(project, &coverage, &question, index, terminal);
+    let mut outcome = report_package(project, &coverage, &query, index, terminal);
     if let Some(bundle) = &release {
         outcome = outcome.and(release::check_size(bundle, project.manifest()));
     } else if project.manifest().max_size.is_some() {
@@ -143,12 +144,12 @@ fn built_bundle(project: &Project<'_>, profile: &str) -> Option<BundleFile> {
 fn report_package(
     project: &Project<'_>,
     coverage: &Coverage,
-    question: &Question,
+    query: &Query,
     built: Option<&Index>,
     terminal: &mut Terminal,
 ) -> Result<()> {
-    show(coverage, question, built, None, terminal);
-    for gpu in question.gpus(&coverage.targets()) {
+    show(coverage, query, built, None, terminal);
+    for gpu in query.gpus(&coverage.targets()) {
         terminal.json(Message::Verdict {
             input: &project.package.name,
             gpu,
@@ -156,29 +157,23 @@ fn report_package(
             missing: text::strings(coverage.missing(gpu)),
         });
     }
-    coverage.check(&question.required)
+    coverage.check(&query.required)
 }
 
 fn show(
     coverage: &Coverage,
-    question: &Question,
+    query: &Query,
     built: Option<&Index>,
     file: Option<&str>,
     terminal: &mut Terminal,
 ) {
     let targets = coverage.targets();
-    let required = variants(&question.required, &targets);
-    table::show(
-        coverage,
-        &question.gpus(&targets),
-        &required,
-        file,
-        terminal,
-    );
+    let required = variants(&query.required, &targets);
+    table::show(coverage, &query.gpus(&targets), &required, file, terminal);
     overlaps::show(coverage.listed(), built, terminal);
 }
 
-impl Question {
+impl Query {
     pub fn parse(gpu_lists: &[String], allows_partial: bool) -> Result<Self> {
         let mut required = Vec::new();
         if !gpu_lists.is_empty() {

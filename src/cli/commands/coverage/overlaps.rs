@@ -1,5 +1,5 @@
-//! The listed targets that a listed generic one covers already, and what they cost once they are
-//! built.
+//! Shows the listed targets that a listed generic target already covers, and how many bytes they
+//! add.
 
 use gpu_bundle::internal::{Chip, Index, Kind};
 use gpu_bundle::{Gpu, Target, Verdict};
@@ -10,7 +10,7 @@ use crate::image::gpub::sizes;
 use crate::support::text;
 
 #[derive(Clone, Copy, Default)]
-struct Cost {
+struct OverlapSize {
     bytes: u64,
     stored_bytes: u64,
 }
@@ -26,18 +26,18 @@ pub fn show(listed: &[Target], built: Option<&Index>, terminal: &mut Terminal) {
         let Some(generic) = covering_generic(target, listed) else {
             continue;
         };
-        let cost = built.map(|index| cost_of(target, generic, index));
+        let size = built.map(|index| size_of_overlap(target, generic, index));
         terminal.json(Message::Overlap {
             target,
             generic,
-            bytes: cost.map(|cost| cost.bytes),
-            stored_bytes: cost.map(|cost| cost.stored_bytes),
+            bytes: size.map(|size| size.bytes),
+            stored_bytes: size.map(|size| size.stored_bytes),
         });
         let mut row = text::strings([target, generic]);
-        row.extend(match cost {
-            Some(cost) => [
-                text::bytes(cost.bytes),
-                format!("about {}", text::bytes(cost.stored_bytes)),
+        row.extend(match size {
+            Some(size) => [
+                text::bytes(size.bytes),
+                format!("about {}", text::bytes(size.stored_bytes)),
             ],
             None => ["not built".to_owned(), "-".to_owned()],
         });
@@ -45,13 +45,7 @@ pub fn show(listed: &[Target], built: Option<&Index>, terminal: &mut Terminal) {
     }
     if rows.len() > 1 {
         terminal.show("");
-        terminal.table(
-            rows,
-            Columns {
-                keys: &[0],
-                elastic: None,
-            },
-        );
+        terminal.table(rows, Columns::keys(&[0]));
     }
 }
 
@@ -68,8 +62,8 @@ fn covering_generic(target: Target, listed: &[Target]) -> Option<Target> {
     }
 }
 
-fn cost_of(target: Target, generic: Target, index: &Index) -> Cost {
-    let mut cost = Cost::default();
+fn size_of_overlap(target: Target, generic: Target, index: &Index) -> OverlapSize {
+    let mut size = OverlapSize::default();
     for image in index.images.iter().filter(|image| image.target == target) {
         // A module that is not built for the generic target needs its specific images anyway.
         if index
@@ -77,9 +71,9 @@ fn cost_of(target: Target, generic: Target, index: &Index) -> Cost {
             .iter()
             .any(|other| other.module == image.module && other.target == generic)
         {
-            cost.bytes += image.size;
-            cost.stored_bytes += sizes::stored_share(index, image);
+            size.bytes += image.size;
+            size.stored_bytes += sizes::stored_share(index, image);
         }
     }
-    cost
+    size
 }

@@ -14,7 +14,8 @@ use crate::support::text;
 
 const HEADER: [&str; 5] = ["GPU", "products", "verdict", "image", "needs"];
 
-/// A GPU that gets nothing has a row only if it is among `required`. The others share a line.
+/// A GPU that can run no image gets a row only if it is `required`. The other such GPUs are named
+/// in one line below the table.
 pub fn show(
     coverage: &Coverage,
     gpus: &[Gpu],
@@ -40,13 +41,7 @@ pub fn show(
     if rows.iter().any(|row| row.len() > HEADER.len()) {
         rows[0].push("modules".to_owned());
     }
-    terminal.table(
-        rows,
-        Columns {
-            keys: &[0],
-            elastic: Some(1),
-        },
-    );
+    terminal.table(rows, Columns::keys(&[0]).truncating(1));
     if !unserved.is_empty() {
         terminal.show_sentence(&format!("\nNo image runs on {}.", text::list(unserved)));
     }
@@ -106,8 +101,8 @@ pub fn print_json(gpu: Gpu, served: &[Served<'_>], file: Option<&str>, terminal:
     }
 }
 
-/// The first row has the verdict on the whole, with the image that most modules get if that fits
-/// the verdict. One more row names each other group of modules.
+/// The rows for one GPU. The first has the overall verdict. If most modules have that verdict, the
+/// row also names their image. Each other group of modules that share an image gets a further row.
 fn rows_of(gpu: Gpu, whole: Grade, served: &[Served<'_>]) -> Vec<Vec<String>> {
     let mut by_image: BTreeMap<Option<Target>, Vec<&Served<'_>>> = BTreeMap::new();
     for module in served {

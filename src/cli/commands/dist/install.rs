@@ -1,18 +1,18 @@
-//! Puts a release into its folder. It replaces the same package's earlier release there, and
-//! nothing else.
+//! Writes a release into its folder. An earlier release of the same package is replaced, and no
+//! other file is touched.
 
 use std::path::{Component, Path};
 
-use super::manifest::Listing;
-use super::{CHECKSUMS, Files, MANIFEST, escaped, sha256};
+use super::manifest::EarlierRelease;
+use super::{CHECKSUMS, MANIFEST, ReleaseFiles, escaped, sha256};
 use crate::cli::output::shortened;
 use crate::support::error::{Error, ErrorKind, Result};
 use crate::support::files;
 use crate::support::owned::{self, Batch};
 
-/// Everything that can fail is done before the first earlier file is touched.
-pub fn replace_contents(out: &Path, package: &str, new: &Files) -> Result<()> {
-    let earlier = Listing::read(&out.join(MANIFEST));
+/// All checks and writes are done before any file of the earlier release is replaced.
+pub fn replace_contents(out: &Path, package: &str, new: &ReleaseFiles) -> Result<()> {
+    let earlier = EarlierRelease::read(&out.join(MANIFEST));
     if let Some(other) = earlier.as_ref().filter(|each| each.package != package) {
         let message = format!(
             "{} holds the release of `{}`",
@@ -24,7 +24,8 @@ pub fn replace_contents(out: &Path, package: &str, new: &Files) -> Result<()> {
             shortened(&out.join(package))
         )));
     }
-    // `dist` makes no link. One may lead to an earlier release that the user means to keep.
+    // `dist` never writes a symbolic link. One that is there may point at a release that the user
+    // wants to keep.
     let is_ours = |name: &str, contents: &[u8]| {
         let has_other_checksum = || {
             let lines = fs_err::read_to_string(out.join(CHECKSUMS));
@@ -34,7 +35,7 @@ pub fn replace_contents(out: &Path, package: &str, new: &Files) -> Result<()> {
             && (name != MANIFEST || !has_other_checksum())
             && earlier
                 .as_ref()
-                .is_some_and(|listing| vouches_for(listing, name, contents))
+                .is_some_and(|release| was_written_by(release, name, contents))
     };
 
     let mut batch = Batch::default();
@@ -48,7 +49,7 @@ pub fn replace_contents(out: &Path, package: &str, new: &Files) -> Result<()> {
     }
     batch.commit()?;
 
-    for file in earlier.iter().flat_map(|listing| &listing.files) {
+    for file in earlier.iter().flat_map(|release| &release.files) {
         let path = out.join(&file.path);
         let is_inside = Path::new(&file.path)
             .components()
@@ -64,11 +65,11 @@ pub fn replace_contents(out: &Path, package: &str, new: &Files) -> Result<()> {
 }
 
 /// Whether a file is one that the listed release wrote.
-fn vouches_for(listing: &Listing, name: &str, contents: &[u8]) -> bool {
+fn was_written_by(release: &EarlierRelease, name: &str, contents: &[u8]) -> bool {
     match name {
         MANIFEST => true,
         CHECKSUMS => String::from_utf8_lossy(contents).lines().all(|line| {
-            let mut names = listing
+            let mut names = release
                 .files
                 .iter()
                 .map(|file| &*file.path)
@@ -76,7 +77,7 @@ fn vouches_for(listing: &Listing, name: &str, contents: &[u8]) -> bool {
             line.split_once("  ")
                 .is_some_and(|(_, named)| names.any(|name| escaped(name) == named))
         }),
-        _ => listing
+        _ => release
             .files
             .iter()
             .any(|file| file.path == name && file.sha256 == sha256(contents)),

@@ -23,7 +23,7 @@ const MANIFEST: &str = "manifest.json";
 const CHECKSUMS: &str = "SHA256SUMS";
 
 /// Contents by path within the folder.
-type Files = BTreeMap<String, Vec<u8>>;
+type ReleaseFiles = BTreeMap<String, Vec<u8>>;
 
 pub fn run(
     invocation: &Invocation<'_>,
@@ -43,7 +43,7 @@ pub fn run(
 
     let package = &project.package.name;
     let bundle_name = format!("{package}.gpub");
-    let mut files = Files::from([(bundle_name.clone(), bundle.bytes.clone())]);
+    let mut files = ReleaseFiles::from([(bundle_name.clone(), bundle.bytes.clone())]);
     for container in outputs.containers.drain(..) {
         files.insert(
             format!("modules/{}", container.file_name()),
@@ -90,7 +90,7 @@ pub fn run(
     Ok(())
 }
 
-fn checksum_lines(files: &Files) -> String {
+fn checksum_lines(files: &ReleaseFiles) -> String {
     let mut lines = String::new();
     for (name, bytes) in files {
         // `sha256sum` marks a line whose name has an escape.

@@ -1,7 +1,7 @@
 //! `--split`: a bundle for one target.
 
 use gpu_bundle::Target;
-use gpu_bundle::internal::{ImageRecord, Index, Kind};
+use gpu_bundle::internal::{ImageRecord, Index};
 
 use crate::image::ImageFacts;
 use crate::image::gpub::{
@@ -10,9 +10,10 @@ use crate::image::gpub::{
 use crate::support::error::Result;
 use crate::support::hash::Hash;
 use crate::support::text;
-use crate::targets::ptx_of;
+use crate::targets::{is_generic_of, ptx_of};
 
-/// Where a module is not built for a target, its PTX or the images of its members stand in.
+/// If a module has no image for `target`, the bundle gets the matching PTX instead. For a generic
+/// target, it gets the images of that target's members.
 pub fn bundle_for(target: Target, whole: &BundleFile) -> Result<BundleFile> {
     let index = &whole.index;
     let has_own_image = |module: usize| {
@@ -22,7 +23,7 @@ pub fn bundle_for(target: Target, whole: &BundleFile) -> Result<BundleFile> {
             .any(|image| image.module == module && image.target == target)
     };
     let is_wanted = |image: &ImageRecord| {
-        let stands_in = is_member(image.target, target) || ptx_of(target) == Some(image.target);
+        let stands_in = is_generic_of(target, image.target) || ptx_of(target) == Some(image.target);
         image.target == target || (stands_in && !has_own_image(image.module))
     };
     let mut properties = Vec::new();
@@ -49,15 +50,6 @@ pub fn bundle_for(target: Target, whole: &BundleFile) -> Result<BundleFile> {
         Ok(())
     })?;
     writer.finish()
-}
-
-fn is_member(member: Target, generic: Target) -> bool {
-    match (member.kind(), generic.kind()) {
-        (Kind::Amd(member), Kind::Amd(generic)) => {
-            member.processor.generic() == Some(generic.processor)
-        }
-        _ => false,
-    }
 }
 
 fn copy_of<'a>(image: &ImageRecord, index: &'a Index) -> NewImage<'a> {

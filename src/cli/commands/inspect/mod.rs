@@ -18,7 +18,8 @@ use crate::support::error::Result;
 use crate::support::event::Reporter;
 use crate::support::text;
 
-/// What the HIP runtime loads by itself. Linking them only adds ways for a binary not to start.
+/// Libraries that the HIP runtime loads by itself. A binary that links them gains nothing, and may
+/// fail to start where their versions differ.
 const NEEDLESS_LIBRARIES: &[&str] = &["libamd_comgr", "librocm_smi", "libhsa-runtime", "libhsakmt"];
 const GPU_LIBRARIES: &[&str] = &[
     "libamdhip",
@@ -38,18 +39,18 @@ const GPU_LIBRARIES: &[&str] = &[
     "libnpp",
 ];
 
-/// A file with more than any of these is summed up.
+/// A file that exceeds any of these limits is shown as a summary.
 const MOST_IMAGES: usize = 100;
 const MOST_BYTES: u64 = 16 << 20;
 const MOST_KERNELS: usize = 300;
 
-struct Listing<'a> {
+struct Inspection<'a> {
     options: &'a Inspect,
-    /// What `--arch` keeps of a file.
+    /// The targets that `--arch` selects, if it was given.
     targets: Option<BTreeSet<Target>>,
     images: usize,
     modules: usize,
-    has_summed_up: bool,
+    has_summarised: bool,
 }
 
 pub fn run(
@@ -57,12 +58,12 @@ pub fn run(
     options: &Inspect,
     terminal: &mut Terminal,
 ) -> Result<(), Stop> {
-    let mut listing = Listing {
+    let mut inspection = Inspection {
         options,
         targets: None,
         images: 0,
         modules: 0,
-        has_summed_up: false,
+        has_summarised: false,
     };
     if options.files.is_empty() {
         for package in invocation.packages_to_plan()? {
@@ -70,38 +71,38 @@ pub fn run(
             let outputs = project.build(&invocation.build_options()?, terminal)?;
             let mut contents = inspect::read_all(outputs.files(), Depth::Kernels)?;
             keep_kernels(&mut contents, &options.kernel);
-            listing.show(contents, None, false, terminal);
+            inspection.show(contents, None, false, terminal);
         }
     } else if invocation.is_list_typed() {
-        listing.targets = Some(list_without_package(invocation)?.targets);
+        inspection.targets = Some(list_without_package(invocation)?.targets);
     }
     for input in &options.files {
         binaries::for_each(input, terminal, |found, terminal| {
-            listing.add(found, terminal)
+            inspection.add(found, terminal)
         })?;
     }
-    if listing.images == 0 {
+    if inspection.images == 0 {
         terminal.show(if options.kernel.is_empty() {
             "There are no GPU images."
         } else {
             "No GPU image has such a kernel."
         });
     }
-    if listing.has_summed_up {
+    if inspection.has_summarised {
         terminal.note("this is a summary; `--arch`, `--kernel` or `--full` lists kernels");
     }
-    let modules = text::count(listing.modules, "module");
+    let modules = text::count(inspection.modules, "module");
     terminal.status(
         "Inspected",
-        format!("{} in {modules}", text::count(listing.images, "image")),
+        format!("{} in {modules}", text::count(inspection.images, "image")),
     );
     Ok(())
 }
 
-impl Listing<'_> {
-    fn add(&mut self, found: binaries::Found<'_>, terminal: &mut Terminal) -> Result<()> {
+impl Inspection<'_> {
+    fn add(&mut self, found: binaries::FoundBinary<'_>, terminal: &mut Terminal) -> Result<()> {
         let options = self.options;
-        let may_sum_up = !terminal.is_json
+        let may_summarise = !terminal.is_json
             && !options.full
             && options.kernel.is_empty()
             && self.targets.is_none();
@@ -114,13 +115,13 @@ impl Listing<'_> {
         let file = found.file.clone();
         let has_heading = found.is_member || options.files.len() > 1;
 
-        let mut is_summary = may_sum_up && (is_large || found.is_member);
+        let mut is_summary = may_summarise && (is_large || found.is_member);
         let mut contents = match &self.targets {
             _ if is_summary => found.contents,
             Some(targets) => found.read(Depth::KernelsOf(targets))?,
             None => found.read(Depth::Kernels)?,
         };
-        is_summary |= may_sum_up
+        is_summary |= may_summarise
             && contents
                 .images()
                 .map(|(_, image)| image.kernels.len())
@@ -160,11 +161,12 @@ impl Listing<'_> {
         }
         self.images += count;
         self.modules += contents.containers.len();
-        self.has_summed_up |= is_summary;
+        self.has_summarised |= is_summary;
     }
 }
 
-/// Keeps the kernels whose names, mangled or not, contain one of `parts`, and the images that have any.
+/// Keeps the kernels whose names, mangled or not, contain one of `parts`, and the images that have
+/// any.
 fn keep_kernels(contents: &mut Contents, parts: &[String]) {
     if parts.is_empty() {
         return;
@@ -207,7 +209,7 @@ fn show_linked(library: &str, file: Option<&str>, terminal: &mut Terminal) {
 }
 
 fn message<'a>(module: &'a str, image: &'a Image, file: Option<&'a str>) -> Message<'a> {
-    let kernels = image.kernels.iter().map(|kernel| json::Kernel {
+    let kernels = image.kernels.iter().map(|kernel| json::InspectedKernel {
         name: &kernel.name,
         demangled: kernel.demangled(),
         arguments: kernel.argument_sizes(),

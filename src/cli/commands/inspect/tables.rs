@@ -14,13 +14,7 @@ const KERNEL_COLUMNS: [&str; 6] = ["kernel", "arguments", "regs", "spills", "sta
 
 pub fn show_kernels(contents: &Contents, terminal: &mut Terminal) {
     let images: Vec<(&str, &Image)> = contents.images().collect();
-    terminal.table(
-        rows(&images),
-        Columns {
-            keys: &[0, 1, 4],
-            elastic: Some(4),
-        },
-    );
+    terminal.table(rows(&images), Columns::keys(&[0, 1, 4]).truncating(4));
 }
 
 pub fn show_summary(contents: &Contents, terminal: &mut Terminal) {
@@ -40,13 +34,7 @@ pub fn show_summary(contents: &Contents, terminal: &mut Terminal) {
             needs(target.backend(), runtimes.get(&target).copied()),
         ]);
     }
-    terminal.table(
-        rows,
-        Columns {
-            keys: &[0],
-            elastic: None,
-        },
-    );
+    terminal.table(rows, Columns::keys(&[0]));
 }
 
 /// Each kernel has a row. Only an image's first row describes the image.

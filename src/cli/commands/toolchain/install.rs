@@ -11,7 +11,7 @@ use crate::cli::cargo::Workspace;
 use crate::cli::invocation::Invocation;
 use crate::cli::output::{Terminal, shortened};
 use crate::cli::project::{Project, list_without_package};
-use crate::install::{Installer, Options, Request, Route, Store};
+use crate::install::{InstallOptions, Installer, Route, ToolchainRequest, ToolchainStore};
 use crate::manifest::lock::{Component, Lock};
 use crate::manifest::{Manifest, Release, ToolchainPins};
 use crate::pipeline::Session;
@@ -31,7 +31,7 @@ pub fn run(invocation: &Invocation<'_>, options: &Install, terminal: &mut Termin
     };
     check_route(options.from, &requests)?;
 
-    let store = Store::open(invocation.env(), terminal)?;
+    let store = ToolchainStore::open(invocation.env(), terminal)?;
     let mut lock_file = None;
     if requests.iter().any(|request| request.is_pinned) {
         lock_file = Some(invocation.workspace()?.root.join(Lock::FILE_NAME));
@@ -46,7 +46,7 @@ pub fn run(invocation: &Invocation<'_>, options: &Install, terminal: &mut Termin
     let mut installer = Installer {
         store: &store,
         probe: &session.toolchains.probe,
-        options: Options {
+        options: InstallOptions {
             locked: cargo.locked || cargo.frozen,
             update: options.update,
             route: options.from,
@@ -86,15 +86,20 @@ fn pinned_in_workspace(invocation: &Invocation<'_>) -> Result<Pinned> {
     Ok(pinned)
 }
 
-/// The requests for a backend with no release: what is pinned, or else `unpinned`.
-fn requests_for(backend: Backend, pinned: &Pinned, unpinned: Option<Release>) -> Vec<Request> {
-    let request = |release: Option<Release>, is_pinned: bool| Request {
+/// The requests for a backend that was named without a release: each pinned release, or else
+/// `unpinned`.
+fn requests_for(
+    backend: Backend,
+    pinned: &Pinned,
+    unpinned: Option<Release>,
+) -> Vec<ToolchainRequest> {
+    let request = |release: Option<Release>, is_pinned: bool| ToolchainRequest {
         component: Component::Gpu(backend),
         release,
         is_pinned,
     };
     let pins = pinned.iter().filter(|(each, _)| *each == backend);
-    let mut requests: Vec<Request> = pins
+    let mut requests: Vec<ToolchainRequest> = pins
         .map(|(_, release)| request(Some(*release), true))
         .collect();
     if requests.is_empty() {
@@ -103,7 +108,7 @@ fn requests_for(backend: Backend, pinned: &Pinned, unpinned: Option<Release>) ->
     requests
 }
 
-fn named(names: &[String], pinned: &Pinned) -> Result<Vec<Request>> {
+fn named(names: &[String], pinned: &Pinned) -> Result<Vec<ToolchainRequest>> {
     let mut requests = Vec::new();
     for text in names {
         let (name, release) = match text.split_once('@') {
@@ -116,7 +121,7 @@ fn named(names: &[String], pinned: &Pinned) -> Result<Vec<Request>> {
             );
         };
         match release {
-            Some(release) => requests.push(Request {
+            Some(release) => requests.push(ToolchainRequest {
                 component,
                 release: Some(release),
                 is_pinned: pinned.contains(&(backend, release)),
@@ -132,7 +137,7 @@ fn needed(
     invocation: &Invocation<'_>,
     pinned: &Pinned,
     terminal: &mut Terminal,
-) -> Result<Vec<Request>> {
+) -> Result<Vec<ToolchainRequest>> {
     let is_pinned = |backend: Backend| pinned.iter().any(|(each, _)| *each == backend);
     let mut backends = Backend::ALL.to_vec();
     backends.retain(|backend| {
@@ -201,7 +206,7 @@ pub fn last_release_for(backend: Backend, targets: &BTreeSet<Target>) -> Option<
     targets.iter().filter_map(last).min().map(Release::from)
 }
 
-fn check_route(route: Option<Route>, requests: &[Request]) -> Result<()> {
+fn check_route(route: Option<Route>, requests: &[ToolchainRequest]) -> Result<()> {
     let Some(route) = route else { return Ok(()) };
     let mut components: Vec<Component> = requests.iter().map(|request| request.component).collect();
     if components.contains(&Component::Gpu(Backend::Cuda)) {
@@ -219,7 +224,7 @@ fn check_route(route: Option<Route>, requests: &[Request]) -> Result<()> {
     Ok(())
 }
 
-/// Leaves out what no pin asks for any more, whatever its host.
+/// Writes the lock. Entries that no pin needs any more are dropped, for every host.
 fn write_lock(path: &Path, mut lock: Lock, pinned: &Pinned, terminal: &mut Terminal) -> Result<()> {
     lock.sets.retain(|set| {
         pinned.iter().any(|(backend, release)| match set.component {
@@ -229,7 +234,7 @@ fn write_lock(path: &Path, mut lock: Lock, pinned: &Pinned, terminal: &mut Termi
     });
     lock.sets.sort();
     lock.sets.dedup();
-    // Comparing values leaves a file with other line ends alone.
+    // Compare the parsed locks, so that a file that differs only in line endings is not rewritten.
     if Lock::read(path)? != lock {
         owned::write(path, lock.to_string().as_bytes(), |old| {
             owned::has_header(old, Lock::HEADER)

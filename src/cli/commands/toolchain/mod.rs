@@ -10,7 +10,7 @@ use crate::cli::invocation::Invocation;
 use crate::cli::output::Terminal;
 use crate::cli::output::json::{LossyPath, Message};
 use crate::exec::process;
-use crate::install::Store;
+use crate::install::ToolchainStore;
 use crate::manifest::lock::Component;
 use crate::manifest::{Manifest, ToolchainPins};
 use crate::support::error::{Error, Result};
@@ -32,7 +32,7 @@ pub fn run(
     }
 }
 
-/// The pins of the selected packages. Where they differ, the first package's count.
+/// The toolchain pins of the selected packages. If they conflict, the first package wins.
 pub fn pins_in_force(invocation: &Invocation<'_>) -> Result<ToolchainPins> {
     let mut pins = ToolchainPins::new();
     for package in invocation.kernel_packages()?.iter().rev() {
@@ -84,7 +84,7 @@ fn message(installed: &Installed, bytes: u64, pinned: bool) -> Message<'_> {
 
 /// Every name is checked before anything is removed.
 fn remove(invocation: &Invocation<'_>, names: &[String], terminal: &mut Terminal) -> Result<()> {
-    let store = Store::open(invocation.env(), terminal)?;
+    let store = ToolchainStore::open(invocation.env(), terminal)?;
     let all = installed::all(invocation.env());
     for name in names {
         if !all.iter().any(|each| is_called(each, name)) {

@@ -1,4 +1,4 @@
-//! Unix. This file has what concerns files, such as the parts of metadata that cannot be forged.
+//! File operations on Unix. The submodules handle processes and signals.
 
 mod process;
 mod signals;
@@ -20,7 +20,8 @@ pub fn is_executable(metadata: &Metadata) -> bool {
     metadata.mode() & 0o111 != 0
 }
 
-/// The inode, and the time of its last change. No program can set that time back.
+/// The inode number and its change time (ctime). Unlike the modification time, no program can set
+/// that time back.
 pub fn inode_and_change_time(_path: &Path, metadata: &Metadata) -> (u64, Duration) {
     let seconds = Duration::from_secs(metadata.ctime().unsigned_abs());
     let fraction = Duration::from_nanos(metadata.ctime_nsec().unsigned_abs());
@@ -32,7 +33,8 @@ pub fn make_executable(path: &Path) -> io::Result<()> {
     fs_err::set_permissions(path, std::os::unix::fs::PermissionsExt::from_mode(0o755))
 }
 
-/// Gives `file` another's group and owner, as far as this user may. Root, as in a container, may.
+/// Gives `file` the group and owner in `from`, if this user is allowed to. This matters for root,
+/// as in a container.
 pub fn copy_owner(from: &Metadata, file: &std::fs::File) {
     std::os::unix::fs::fchown(file, None, Some(from.gid())).ok();
     std::os::unix::fs::fchown(file, Some(from.uid()), None).ok();
@@ -43,7 +45,8 @@ pub fn user_id() -> u32 {
     unsafe { libc::geteuid() }
 }
 
-/// Makes a folder that only this user can enter, or accepts one that only this user can write.
+/// Creates a folder that only this user can enter. An existing folder is accepted if only this user
+/// can write to it.
 pub fn private_folder(path: &Path) -> io::Result<()> {
     let is_ours = |metadata: Metadata| {
         metadata.is_dir() && metadata.uid() == user_id() && metadata.mode() & 0o022 == 0
@@ -54,8 +57,8 @@ pub fn private_folder(path: &Path) -> io::Result<()> {
     }
 }
 
-/// Searches with the C library, because cargo compiles a build script and its crates without
-/// optimisation, and a search in Rust is then many times slower.
+/// Searches with the C library. Cargo compiles build scripts without optimisation, which makes a
+/// search in Rust many times slower.
 pub fn find_bytes(haystack: &[u8], needle: &[u8]) -> Option<usize> {
     // SAFETY: both pointers come with their slices' lengths.
     let found = unsafe {
@@ -69,7 +72,7 @@ pub fn find_bytes(haystack: &[u8], needle: &[u8]) -> Option<usize> {
     (!found.is_null()).then(|| found.addr() - haystack.as_ptr().addr())
 }
 
-/// The space that this user may still take on a folder's disk, if its file system tells.
+/// The disk space that is available to this user in `folder`, if the file system reports it.
 #[allow(
     clippy::unnecessary_cast,
     reason = "the types differ from system to system"

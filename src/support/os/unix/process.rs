@@ -1,4 +1,4 @@
-//! Processes that end, with all that they have started, when we want them to or when we end.
+//! Process groups, so that a compiler and all of its children can be stopped together.
 
 use std::os::unix::process::{CommandExt, ExitStatusExt};
 use std::process::{Command, ExitStatus};
@@ -8,11 +8,11 @@ use std::{io, mem, thread};
 
 use super::watchdog;
 
-/// A process and all that it starts. A compiler's driver leaves its children running when only
-/// the driver is signalled.
+/// A process and its descendants. Signalling only a compiler's driver would leave its children
+/// running.
 pub struct ProcessGroup {
     leader: libc::pid_t,
-    /// It disconnects when the leader exits.
+    /// A channel that disconnects when the leader exits.
     exited: Receiver<()>,
 }
 
@@ -42,7 +42,8 @@ impl ProcessGroup {
         self.exited.recv_timeout(time) != Err(RecvTimeoutError::Timeout)
     }
 
-    /// Kills what is left. Returns the leader's status, and the most memory that one process took.
+    /// Kills the group's remaining processes. Returns the leader's status, and the peak memory of
+    /// the largest process.
     pub fn finish(self) -> io::Result<(ExitStatus, u64)> {
         let mut status = 0;
         // SAFETY: all zeroes is a valid rusage.
@@ -70,12 +71,14 @@ fn retry(mut call: impl FnMut() -> libc::c_int) -> libc::c_int {
     }
 }
 
-/// Whether a process ended as one does that the kernel kills for memory, directly or under a shell.
+/// Whether a process died of SIGKILL, as it does when memory runs out. A shell reports that as
+/// status 137.
 pub fn was_killed(status: ExitStatus) -> bool {
     status.signal() == Some(libc::SIGKILL) || status.code() == Some(128 + libc::SIGKILL)
 }
 
-/// Asks a child to stop. It must not have been reaped, or its ID may be another process's by now.
+/// Sends SIGTERM to a child. The child must not have been reaped, or its ID may belong to another
+/// process by now.
 pub fn terminate(child: u32) {
     if let Ok(child @ 2..) = libc::pid_t::try_from(child) {
         // SAFETY: it takes plain numbers.

@@ -1,4 +1,4 @@
-//! Ctrl-C, Ctrl-Z and their like.
+//! Handles Ctrl-C, Ctrl-Z and the other signals that stop or pause a build.
 
 use std::sync::atomic::Ordering;
 use std::{mem, ptr};
@@ -6,11 +6,12 @@ use std::{mem, ptr};
 use super::watchdog;
 use crate::support::os::{INTERRUPTED, interrupt, interrupted};
 
-/// How long cleaning up may take after Ctrl-C. Work that never looks at the flag must end too.
+/// How long the build may take to clean up after Ctrl-C. The process then exits, even if some work
+/// never checks [`interrupted`].
 const GRACE_SECONDS: libc::c_uint = 5;
 
-/// While this lives, Ctrl-C and its like make [`interrupted`] true, so that the build can clean up,
-/// and Ctrl-Z pauses the compilers too.
+/// While this guard exists, Ctrl-C, SIGTERM and SIGHUP make [`interrupted`] true, so that the build
+/// can clean up. Ctrl-Z pauses the compilers too.
 pub struct SignalGuard {
     previous: Vec<(libc::c_int, libc::sigaction)>,
 }
@@ -30,26 +31,26 @@ impl SignalGuard {
 extern "C" fn on_interrupt(_signal: libc::c_int) {
     if !interrupted() {
         interrupt();
-        // SAFETY: it may be called in a signal.
+        // SAFETY: this function is async-signal-safe.
         unsafe { libc::alarm(GRACE_SECONDS) };
     }
 }
 
 extern "C" fn on_alarm(_signal: libc::c_int) {
     if interrupted() {
-        // SAFETY: it may be called in a signal.
+        // SAFETY: this function is async-signal-safe.
         unsafe { libc::_exit(130) };
     }
 }
 
 extern "C" fn on_suspend(_signal: libc::c_int) {
     watchdog::send(b"STOP\n");
-    // SAFETY: it may be called in a signal. It returns once the process is continued.
+    // SAFETY: `raise` is async-signal-safe. It returns once the process is continued.
     unsafe { libc::raise(libc::SIGSTOP) };
     watchdog::send(b"CONT\n");
 }
 
-/// Installs a handler that is safe to run in a signal, and returns the action that it replaces.
+/// Installs an async-signal-safe handler, and returns the action that it replaces.
 fn handle(signal: libc::c_int, handler: extern "C" fn(libc::c_int)) -> libc::sigaction {
     // SAFETY: all zeroes is a valid sigaction, and the pointers outlive the calls.
     unsafe {

@@ -1,7 +1,8 @@
-//! A shell that kills our compilers when we die, however we do.
+//! A shell that kills our compilers when this process dies, for whatever reason.
 //!
-//! Each compiler has a process group of its own, so no signal to ours reaches it, and SIGKILL
-//! leaves us no last word. But our death closes the pipe that this shell reads.
+//! Each compiler has its own process group, so a signal to our group does not reach it. We cannot
+//! forward SIGKILL either. But when this process dies, the pipe that the shell reads is closed, and
+//! the shell then kills the groups.
 
 use std::collections::BTreeSet;
 use std::os::fd::AsRawFd;
@@ -54,7 +55,7 @@ fn send_list(groups: &BTreeSet<libc::pid_t>) {
     send(format!("groups{list}\n").as_bytes());
 }
 
-/// This may be called in a signal.
+/// This function is async-signal-safe.
 pub fn send(line: &[u8]) {
     if let Some(Some(pipe)) = PIPE.get() {
         // SAFETY: the pipe stays open, and the pointer comes with its slice's length.

@@ -61,7 +61,7 @@ pub fn edits(
     needs_conda |= lock
         .sets
         .iter()
-        .any(|set| set.source == lock::Source::CondaForge);
+        .any(|set| set.source == lock::Repository::CondaForge);
     let repository = workspace
         .ancestors()
         .find(|folder| folder.join(".git").exists())
@@ -159,7 +159,8 @@ fn tool_source(source: &Source, repository: &Path, terminal: &mut Terminal) -> V
     }
 }
 
-/// Words for a shell, inside YAML, inside GitHub's templates. What cannot pass all three is refused.
+/// Words for a shell, inside YAML, inside GitHub's templates. What cannot pass all three is
+/// refused.
 fn command_line(words: &[String]) -> Result<String> {
     let is_unfit = |word: &&String| {
         word.contains(['{', '}', '#']) || word.contains(": ") || word.contains(char::is_control)
