@@ -16,20 +16,20 @@ pub struct Configuration<'a> {
     /// The features that are on, as [`feature_key`] spells them.
     pub features: BTreeSet<String>,
     pub platform: Platform,
-    /// The values that the build script gives to `${NAME}`. They win over the environment.
+    /// The values that the build script gives to `${NAME}`. They override the environment.
     pub script_variables: BTreeMap<String, String>,
     pub unset_variables: UnsetVariables,
-    /// The folder of each fetched source, whether or not it is there yet. A variable of its name
-    /// wins over it.
+    /// The folder of each fetched source, whether or not it has been downloaded yet. A variable of
+    /// the same name overrides it.
     pub fetch_folders: BTreeMap<String, PathBuf>,
-    /// The versions of the toolkits. They are asked for only if a rule has a condition on them.
+    /// The toolkits' versions. These are looked up only if a rule has a `toolkit` condition.
     pub toolkits: BTreeMap<Backend, Version>,
 }
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum UnsetVariables {
     AreErrors,
-    /// This suits a plan that is only looked at.
+    /// For a plan that is only shown, and not built.
     AreLeftAsWritten,
 }
 

@@ -1,4 +1,5 @@
-//! What each GPU gets from a list, a plan or a file, and whether that meets `require`.
+//! Works out which image each GPU would run from a list, a plan or a file, and whether that meets
+//! `require`.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::fmt;
@@ -26,26 +27,26 @@ pub struct Coverage {
 /// A module, a source of a library, or a container in a file that another tool built.
 #[derive(Default)]
 struct CodePart {
-    /// It is `None` for a bare list.
+    /// `None` if only a list of targets is known.
     name: Option<String>,
     /// Each target, with the oldest runtime that loads its image.
     images: BTreeMap<Target, Option<Version>>,
-    /// The targets for which other bundles of a split release have it.
+    /// The targets for which other bundles of a `dist --split` release have this module.
     elsewhere: Vec<Target>,
-    /// A foreign container concerns only the GPUs of its own backend.
+    /// Whether another tool built this part. If so, it matters only to GPUs of its own backend.
     is_foreign: bool,
-    /// Whether it is a module of a stub, which lacks the images that its program needs.
+    /// Whether this is a module of a stub bundle, which has no images.
     is_stub: bool,
 }
 
-/// What one GPU gets of one component.
+/// How one GPU runs one part of the code.
 pub struct Served<'a> {
     pub name: Option<&'a str>,
     pub verdict: Verdict,
     pub image: Option<Target>,
     pub min_runtime: Option<Version>,
     pub is_foreign: bool,
-    /// Whether the GPU cannot run it, and has to.
+    /// Whether the GPU needs this part but cannot run it.
     pub is_missing: bool,
 }
 
@@ -53,20 +54,20 @@ pub struct Served<'a> {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Grade {
     No,
-    /// Some of its code runs on the GPU, and some is missing.
+    /// Some of the code runs on the GPU, and some is missing.
     Partial,
-    /// All of its code runs, and this is the worst verdict among it.
+    /// All of the code runs. This is the worst verdict of any part.
     Whole(Verdict),
 }
 
-/// The verdicts of the components that one GPU runs or needs. A missing one has `No`.
+/// One GPU's verdict for each part that it runs or needs. A missing part has `No`.
 #[derive(Default)]
 pub struct Verdicts(Vec<Verdict>);
 
-/// What one GPU gets of a whole binary.
+/// How one GPU runs a whole binary.
 pub struct BinarySummary {
     pub verdict: Grade,
-    /// What most of the components with that verdict give it.
+    /// The most common image among the parts that have this verdict.
     pub image: Option<Target>,
     pub min_runtime: Option<Version>,
     pub serving: usize,
@@ -89,8 +90,8 @@ impl Coverage {
         }
     }
 
-    /// What has been `built` tells the oldest runtimes exactly, since they depend on the compiler
-    /// and its flags.
+    /// The oldest runtime depends on the compiler and its flags. So it is taken from `built` where
+    /// that has the image, and is estimated otherwise.
     pub fn of_plan(plan: &Plan, built: &Contents) -> Self {
         let by_module: BTreeMap<(&str, Target), Option<Version>> = built
             .images()
@@ -199,7 +200,7 @@ impl Coverage {
         self.verdicts(gpu).grade()
     }
 
-    /// The names of the components that `gpu` needs and cannot run.
+    /// The names of the parts that `gpu` needs but cannot run.
     pub fn missing(&self, gpu: Gpu) -> Vec<&str> {
         let missing = self.served(gpu).into_iter().filter(|each| each.is_missing);
         missing.filter_map(|each| each.name).collect()
@@ -247,8 +248,8 @@ impl Coverage {
             .any(|target| target.backend() == backend)
     }
 
-    /// Fails unless each of `required` gets machine code from some source of the package. Only the
-    /// manifest's own rules can have left the other sources out, so that is no failure.
+    /// Fails unless each of `required` has machine code for at least one source. Other sources may
+    /// be missing, since only the manifest's own rules can have left them out.
     pub fn check(&self, required: &[Gpu]) -> Result<()> {
         let mut unserved = variants(required, &self.targets());
         unserved.retain(|gpu| self.verdicts(*gpu).with_machine_code() == 0);
@@ -305,7 +306,7 @@ impl CodePart {
             name: self.name.as_deref(),
             verdict: best.map_or(Verdict::No, |(_, verdict)| verdict),
             image,
-            // No older runtime knows the GPU itself.
+            // The runtime must also be new enough to support the GPU itself.
             min_runtime: image
                 .and_then(|target| self.images[&target])
                 .map(|needed| needed.max(first_runtime(gpu).unwrap_or_default())),
@@ -314,8 +315,8 @@ impl CodePart {
         }
     }
 
-    /// Code for another vendor is not needed. Nor is code that is only for `a` or `f` targets: a
-    /// program must ask which GPU it has before it can use that.
+    /// Code for another vendor is not needed. Code that exists only for `a` or `f` targets is not
+    /// needed either, since a program must check its GPU before it uses such code.
     fn is_needed_by(&self, gpu: Gpu) -> bool {
         let is_general = |target: &Target| match target.kind() {
             Kind::Cubin(arch) | Kind::Ptx(arch) => arch.suffix == Suffix::Plain,
@@ -346,7 +347,7 @@ impl Verdicts {
         self.0.len() - self.with_machine_code()
     }
 
-    /// Adds the components of another binary.
+    /// Adds the verdicts for another binary.
     pub fn add(&mut self, other: Self) {
         self.0.extend(other.0);
     }
@@ -381,7 +382,8 @@ impl Serialize for Grade {
     }
 }
 
-/// Every product of the targets' backends, any processor that a target names, and `also`.
+/// The GPUs to report on: every known product of the targets' vendors, any processor that a target
+/// names, and `also`.
 pub fn notable_gpus(also: &[Gpu], targets: &BTreeSet<Target>) -> Vec<Gpu> {
     let mut gpus: Vec<Gpu> = products().collect();
     gpus.retain(|gpu| {
@@ -402,8 +404,9 @@ pub fn notable_gpus(also: &[Gpu], targets: &BTreeSet<Target>) -> Vec<Gpu> {
     variants(&gpus, targets)
 }
 
-/// A real AMD GPU has each feature on or off. Where a target depends on a feature that a GPU's
-/// name leaves out, that GPU stands for both settings.
+/// Expands each AMD GPU into its feature settings. A real GPU has `xnack` and `sramecc` either on
+/// or off. If a target depends on a feature that the GPU's name leaves open, both settings are
+/// listed.
 pub fn variants(gpus: &[Gpu], targets: &BTreeSet<Target>) -> Vec<Gpu> {
     let mut variants = BTreeSet::new();
     for gpu in gpus {

@@ -9,8 +9,8 @@ use super::{Settings, Unit};
 use crate::manifest::Library;
 use crate::support::error::Result;
 
-/// What the host would get if it followed one target, where rules with no `host` key give the
-/// targets different settings.
+/// The settings that the host code would have if it followed one particular target. Alternatives
+/// exist when rules with no `host` key give the targets different settings.
 #[derive(Debug)]
 pub struct Alternative {
     pub settings: Settings,
@@ -20,9 +20,9 @@ pub struct Alternative {
 
 /// How much of a rule's settings the host gets.
 #[derive(Clone, Copy, PartialEq)]
-enum Share {
+enum HostGets {
     Nothing,
-    /// A flag for some targets may mean nothing to the host, or be an error there.
+    /// A flag that is meant for only some targets may be meaningless or an error for the host.
     AllButFlags,
     Everything,
 }
@@ -37,15 +37,16 @@ pub struct HostPlanner<'p, 'a> {
 impl<'a> HostPlanner<'_, 'a> {
     pub fn settings(&mut self) -> Result<Settings> {
         let units = self.units;
-        self.add_up(|rule| share(rule, units))
+        self.merged_settings(|rule| host_gets(rule, units))
     }
 
-    /// One for each other set of settings that some target would give the host.
+    /// The distinct settings, other than `chosen`, that the host would get by following each
+    /// target.
     pub fn alternatives(&mut self, chosen: &Settings) -> Result<Vec<Alternative>> {
         let units = self.units;
         let undecided = self.rules.enabled.iter();
         let rule_lines: Vec<usize> = undecided
-            .filter(|rule| share(rule, units) == Share::AllButFlags)
+            .filter(|rule| host_gets(rule, units) == HostGets::AllButFlags)
             .filter(|rule| !rule.rule.settings.is_empty())
             .map(|rule| rule.rule.location.line)
             .collect();
@@ -54,9 +55,9 @@ impl<'a> HostPlanner<'_, 'a> {
             return Ok(alternatives);
         }
         for unit in units {
-            let settings = self.add_up(|rule| match share(rule, units) {
-                Share::AllButFlags if rule.matches_unit(unit) => Share::Everything,
-                Share::AllButFlags => Share::Nothing,
+            let settings = self.merged_settings(|rule| match host_gets(rule, units) {
+                HostGets::AllButFlags if rule.matches_unit(unit) => HostGets::Everything,
+                HostGets::AllButFlags => HostGets::Nothing,
                 decided => decided,
             })?;
             if settings != *chosen && alternatives.iter().all(|known| known.settings != settings) {
@@ -69,8 +70,8 @@ impl<'a> HostPlanner<'_, 'a> {
         Ok(alternatives)
     }
 
-    /// The targets for which a rule's `host` key says that they and the host may differ.
-    /// That must not depend on the other targets of the list, which `--arch` may leave out.
+    /// The targets whose kernels may differ from the host's, because a rule's `host` key says so.
+    /// The answer for a target must not depend on the rest of the list, which `--arch` may change.
     pub fn excused_targets(&self) -> BTreeSet<Target> {
         let is_excused = |unit: &&Unit| {
             self.rules.enabled.iter().any(|rule| match rule.rule.host {
@@ -83,36 +84,39 @@ impl<'a> HostPlanner<'_, 'a> {
         excused.map(|unit| unit.target).collect()
     }
 
-    fn add_up(&mut self, share_of: impl Fn(&EnabledRule<'a>) -> Share) -> Result<Settings> {
+    fn merged_settings(
+        &mut self,
+        amount_of: impl Fn(&EnabledRule<'a>) -> HostGets,
+    ) -> Result<Settings> {
         let rules = &mut *self.rules;
         let mut settings = rules.base_settings(self.backend, Some(self.library))?;
         for enabled in &rules.enabled {
             let layer = &enabled.rule.settings;
-            match share_of(enabled) {
-                Share::Nothing => {}
-                Share::AllButFlags => {
+            match amount_of(enabled) {
+                HostGets::Nothing => {}
+                HostGets::AllButFlags => {
                     settings.add_without_flags(layer, rules.config, &mut rules.variables)?
                 }
-                Share::Everything => settings.add(layer, rules.config, &mut rules.variables)?,
+                HostGets::Everything => settings.add(layer, rules.config, &mut rules.variables)?,
             }
         }
         Ok(settings)
     }
 }
 
-fn share(rule: &EnabledRule<'_>, units: &[Unit]) -> Share {
+fn host_gets(rule: &EnabledRule<'_>, units: &[Unit]) -> HostGets {
     let matched = units.iter().filter(|unit| rule.matches_unit(unit)).count();
     match rule.rule.host {
-        _ if matched == 0 => Share::Nothing,
-        Some(false) => Share::Nothing,
-        Some(true) => Share::Everything,
-        None if matched == units.len() => Share::Everything,
-        None => Share::AllButFlags,
+        _ if matched == 0 => HostGets::Nothing,
+        Some(false) => HostGets::Nothing,
+        Some(true) => HostGets::Everything,
+        None if matched == units.len() => HostGets::Everything,
+        None => HostGets::AllButFlags,
     }
 }
 
 impl Alternative {
-    /// The macros, flags and paths in which it differs from `chosen`.
+    /// The macros, flags and paths in which this alternative differs from `chosen`.
     pub fn differences<'s>(&'s self, chosen: &'s Settings) -> BTreeSet<&'s String> {
         let own = &self.settings;
         let mut names: BTreeSet<&String> =

@@ -9,7 +9,7 @@ use crate::manifest::{Located, Pattern};
 use crate::support::error::{Error, Result};
 use crate::support::{files, limits, os};
 
-/// The matching files. Each has its path below the base of the first pattern that matched it.
+/// Maps each matching file to its path below the base of the first pattern that matched it.
 pub type Matches = BTreeMap<PathBuf, PathBuf>;
 
 pub struct Search<'a> {
@@ -115,10 +115,10 @@ impl<'a> Search<'a> {
     }
 }
 
-/// One pattern's way through the folders below its base.
+/// The search for one pattern in the folders below its base.
 struct PatternWalk<'a> {
     pattern: &'a Pattern,
-    /// The real paths of the folders that are being read, which catch a link that leads back up.
+    /// The real paths of the folders that are being read, to detect a loop of links.
     open: Vec<PathBuf>,
     /// The folders that were searched, or that would have been if they existed.
     folders: Vec<PathBuf>,
@@ -172,7 +172,8 @@ fn is_hidden_or_a_cache(folder: &Path) -> bool {
     name.as_encoded_bytes().starts_with(b".") || folder.join("CACHEDIR.TAG").exists()
 }
 
-/// A name reaches `cargo::` lines and depfiles, which cannot escape a line break or a backslash.
+/// File names appear in `cargo::` lines and depfiles, which cannot escape a line break or a
+/// backslash.
 fn check_name(path: &Path) -> Result<()> {
     let is_unsafe = |c: char| c.is_control() || (cfg!(unix) && c == '\\');
     if path.to_str().is_none_or(|text| text.contains(is_unsafe)) {

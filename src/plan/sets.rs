@@ -22,7 +22,8 @@ struct Expansion<'a> {
     manifest: &'a Manifest,
     /// The sets that are being expanded, with the outermost first.
     open: Vec<&'a str>,
-    /// Each set is expanded once, or a few that repeat each other could take for ever.
+    /// Each set is expanded only once. Otherwise sets that repeat one another could take
+    /// exponential time.
     done: BTreeSet<&'a str>,
     items: Vec<Item>,
 }

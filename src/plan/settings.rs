@@ -1,4 +1,4 @@
-//! Adds the manifest's layers of settings up.
+//! Merges the manifest's layers of settings.
 
 use std::collections::BTreeMap;
 
@@ -93,7 +93,8 @@ impl Settings {
         words
     }
 
-    /// Stands for these settings, but not for where a variable puts a folder on this machine.
+    /// A hash of these settings that does not depend on where a variable's folder is on this
+    /// machine.
     ///
     /// Prebuilt bundles record this, so it is frozen. `docs/bundle-format.md` specifies it.
     pub fn fingerprint(&self) -> Hash {
@@ -111,7 +112,7 @@ pub(super) fn expand_all(
         let value = config
             .expand(&text.value, seen)
             .map_err(|error| text.blame(error))?;
-        // An empty variable switches an item off. As an argument it would swallow the next one.
+        // An item that expands to nothing is dropped, so an empty variable switches it off.
         if !value.is_empty() {
             expanded.push(value);
         }

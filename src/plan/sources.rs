@@ -36,7 +36,7 @@ pub struct LibraryFiles {
     pub plain: BTreeSet<PathBuf>,
 }
 
-/// The files behind one name: one for any backend, one for HIP alone, or both.
+/// The files of one source: a `.cu` file for any backend, a `.hip` file for HIP alone, or both.
 #[derive(Clone, Debug, Default)]
 pub struct SourceFiles {
     hip: Option<Arc<Path>>,
@@ -45,14 +45,15 @@ pub struct SourceFiles {
 
 #[derive(Debug)]
 pub struct RuleFiles {
-    /// It is `None` if the rule applies to every source.
+    /// `None` if the rule applies to every source.
     sources: Option<Matches>,
     pub fallback: NamedSources,
 }
 
 impl Sources {
-    /// A rule or a library that is switched off still keeps its files from being modules, but it
-    /// needs none: they may belong to an optional dependency, or be left out of a package.
+    /// The files of a rule or a library that is switched off still do not become modules. But they
+    /// need not exist, since they may belong to an optional dependency, or be left out of a
+    /// published package.
     pub fn find(manifest: &Manifest, config: &Configuration<'_>) -> Result<Self> {
         let need = |is_on: bool| {
             if is_on {
@@ -166,14 +167,14 @@ fn is_switched_on(library: &Library, manifest: &Manifest, config: &Configuration
 /// A library's files need no short names, so it may have `a/op.cu`, `b/op.cu` and `b/op.cpp`.
 fn named_by_whole_path(found: Matches) -> NamedSources {
     let mut named = NamedSources::new();
-    // A `.hip` file is the twin of a `.cu` file rather than of any other.
+    // Take `.cu` files first, so that `a.hip` is paired with `a.cu` and not with `a.cpp`.
     let mut paths: Vec<PathBuf> = found.into_keys().collect();
     paths.sort_by_key(|path| path.extension().is_none_or(|extension| extension != "cu"));
     for path in paths {
         let short = name_of(&path);
         let is_taken = named
             .get(&short)
-            .is_some_and(|files| files.paths().any(|other| !are_twins(other, &path)));
+            .is_some_and(|files| files.paths().any(|other| !are_one_source(other, &path)));
         let name = if is_taken {
             path.display().to_string()
         } else {
@@ -195,10 +196,10 @@ fn named(found: Matches) -> Result<NamedSources> {
     for (path, below_base) in found {
         let name = name_of(&below_base);
         let files = named.entry(name.clone()).or_default();
-        if let Some(rival) = files.paths().find(|other| !are_twins(other, &path)) {
+        if let Some(clashing) = files.paths().find(|other| !are_one_source(other, &path)) {
             let message = format!(
                 "{} and {} would both be named `{name}`",
-                rival.display(),
+                clashing.display(),
                 path.display()
             );
             return Err(Error::input(message).help(
@@ -212,7 +213,7 @@ fn named(found: Matches) -> Result<NamedSources> {
 }
 
 /// A `.hip` file and another of its name in one folder are one source for two backends.
-fn are_twins(first: &Path, second: &Path) -> bool {
+fn are_one_source(first: &Path, second: &Path) -> bool {
     first.parent() == second.parent() && is_hip(first) != is_hip(second)
 }
 
@@ -246,7 +247,7 @@ impl SourceFiles {
         }
     }
 
-    /// The `.hip` file, if it has no twin.
+    /// The `.hip` file, if there is no file for other backends.
     pub fn hip_only(&self) -> Option<&Arc<Path>> {
         self.hip.as_ref().filter(|_| self.portable.is_none())
     }
@@ -257,7 +258,7 @@ impl SourceFiles {
 }
 
 impl RuleFiles {
-    /// Whether the rule's `sources` hold for a file. They never do for the rule's own fallback.
+    /// Whether the rule's `sources` match a file. They never match the rule's own fallback.
     pub fn cover(&self, source: &Path) -> bool {
         let is_fallback = self
             .fallback

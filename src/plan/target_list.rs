@@ -1,4 +1,4 @@
-//! Decides which list each backend obeys, and expands it to targets.
+//! Decides which list applies to each backend, and expands that list to targets.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::fmt;
@@ -22,7 +22,8 @@ pub mod overrides {
     pub const BACKEND: &str = gpu_prebuilt::internal::BACKEND_VARIABLE;
 }
 
-/// What a list may need to know of the machine. It is asked only when a list says so.
+/// What a list may need to know about this machine. These methods are called only for items such as
+/// `detect` and `all-major`.
 pub trait Machine {
     fn detect(&self) -> Result<&Detection>;
     fn toolkit(&self, backend: Backend, pins: &ToolchainPins) -> Result<Version>;
@@ -43,7 +44,7 @@ pub struct TargetList {
     pub warnings: Vec<String>,
 }
 
-/// Where a list came from. It displays as the user knows it.
+/// Where a list came from. `Display` gives the option, variable or table that the user wrote.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Origin {
     ArchOption,
@@ -55,7 +56,7 @@ pub enum Origin {
     DetectFallback,
 }
 
-/// A place where a list may stand.
+/// A place where the user may give a list.
 enum ListSource<'a> {
     ArchOption,
     ArchFromOption,
@@ -67,7 +68,7 @@ enum ListSource<'a> {
 struct List {
     origin: Origin,
     items: Vec<Located<Item>>,
-    /// The backends that it speaks for.
+    /// The backends whose targets this list decides.
     backends: Vec<Backend>,
 }
 
@@ -245,7 +246,8 @@ impl ListResolver<'_> {
         Ok(())
     }
 
-    /// There is none if earlier lists have decided all that the package can build.
+    /// Whether detection can still add anything. It cannot if earlier lists have decided every
+    /// backend that the package can build.
     fn has_room_for_detection(&self, list: &List) -> bool {
         let is_buildable = |backend: &Backend| self.buildable.contains(backend);
         self.result.targets.is_empty() || list.backends.iter().any(is_buildable)
@@ -267,7 +269,7 @@ impl ListResolver<'_> {
         let has_usable_gpu = gpus
             .iter()
             .any(|gpu| self.buildable.contains(&gpu.backend()));
-        // An earlier list has said what to build for this machine.
+        // An earlier list has already given the targets to build.
         if !has_usable_gpu && !self.result.targets.is_empty() {
             return Ok(list.origin.clone());
         }

@@ -41,7 +41,8 @@ impl Configuration<'_> {
             if *known != default {
                 *known = None;
             }
-            // One use with a default does not excuse another that has none.
+            // Once a use without a default has found the variable unset, a later use with one must
+            // not hide that.
             if seen.values.get(name) != Some(&Lookup::Unset) {
                 seen.values.insert(name.to_owned(), value.clone());
             }
@@ -72,7 +73,8 @@ impl Configuration<'_> {
         let given = from_script.or_else(|| self.env.get_even_empty(name));
         match (given, self.fetch_folders.get(name)) {
             (None | Some(""), Some(folder)) => Lookup::Fetched(folder.display().to_string()),
-            // `cargo gpu-build fetch` prints such a variable, and that changes nothing.
+            // `cargo gpu-build fetch` prints this very assignment, so it does not count as an
+            // override.
             (Some(value), Some(folder)) if Path::new(value) == folder => {
                 Lookup::Fetched(folder.display().to_string())
             }
@@ -127,7 +129,8 @@ impl VariableValues {
         self.defaults.get(name)?.as_deref()
     }
 
-    /// The text that stands for a variable. It is empty if there is none, or more than one.
+    /// A variable's value, or else its default. The result is empty if it has neither, or if its
+    /// uses have different defaults.
     pub fn text_of(&self, name: &str) -> &str {
         match self.values.get(name) {
             Some(Lookup::Set(text) | Lookup::Fetched(text)) => text,
@@ -135,7 +138,7 @@ impl VariableValues {
         }
     }
 
-    /// A variable as the judge of a prebuilt file sees it.
+    /// A variable's value, in the form that the check of a prebuilt file takes.
     pub fn setting(&self, name: &str) -> Setting {
         match self.values.get(name) {
             Some(Lookup::Set(text)) => Setting::Given(text.clone()),
@@ -144,7 +147,7 @@ impl VariableValues {
         }
     }
 
-    /// Those that have neither a value nor a default.
+    /// The variables that have neither a value nor a default.
     pub fn unset(&self) -> impl Iterator<Item = &str> {
         self.names()
             .filter(|name| self.values[*name] == Lookup::Unset)

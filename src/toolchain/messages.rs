@@ -57,8 +57,8 @@ impl Message {
         before_any_error.any(|line| line.contains("warning"))
     }
 
-    /// The text by which the same message for another target is recognised. ptxas names a line of
-    /// a temporary file, which differs from target to target.
+    /// The text by which the same message is recognised for another target. It omits ptxas's
+    /// position in a temporary file, which differs between targets.
     pub fn gist(&self) -> String {
         let without_position = |line| {
             let (_, position) = str::split_once(line, ".ptx, line ")?;

@@ -1,4 +1,4 @@
-//! The keys by which a manifest takes the place of a real build script.
+//! The manifest keys that replace the logic of a hand-written build script.
 
 use super::*;
 

@@ -1,4 +1,5 @@
-//! Where compilers may be, in the order in which they are preferred. This only looks at files.
+//! Lists the compilers on this machine, in order of preference. This only looks at files, and runs
+//! nothing.
 
 use std::collections::BTreeSet;
 use std::fmt;
@@ -21,11 +22,11 @@ pub const NONE_FOR_MACOS: &str = "neither AMD nor NVIDIA makes a GPU compiler fo
 #[derive(Clone, Debug)]
 pub struct Candidate {
     pub program: PathBuf,
-    /// How it was found.
+    /// How the program was found.
     pub why: String,
-    /// Whether the user named it, so that no other may take its place.
+    /// Whether the user named this program. If so, no other may be used in its place.
     pub is_explicit: bool,
-    /// Its receipt, if `toolchain install` put it there.
+    /// The program's receipt, if `toolchain install` installed it.
     pub installed: Option<Installed>,
 }
 
@@ -45,8 +46,8 @@ pub struct Layout {
     pub how_to_install: &'static str,
 }
 
-/// Every compiler of a backend. It is an error if there is none, if the pinned one is missing, or
-/// if the variable that decides is wrong.
+/// Every compiler of a backend. Fails if there is none, if the pinned one is missing, or if the
+/// variable that takes precedence names no compiler.
 pub fn candidates(backend: Backend, pins: &ToolchainPins, env: &Env) -> Result<Vec<Candidate>> {
     let layout = &vendor(backend).layout;
     let mut ours = installed::all(env);
@@ -156,7 +157,8 @@ impl Layout {
         }))
     }
 
-    /// A variable that leads to no compiler is an error only if it would decide.
+    /// A variable such as `CUDA_HOME` that leads to no compiler is an error only if nothing takes
+    /// precedence over it.
     fn add_named_roots(&self, found: &mut Vec<Candidate>, env: &Env) -> Result<()> {
         for name in self.root_variables {
             let Some(root) = env.get(name) else { continue };
@@ -225,7 +227,8 @@ fn wrong_variable(name: &str, value: &str, fault: &str) -> Error {
 
 fn python_prefixes(env: &Env) -> Vec<PathBuf> {
     let named = |name: &str| env.get_unwatched(name).map(PathBuf::from);
-    // `find_program` would record it, and any other Python would then count as another compiler.
+    // Avoid `find_program`, which records what it finds. Switching to another Python would then
+    // look like a change of compiler.
     let python = env
         .folders("PATH")
         .iter()

@@ -9,12 +9,14 @@ use crate::support::env::Env;
 use crate::support::text;
 use crate::toolchain::all_vendors;
 
-/// These set a compiler up. A prebuilt file is not tied to its compiler, and so not to them.
+/// Variables that configure a compiler, and so enter a job's cache key. A prebuilt file ignores
+/// them, since it does not depend on which compiler is installed.
 const KEYED: &[&str] = &["SOURCE_DATE_EPOCH", "INCLUDE"];
 /// The compilers of Nix and of Spack are scripts that take their settings from variables.
 const KEYED_PREFIXES: &[&str] = &["NIX_CFLAGS", "NIX_CC", "SPACK_"];
-/// Scripts in front of nvcc find the real programs by these. Their values differ from machine to
-/// machine, so only probes are keyed by them, and jobs by what the probes find.
+/// Wrapper scripts for nvcc find the real programs through these variables. The values differ
+/// between machines, so they enter only a probe's key. A job's key has the programs that the probe
+/// found.
 pub const LOCATING: &[&str] = &["CUDA_HOME", "CUDA_PATH", "CC", "CXX"];
 pub const PASS_VARIABLES: &str = "most variables are withheld from compilers; if a script in front \
                                   of one needs some, list them in GPU_BUILD_PASS_ENV";
@@ -33,7 +35,8 @@ const UNKEYED: &[&str] = &[
     "PROGRAMFILES(X86)",
     "PROCESSOR_ARCHITECTURE",
 ];
-/// These harm any vendor's build. The last names descriptors that a child does not have.
+/// Variables that are never passed to any compiler. The last one names file descriptors that a
+/// child does not inherit.
 const HARMFUL: &[&str] = &[
     "COMPILER_PATH",
     "GCC_EXEC_PREFIX",

@@ -1,6 +1,6 @@
 //! The toolchains that `toolchain install` has put on this machine.
 //!
-//! Each lies in a folder of its own, and counts only once its receipt is there.
+//! Each toolchain has a folder of its own, which is ignored until it holds a receipt.
 
 use std::cmp::Reverse;
 use std::path::{Path, PathBuf};
@@ -24,16 +24,16 @@ pub struct Installed {
     pub compiler: PathBuf,
     /// The installed GCC that nvcc needs on this machine.
     pub host_compiler: Option<PathBuf>,
-    /// A pattern for the licences in its folder.
+    /// A glob for the licence files, relative to `folder`.
     pub licences: String,
 }
 
-/// The folder that holds them all.
+/// The folder that holds all installed toolchains.
 pub fn store(env: &Env) -> Result<PathBuf> {
     Ok(fetch::home(env)?.join("toolchains"))
 }
 
-/// All of them, with the newest version first.
+/// All installed toolchains, with the newest version first.
 pub fn all(env: &Env) -> Vec<Installed> {
     let Ok(store) = store(env) else {
         return Vec::new();
@@ -49,14 +49,15 @@ pub fn all(env: &Env) -> Vec<Installed> {
 impl Installed {
     pub const RECEIPT: &str = "gpu-build-receipt.toml";
 
-    /// Some toolchains hold their own path, so one that was moved does not count.
+    /// Returns `None` if the folder has been moved, since some toolchains have their own path built
+    /// in.
     pub fn read(folder: &Path) -> Option<Self> {
         let installed = Self::read_receipt(folder)?;
         let is_in_place = os::real_path(&installed.folder).ok()? == os::real_path(folder).ok()?;
         is_in_place.then_some(installed)
     }
 
-    /// A copy or a link under another name is the user's, and has no receipt of its own.
+    /// Returns `None` for a copy or a link under another name, which belongs to the user.
     pub fn read_receipt(folder: &Path) -> Option<Self> {
         let receipt = Document::read(&folder.join(Self::RECEIPT)).ok()?;
         let table = receipt.root();
@@ -105,7 +106,7 @@ impl Installed {
                 .is_none_or(|name| self.folder.ends_with(name))
     }
 
-    /// Its name as the command line takes it, such as `cuda@13.0.88`.
+    /// The toolchain's name on the command line, such as `cuda@13.0.88`.
     pub fn name(&self) -> String {
         format!("{}@{}", self.component, self.version)
     }

@@ -22,7 +22,7 @@ pub struct Toolchains<'a> {
 
 type BackendAndHostCompiler = (Backend, Option<PathBuf>);
 
-/// A toolchain, and why it and no other.
+/// The selected toolchain, with the other candidates for error messages.
 pub struct Selected {
     pub toolchain: Box<dyn Toolchain>,
     pub candidate: Candidate,
@@ -92,8 +92,8 @@ impl<'a> Toolchains<'a> {
 }
 
 impl Selected {
-    /// The programs that were tried, of which this was the last. There are none if the user named
-    /// it, since no other can then take its place.
+    /// The programs that were tried, ending with the selected one. Empty if the user named the
+    /// compiler, since no other could then replace it.
     pub fn tried_programs(&self) -> Vec<PathBuf> {
         let mut programs = Vec::new();
         for candidate in self
@@ -109,14 +109,16 @@ impl Selected {
         programs
     }
 
-    /// Refuses another compiler than the pinned or locked one, which a variable can have named.
+    /// Fails if the compiler is not the pinned or locked one. That happens when a variable such as
+    /// `NVCC` overrides the pin.
     pub fn check_pin(&self, pins: &ToolchainPins) -> Result<()> {
         let compiler = self.toolchain.compiler();
         let backend = compiler.backend;
         let Some(pin) = pins.get(&backend) else {
             return Ok(());
         };
-        // AMD numbers its wheels apart from the HIP in them.
+        // The version of AMD's wheels differs from that of the HIP inside them, so prefer the
+        // receipt's.
         let is_admitted = match &self.candidate.installed {
             Some(installed) => pin.release.admits_text(&installed.version),
             None => pin.release.admits(compiler.version),

@@ -7,20 +7,21 @@ use crate::job::{Arg, Roots};
 use crate::support::hash::Hash;
 use crate::support::text;
 
-pub const QUESTION_SOURCE: &str = "empty.hip";
-/// An ordinary compilation, for a processor that every release knows.
-pub const QUESTION: &[&str] = &[
+pub const PROBE_SOURCE: &str = "empty.hip";
+/// The arguments of the probe: a dry run of an ordinary compilation, for a processor that every
+/// release supports.
+pub const PROBE_ARGS: &[&str] = &[
     "-###",
     "--offload-arch=gfx90a",
     "--cuda-device-only",
     "-c",
     "-x",
     "hip",
-    QUESTION_SOURCE,
+    PROBE_SOURCE,
 ];
 
-/// The answer to [`QUESTION`].
-pub struct DryRun {
+/// What the compiler prints for [`PROBE_ARGS`].
+pub struct ClangDryRun {
     /// The clang that hipcc runs, or the program itself if it is no hipcc.
     pub clang: PathBuf,
     /// The flags that hipcc adds to those that it is given.
@@ -33,7 +34,7 @@ pub struct DryRun {
     front_end: Vec<String>,
 }
 
-impl DryRun {
+impl ClangDryRun {
     /// Returns `None` if the program would not compile device code.
     pub fn parse(program: &Path, exit: &Exit) -> Option<Self> {
         let output = &exit.output;
@@ -95,8 +96,9 @@ impl DryRun {
         )
     }
 
-    /// A script in front of clang can add any flag. These show in the front end's command.
-    pub fn evident_flags(&self) -> Vec<String> {
+    /// The flags that can be inferred from the front end's command. A wrapper script may have added
+    /// them, so they need not appear anywhere else.
+    pub fn inferred_flags(&self) -> Vec<String> {
         let mut flags = Vec::new();
         for word in &self.front_end {
             if word.starts_with("-debug-info-kind=") {
@@ -108,8 +110,8 @@ impl DryRun {
         flags
     }
 
-    /// A hash of how the compiler is configured. Configuration files hold this machine's paths, so
-    /// this takes their effect on the commands and not their text.
+    /// A hash of the compiler's configuration. Configuration files contain this machine's paths, so
+    /// this hashes the commands that they lead to, and not their text.
     pub fn effect(&self, roots: &Roots) -> Hash {
         let varies_by_run =
             |word: &&String| text::contains_any(word, &["-cuid=", "-compilation-dir=", "empty"]);
@@ -143,7 +145,7 @@ fn hipcc_command(output: &str) -> Option<(PathBuf, Vec<String>)> {
     let mut words = shlex::split(&line.replace(" -###", " "))?.into_iter();
     let clang = PathBuf::from(words.next()?);
     let is_ours = |word: &String| {
-        QUESTION.contains(&word.as_str()) || word == "-O3" || word.starts_with("--offload-arch")
+        PROBE_ARGS.contains(&word.as_str()) || word == "-O3" || word.starts_with("--offload-arch")
     };
     Some((clang, words.filter(|word| !is_ours(word)).collect()))
 }

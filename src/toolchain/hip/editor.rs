@@ -11,7 +11,8 @@ use crate::toolchain::options::flags::Flags;
 
 pub fn command(hip: &Hip, unit: &Unit, context: &JobContext<'_>) -> Result<Vec<String>> {
     let flags = Clang::for_modules(hip, context).flags(&unit.source, &unit.settings, None)?;
-    // It reads neither this clang's configuration file nor its surroundings.
+    // The editor's clang does not read our clang's configuration file, and cannot find ROCm by
+    // itself.
     let mut command = hip.base_command();
     if hip.installation.has_own_sysroot {
         let roots = hip.compiler.roots.iter();
@@ -27,7 +28,8 @@ pub fn command(hip: &Hip, unit: &Unit, context: &JobContext<'_>) -> Result<Vec<S
     Ok(flags.editor_command(command.args(macros), |_| true))
 }
 
-/// Clang 22 no longer defines these, and the headers of an older ROCm need them.
+/// The `__AMDGCN_WAVEFRONT_SIZE` macros as `-D` flags. Clang 22 no longer defines them, but the
+/// headers of an older ROCm need them.
 fn wave_size_macros(
     command: &Command,
     flags: &Flags,

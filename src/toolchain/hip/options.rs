@@ -1,4 +1,4 @@
-//! What is known of the options of HIP's clang.
+//! The table of options for HIP's clang.
 
 use std::path::Path;
 
@@ -18,7 +18,8 @@ pub static SYNTAX: Syntax = one_word(&[FORWARDERS, TABLE, gnu::TABLE]);
 static DEVICE: Syntax = one_word(&[TABLE, gnu::TABLE]);
 static HOST: Syntax = one_word(&[gnu::TABLE]);
 static FRONT_END: Syntax = one_word(&[]);
-/// LLVM's options act after the front end, which is all that a shortcut touches.
+/// LLVM's options are safe, since they act after the front end and shortcuts affect only the front
+/// end.
 static LLVM: Syntax = one_word(&[&[spec(
     Value::Suffix,
     Passed(Safe),
@@ -67,14 +68,15 @@ const TABLE: &[Spec] = &[
     spec(Value::None, Redundant, "-fno-gpu-rdc"),
 ];
 
-/// All that hipcc is told for some settings, in its own order.
+/// The options that hipcc would get for some settings, in hipcc's order.
 pub fn gather(settings: &Settings, package: &Path, env: &Env) -> Result<Options> {
     let mut options = Options::new(package);
     options.add_settings(settings, &SYNTAX)?;
     appended(env, options)
 }
 
-/// The flags that hipcc puts at the end of its command. It has a shell split them.
+/// Adds the flags of `HIPCC_COMPILE_FLAGS_APPEND`. hipcc passes them through a shell, so they are
+/// split as a shell would.
 pub fn appended(env: &Env, mut options: Options) -> Result<Options> {
     let Some(words) = shlex::split(env.get(VARIABLE).unwrap_or_default()) else {
         return Err(Error::input(format!(

@@ -1,4 +1,5 @@
-//! Learns what a hipcc or a ROCm clang is made of, by having it print its commands.
+//! Finds the programs, libraries and targets of a hipcc or a ROCm clang, from the commands that it
+//! prints in a dry run.
 
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
@@ -6,7 +7,7 @@ use std::path::{Path, PathBuf};
 use gpu_bundle::{Backend, Target, Version};
 use serde::{Deserialize, Serialize};
 
-use super::dry_run::{DryRun, QUESTION, QUESTION_SOURCE};
+use super::dry_run::{ClangDryRun, PROBE_ARGS, PROBE_SOURCE};
 use super::{VENDOR, diagnose, options};
 use crate::exec::process::Exit;
 use crate::job::{Compiler, Roots};
@@ -27,7 +28,7 @@ const VARIABLES: &[&str] = &[
     "HIP_DEVICE_LIB_PATH",
     "DEVICE_LIB_PATH",
 ];
-/// How the names start of the shared libraries that clang and lld are made of.
+/// Prefixes of the shared libraries that clang and lld load.
 const LLVM_LIBRARIES: &[&str] = &["libLLVM", "libclang", "liblld"];
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -37,28 +38,29 @@ pub struct Installation {
     pub env: Vec<(String, String)>,
     /// The major version of LLVM.
     pub llvm: u32,
-    /// Whether it can write code objects of version 5.
+    /// Whether the compiler can write code objects of version 5.
     pub writes_version_5: bool,
-    /// The folder that holds its own `hip/`.
+    /// The folder that holds this installation's `hip/` headers.
     pub headers: PathBuf,
-    /// Whether it has a root file system of its own, whose C library may be newer than the host's.
+    /// Whether the compiler has its own sysroot, whose C library may be newer than the host's.
     pub has_own_sysroot: bool,
     configuration_files: Vec<PathBuf>,
-    /// The flags that its printed commands betray, wherever it gets them from.
-    evident_flags: Vec<String>,
+    /// The flags that were inferred from the dry run.
+    inferred_flags: Vec<String>,
 }
 
 impl Installation {
-    /// The options that clang takes with no word from us, as far as they forbid a shortcut.
+    /// The options that clang gets without our passing them. Only those that rule out a shortcut
+    /// are returned.
     pub fn implied_options(&self) -> Result<Options> {
         let mut options = read_configuration(&self.configuration_files)?;
         options.add(
-            &self.evident_flags,
+            &self.inferred_flags,
             &options::SYNTAX,
             Tool::Implied,
             Origin::Compiler,
         )?;
-        // The compiler's identity covers the effect of these, and of the files themselves.
+        // The compiler's identity already covers the other options, and the configuration files.
         options
             .list
             .retain(|option| ![Effect::Safe, Effect::Installation].contains(&option.effect));
@@ -79,15 +81,16 @@ pub fn examine(candidate: &Candidate, probe: &Probe<'_>) -> Result<(Compiler, In
     let program: &Path = &candidate.program;
     let mut variables = Vec::new();
     for &name in VARIABLES {
-        // They would lead an installed toolchain to the parts of another.
+        // An installed toolchain ignores these variables, which would point it at another
+        // installation.
         if let Some(value) = probe.env.get(name)
             && candidate.installed.is_none()
         {
             variables.push((name.to_owned(), value.to_owned()));
         }
     }
-    // An installation may work only with these. What else is wrong with the variable is reported
-    // when a job is made.
+    // Some installations work only with flags such as `--rocm-path` from this variable. Any error
+    // in the variable is reported later, when jobs are made.
     let mut appended = options::appended(probe.env, Options::default())
         .unwrap_or_default()
         .list;
@@ -96,17 +99,17 @@ pub fn examine(candidate: &Candidate, probe: &Probe<'_>) -> Result<(Compiler, In
         .into_iter()
         .flat_map(|option| option.words)
         .collect();
-    let examiner = Examiner {
+    let prober = HipProber {
         probe,
         variables: &variables,
         flags: &flags,
     };
     probe.remember(&("hip", program, &variables, &flags), || {
-        let mut answer = examiner.examine(program).or_else(|error| {
+        let mut answer = prober.examine(program).or_else(|error| {
             // hipcc cannot run from a folder with a space in its name, but the clang beside it can.
             let mut answers = programs_beside_hipcc(program)
                 .into_iter()
-                .map(|other| examiner.examine(&other));
+                .map(|other| prober.examine(&other));
             answers.find_map(Result::ok).ok_or(error)
         })?;
         answer.rests_on.insert(program.to_owned());
@@ -124,28 +127,31 @@ fn programs_beside_hipcc(program: &Path) -> Vec<PathBuf> {
     programs
 }
 
-struct Examiner<'a> {
+struct HipProber<'a> {
     probe: &'a Probe<'a>,
     variables: &'a [(String, String)],
     flags: &'a [String],
 }
 
-impl Examiner<'_> {
+impl HipProber<'_> {
     fn examine(&self, program: &Path) -> Result<Answer<(Compiler, Installation)>> {
         let run = self.dry_run(program)?;
         let search_path = run.search_path();
         let headers = search_path
             .iter()
             .find(|folder| folder.join("hip/hip_runtime.h").is_file());
-        let spelled = headers.ok_or_else(|| diagnose::no_headers(program))?;
-        let headers = os::real_path(spelled)?;
+        let as_printed = headers.ok_or_else(|| diagnose::no_headers(program))?;
+        let headers = os::real_path(as_printed)?;
         let sysroot = run.sysroot().filter(|root| {
             root.parent().is_some()
                 && os::real_path(root).is_ok_and(|real| headers.starts_with(real))
         });
         // /opt/rocm is a link. Clang names HIP's headers through it, and its own by their real
         // path.
-        let root = sysroot.as_deref().or(spelled.parent()).unwrap_or(spelled);
+        let root = sysroot
+            .as_deref()
+            .or(as_printed.parent())
+            .unwrap_or(as_printed);
         let mut roots = vec![root.to_owned(), os::real_path(root)?];
         roots.dedup();
 
@@ -171,8 +177,8 @@ impl Examiner<'_> {
             roots,
         };
 
-        // A new file in one of these folders changes the answer too: a configuration file, a device
-        // library or a newer GCC.
+        // A new file in one of these folders would change the result too: a configuration file, a
+        // device library or a newer GCC.
         let mut rests_on = parts;
         rests_on.extend(run.tools().next().map(|tool| tool.with_file_name("")));
         rests_on.extend(bitcode_folder);
@@ -186,7 +192,7 @@ impl Examiner<'_> {
 
         let installation = Installation {
             writes_version_5: self.writes_version_5(&run)?,
-            evident_flags: run.evident_flags(),
+            inferred_flags: run.inferred_flags(),
             configuration_files: run.configuration_files,
             flags: run.added_flags,
             env: self.variables.to_vec(),
@@ -200,7 +206,7 @@ impl Examiner<'_> {
         })
     }
 
-    fn dry_run(&self, program: &Path) -> Result<DryRun> {
+    fn dry_run(&self, program: &Path) -> Result<ClangDryRun> {
         let error = match self.dry_run_with(program, self.flags.to_vec()) {
             Ok(run) => return Ok(run),
             Err(error) => error,
@@ -221,11 +227,11 @@ impl Examiner<'_> {
             .or(Err(error))
     }
 
-    fn dry_run_with(&self, program: &Path, flags: Vec<String>) -> Result<DryRun> {
+    fn dry_run_with(&self, program: &Path, flags: Vec<String>) -> Result<ClangDryRun> {
         let mut args: Vec<&str> = flags.iter().map(String::as_str).collect();
-        args.extend(QUESTION);
+        args.extend(PROBE_ARGS);
         let exit = self.run(program, &args)?;
-        let mut run = DryRun::parse(program, &exit)
+        let mut run = ClangDryRun::parse(program, &exit)
             .ok_or_else(|| diagnose::broken(program, &exit.transcript()))?;
         run.added_flags.retain(|word| !flags.contains(word));
         run.added_flags.extend(flags);
@@ -240,12 +246,12 @@ impl Examiner<'_> {
             .env("HIPCC_VERBOSE", "1");
         // With CUDA installed too, hipcc may choose NVIDIA's platform, and exit 0 with no output.
         command.env("HIP_PLATFORM", "amd");
-        self.probe.run(&mut command, &[(QUESTION_SOURCE, "")])
+        self.probe.run(&mut command, &[(PROBE_SOURCE, "")])
     }
 
-    fn writes_version_5(&self, run: &DryRun) -> Result<bool> {
+    fn writes_version_5(&self, run: &ClangDryRun) -> Result<bool> {
         let mut args: Vec<&str> = run.added_flags.iter().map(String::as_str).collect();
-        args.extend(QUESTION);
+        args.extend(PROBE_ARGS);
         args.push("-mcode-object-version=5");
         Ok(self.run(&run.clang, &args)?.succeeded())
     }
@@ -254,7 +260,7 @@ impl Examiner<'_> {
     fn parts(
         &self,
         program: &Path,
-        run: &DryRun,
+        run: &ClangDryRun,
         device_libraries: &[PathBuf],
     ) -> BTreeSet<PathBuf> {
         let mut parts = BTreeSet::from([program.to_owned(), run.clang.clone()]);
@@ -344,7 +350,8 @@ pub fn hip_version(headers: &Path) -> Option<Version> {
     ))
 }
 
-/// Cargo adds Rust's own LLVM to the loader's path, under a name that clang does not ask for.
+/// The LLVM libraries on `LD_LIBRARY_PATH`, which could replace clang's own. Rust's LLVM, which
+/// cargo adds to that path, is left out, because clang never loads a library of its name.
 pub fn llvm_libraries_on_loader_path(env: &Env) -> Vec<PathBuf> {
     let mut libraries = Vec::new();
     for folder in env.folders("LD_LIBRARY_PATH") {

@@ -1,4 +1,5 @@
-//! Tells whether two sets of settings give a source's host the same preprocessed text.
+//! Hashes a source's preprocessed host code, to tell whether two sets of settings give the same
+//! text.
 
 use std::collections::BTreeSet;
 use std::path::Path;
@@ -11,7 +12,7 @@ use crate::support::text::identifiers;
 
 const DIGEST: &str = "host-text";
 
-/// Adds a job whose file stands for the text of `scan`.
+/// Adds a job that writes a hash of the text that `scan` produces.
 pub fn add_digest(source: &Path, mut recipe: Recipe, scan: Scan, jobs: &mut Jobs) -> Artifact {
     let preprocessed = scan.output.clone();
     let write = move |folder: &Path| {

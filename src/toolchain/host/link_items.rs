@@ -168,7 +168,8 @@ fn newest_shared(folder: &Path, name: &str) -> Option<PathBuf> {
         .next()
 }
 
-/// Code that is compiled for one major version passes other structs than another version expects.
+/// Refuses a runtime of another major version than the compiler's, since the structs that are
+/// passed to it differ.
 fn check_version(runtime: &LinkItem, compiler: &Compiler) -> Result<()> {
     let (file, shared) = match runtime {
         LinkItem::Shared { file, .. } => (file, vec![os::real_path(file)?]),

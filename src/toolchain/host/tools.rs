@@ -15,7 +15,7 @@ pub struct HostTools {
     /// The compiler that `CXX` or its like names, or the usual cross compiler. `None` leaves the
     /// choice to the GPU compiler.
     pub compiler: Option<PathBuf>,
-    /// The name and the words of `CXXFLAGS` and its like, with the weakest first.
+    /// Each spelling of `CXXFLAGS` with its words, from the lowest precedence to the highest.
     pub flags: Vec<(String, Vec<String>)>,
     /// The same for `CFLAGS`.
     pub c_flags: Vec<(String, Vec<String>)>,
@@ -30,7 +30,8 @@ struct NamedTool {
 }
 
 impl HostTools {
-    /// Device code alone needs another host compiler only if one is named for a cross build.
+    /// Modules have no host code. They need a particular host compiler only in a cross build that
+    /// names one.
     pub fn for_modules(platform: &Platform, env: &Env) -> Result<Self> {
         let mut tools = Self {
             platform: platform.clone(),

@@ -1,5 +1,5 @@
-//! All that one compilation is told, and which shortcuts that allows. Every vendor's commands start
-//! here.
+//! The options of one compilation, and the shortcuts that they allow. Both vendors build their
+//! commands from this.
 
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
@@ -13,7 +13,7 @@ use crate::toolchain::JobContext;
 pub struct Flags {
     /// The source, as an argument.
     pub source: String,
-    /// They are in the order in which the vendor's compiler would get them.
+    /// The options, in the order in which the vendor's compiler would get them.
     pub options: Vec<Opt>,
     pub roots: Roots,
     named_files: Vec<PathBuf>,
@@ -46,8 +46,8 @@ impl Flags {
         flags
     }
 
-    /// A folder that no argument mentions is no root, so that a wrapper sees the same command in
-    /// every checkout.
+    /// The user's folders that need a prefix map. A folder that no argument mentions is left out,
+    /// so that a wrapper such as sccache sees the same command in every checkout.
     fn user_roots(&self, context: &JobContext<'_>) -> Vec<(String, PathBuf)> {
         let mut paths = self.values_of(Effect::Search);
         paths.extend(self.forced_includes());
@@ -80,8 +80,8 @@ impl Flags {
             .find(|option| !option.effect.allows(shortcut))
     }
 
-    /// What `--explain` says of a job that would have taken these shortcuts, if it takes fewer. The
-    /// one that is allowed most often comes first.
+    /// If an option rules out one of `shortcuts`, the reason that `--explain` shows. Pass the most
+    /// widely allowed shortcut first.
     pub fn explain(&self, shortcuts: &[Shortcut]) -> Option<String> {
         let (shortcut, option) = shortcuts
             .iter()
@@ -177,7 +177,8 @@ fn files_named_by(option: &Opt, package: &Path) -> Vec<PathBuf> {
         }
         Effect::Unknown => {
             let mut names = Vec::new();
-            // A path may hold these marks itself, so each reading is tried.
+            // A file's name may follow `=`, `,` or `@`, and may itself contain them. So try every
+            // way to split the word.
             for word in &option.words {
                 for piece in word.split(',').chain([word.as_str()]) {
                     let values = piece

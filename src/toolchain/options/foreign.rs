@@ -1,9 +1,10 @@
-//! `CXXFLAGS` and its like. Distributions, conda and Spack set them for their own compiler, and for
-//! code that has no device side. So what cannot work here is left out, and the manifest wins.
+//! Reads `CXXFLAGS` and similar variables. Distributions, conda and Spack set these for their own
+//! compiler, and for code that has no device side. So flags that cannot work here are dropped, and
+//! the manifest's flags take precedence.
 
 use std::collections::BTreeSet;
 
-use super::parse::Source;
+use super::parse::ParseContext;
 use super::{Effect, Opt, Options, Origin, Tool, gnu};
 use crate::job::{Command, Note};
 use crate::support::error::Result;
@@ -23,8 +24,9 @@ const UNSUITABLE: &[(&[&str], &str)] = &[
 ];
 
 impl Options {
-    /// Puts each variable's flags for host code around these options, so that these win: folders
-    /// behind them, and all else in front. `compiler` is what will get the flags.
+    /// Adds the variables' flags so that the existing options take precedence: include folders go
+    /// after them, and all other flags before them. `compiler` is the program that will get the
+    /// flags.
     pub fn add_foreign(
         &mut self,
         variables: &[(String, Vec<String>)],
@@ -33,12 +35,13 @@ impl Options {
     ) -> Result<()> {
         let mut foreign = Self::new(&self.folder);
         for (name, words) in variables {
-            let source = Source::new(&gnu::SYNTAX, Tool::Host, Origin::Variable(name.clone()));
+            let context =
+                ParseContext::new(&gnu::SYNTAX, Tool::Host, Origin::Variable(name.clone()));
             foreign.parse(
                 words,
-                &Source {
+                &ParseContext {
                     is_foreign: true,
-                    ..source
+                    ..context
                 },
             )?;
         }
@@ -84,13 +87,13 @@ impl Options {
 
     /// The words of each option that a compiler refuses or warns of.
     fn rejected_by(&self, compiler: &Command, probe: &Probe<'_>) -> Result<Vec<Vec<String>>> {
-        let doubtful = self
+        let to_test = self
             .list
             .iter()
             .filter(|option| !option.effect.only_preprocesses());
-        let doubtful: Vec<Vec<String>> = doubtful.map(|option| option.words.clone()).collect();
-        if doubtful.is_empty() {
-            return Ok(doubtful);
+        let to_test: Vec<Vec<String>> = to_test.map(|option| option.words.clone()).collect();
+        if to_test.is_empty() {
+            return Ok(to_test);
         }
         let fixed = compiler.words("");
         let takes = |words: &[String]| -> Result<bool> {
@@ -103,12 +106,12 @@ impl Options {
             Ok(probe.run(&mut command, &[("empty.cpp", "")])?.succeeded())
         };
         probe.remember(
-            &("foreign flags", &compiler.program, &fixed, &doubtful),
+            &("foreign flags", &compiler.program, &fixed, &to_test),
             || {
                 let mut rejected = Vec::new();
                 // If it fails with no flag at all, the build itself will say why.
-                if !takes(&doubtful.concat())? && takes(&[])? {
-                    for words in &doubtful {
+                if !takes(&to_test.concat())? && takes(&[])? {
+                    for words in &to_test {
                         if !takes(words)? {
                             rejected.push(words.clone());
                         }

@@ -1,5 +1,5 @@
-//! Refuses an include folder that is missing. A compiler would pass over it in silence, and might
-//! then take a header of the same name from a later folder.
+//! Refuses an include folder that does not exist. A compiler would silently skip it, and might then
+//! take a header of the same name from a later folder.
 
 use std::path::Path;
 

@@ -32,7 +32,7 @@ pub struct Opt {
     pub origin: Origin,
 }
 
-/// What an option that is passed on means to us.
+/// How an option affects caching and shortcuts.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Effect {
     /// `-D` or `-U`.
@@ -40,17 +40,18 @@ pub enum Effect {
     /// `-I` or `-isystem`.
     Search,
     ForcedInclude,
-    /// It reads and writes no file, and every shortcut gives the plain command's bytes with it.
+    /// The option reads and writes no file, and is known to be safe with every shortcut.
     Safe,
-    /// It is safe, except that a precompiled header changes the output.
+    /// Like `Safe`, except that a precompiled header would change the output.
     NoPch,
-    /// The output records lines or columns, so no edit can be known to be harmless.
+    /// The output records lines or columns, as with `-g`. So even an edit to a comment may change
+    /// it.
     RecordsPositions,
-    /// Its value is a folder with parts of the compiler.
+    /// The value is a folder with parts of the compiler, as with `--rocm-path`.
     Installation,
-    /// Nothing is known of it. Any file that it names is taken to be read.
+    /// The option is in no table. Any file that it names is assumed to be an input.
     Unknown,
-    /// It makes the compiler read files that nothing lists, so the result is never cached.
+    /// The compiler reads files that no depfile lists, so the result is never cached.
     Untracked,
 }
 
@@ -58,25 +59,26 @@ pub enum Effect {
 #[derive(Clone, Copy)]
 pub enum Role {
     Passed(Effect),
-    /// Its value is a list of response files, whose options take its place.
+    /// The value is a list of response files, whose options replace this one.
     ResponseFiles,
-    /// Its value is a file of options that clang reads by itself.
+    /// The value is a file of options that clang reads by itself.
     ConfigurationFile,
-    /// Its value holds options for another tool, which has this syntax.
+    /// The value holds options for another tool, which has this syntax.
     Forward(&'static Syntax),
-    /// Its value is nvcc's host compiler.
+    /// The value is nvcc's host compiler.
     HostCompiler,
-    /// It asks for relocatable device code, unless its value is `false`.
+    /// The option asks for relocatable device code, unless its value is `false`.
     Relocatable,
-    /// It chooses a target, which only the list may do.
+    /// The option chooses a target, which only the list of targets may do.
     Target,
-    /// It asks for what is done anyway, so it is dropped without a word.
+    /// The option asks for what is done anyway, so it is silently dropped.
     Redundant,
-    /// It is redundant with this value, and is refused with any other, with this help.
+    /// The option is redundant if it has the given value. Any other value is an error, with the
+    /// given help.
     RedundantIf(&'static str, &'static str),
-    /// It is dropped with a warning, for this reason.
+    /// The option is dropped with a warning that gives this reason.
     LeftOut(&'static str),
-    /// It is an error, with this help.
+    /// The option is an error, with this help.
     Refused(&'static str),
 }
 
@@ -87,7 +89,7 @@ pub enum Tool {
     Driver,
     /// The compiler of host code.
     Host,
-    /// None gets it from us, since the compiler reads it from a file by itself.
+    /// We do not pass the option, since the compiler reads it from a file by itself.
     Implied,
 }
 
@@ -98,7 +100,7 @@ pub enum Origin {
     Variable(String),
     /// A response file or a configuration file.
     File(PathBuf),
-    /// Our own defaults, or a script that stands in front of the compiler.
+    /// Our own defaults, or a wrapper script in front of the compiler.
     Compiler,
 }
 
@@ -124,7 +126,7 @@ impl Effect {
         }
     }
 
-    /// Whether all that it does shows in the preprocessed text.
+    /// Whether the option's whole effect is visible in the preprocessed text.
     pub fn only_preprocesses(self) -> bool {
         matches!(self, Self::Macro | Self::Search | Self::ForcedInclude)
     }

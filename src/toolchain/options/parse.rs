@@ -19,28 +19,29 @@ pub struct Options {
     pub notes: Vec<Note>,
     /// The host compiler that a variable names for nvcc, as conda's does.
     pub host_compiler: Option<String>,
-    /// The option that asks for relocatable device code, if one does. It is not in the list.
+    /// The option that asks for relocatable device code, if any. It is kept out of `list`.
     pub relocatable: Option<Opt>,
     /// The folder in which the compiler runs.
     pub(super) folder: PathBuf,
 }
 
-/// Where some words come from, and whom they are for.
+/// Where the words that are being parsed come from, and which tool they are for.
 #[derive(Clone)]
-pub(super) struct Source<'a> {
+pub(super) struct ParseContext<'a> {
     pub syntax: &'static Syntax,
     pub tool: Tool,
     pub origin: Origin,
-    /// Whether the words were written for another compiler or build, so that none is an error.
+    /// Whether the words were written for another build, as `CXXFLAGS` may be. Unusable ones are
+    /// then dropped, and are not errors.
     pub is_foreign: bool,
     /// The option that forwards these words to their tool, such as `-Xcompiler`.
     pub forwarder: Option<&'a str>,
-    /// The folder of the configuration file that they stand in, if they do.
+    /// If the words come from a configuration file, that file's folder.
     pub configuration_folder: Option<PathBuf>,
     pub depth: usize,
 }
 
-impl Source<'_> {
+impl ParseContext<'_> {
     pub fn new(syntax: &'static Syntax, tool: Tool, origin: Origin) -> Self {
         Self {
             syntax,
@@ -69,14 +70,14 @@ impl Options {
         tool: Tool,
         origin: Origin,
     ) -> Result<()> {
-        self.parse(words, &Source::new(syntax, tool, origin))
+        self.parse(words, &ParseContext::new(syntax, tool, origin))
     }
 
     /// Adds the manifest's settings. Only `flags` is parsed, so the others take any text.
     pub fn add_settings(&mut self, settings: &Settings, syntax: &'static Syntax) -> Result<()> {
         let mut add = |key: &'static str, spelling: &str, effect: Effect, value: String| {
-            let source = Source::new(syntax, Tool::Driver, Origin::Manifest(key));
-            self.push_preprocessing(spelling, effect, value, &source);
+            let context = ParseContext::new(syntax, Tool::Driver, Origin::Manifest(key));
+            self.push_preprocessing(spelling, effect, value, &context);
         };
         for folder in &settings.include {
             add("include", "-I", Effect::Search, text::path_argument(folder));
@@ -102,10 +103,13 @@ impl Options {
 
     /// Adds a configuration file that clang reads by itself.
     pub fn add_configuration(&mut self, path: &Path, syntax: &'static Syntax) -> Result<()> {
-        self.parse_configuration(path, &Source::new(syntax, Tool::Implied, Origin::Compiler))
+        self.parse_configuration(
+            path,
+            &ParseContext::new(syntax, Tool::Implied, Origin::Compiler),
+        )
     }
 
-    /// A module is loaded alone, so nothing would link it.
+    /// Refuses relocatable device code, since nothing would link a module.
     pub fn check_for_module(&self) -> Result<()> {
         match &self.relocatable {
             Some(option) => Err(refusal(option).help(
@@ -122,22 +126,22 @@ impl Options {
         self.notes.extend(other.notes);
     }
 
-    pub(super) fn parse(&mut self, words: &[String], source: &Source<'_>) -> Result<()> {
+    pub(super) fn parse(&mut self, words: &[String], context: &ParseContext<'_>) -> Result<()> {
         let mut rest = words.iter();
         while let Some(word) = rest.next() {
             let mut option = Opt {
                 words: vec![word.clone()],
                 value: String::new(),
                 effect: Effect::Unknown,
-                tool: source.tool,
-                origin: source.origin.clone(),
+                tool: context.tool,
+                origin: context.origin.clone(),
             };
             if let Some(path) = word.strip_prefix('@') {
-                self.response_file(path, option, source)?;
+                self.response_file(path, option, context)?;
                 continue;
             }
-            let Some(found) = source.syntax.find(word) else {
-                self.push(option, source);
+            let Some(found) = context.syntax.find(word) else {
+                self.push(option, context);
                 continue;
             };
             if let Some(value) = found.value {
@@ -145,74 +149,82 @@ impl Options {
             } else if let Some(next) = rest.next() {
                 option.words.push(next.clone());
                 option.value = next.clone();
-            } else if source.forwarder.is_some() {
-                // Its value may come behind a forwarder of its own.
-                self.push(option, source);
+            } else if context.forwarder.is_some() {
+                // The value may follow in a separate forwarded option, as in
+                // `-Xclang -a -Xclang b`.
+                self.push(option, context);
                 continue;
             } else {
-                self.refuse(&option, "give it a value", source)?;
+                self.refuse(&option, "give it a value", context)?;
                 continue;
             }
-            self.apply_role(&found, option, source)?;
+            self.apply_role(&found, option, context)?;
         }
         Ok(())
     }
 
-    fn apply_role(&mut self, found: &Match<'_>, option: Opt, source: &Source<'_>) -> Result<()> {
-        let is_from_variable = matches!(source.origin, Origin::Variable(_));
+    fn apply_role(
+        &mut self,
+        found: &Match<'_>,
+        option: Opt,
+        context: &ParseContext<'_>,
+    ) -> Result<()> {
+        let is_from_variable = matches!(context.origin, Origin::Variable(_));
         match found.spec.role {
-            Role::Passed(effect) => self.pass(found, Opt { effect, ..option }, source),
+            Role::Passed(effect) => self.pass(found, Opt { effect, ..option }, context),
             Role::ResponseFiles => {
                 for path in option.value.split(',') {
-                    self.response_file(path, option.clone(), source)?;
+                    self.response_file(path, option.clone(), context)?;
                 }
             }
-            Role::ConfigurationFile => self.named_configuration(option, source)?,
-            Role::Forward(syntax) => self.forward(found.spelling, syntax, &option, source)?,
+            Role::ConfigurationFile => self.named_configuration(option, context)?,
+            Role::Forward(syntax) => self.forward(found.spelling, syntax, &option, context)?,
             Role::HostCompiler if is_from_variable => self.host_compiler = Some(option.value),
-            Role::HostCompiler => self.refuse(&option, "set NVCC_CCBIN", source)?,
+            Role::HostCompiler => self.refuse(&option, "set NVCC_CCBIN", context)?,
             Role::Relocatable if option.value == "false" => self.relocatable = None,
             Role::Relocatable => self.relocatable = Some(option),
-            Role::Target if is_from_variable => self.leave_out(&option, LIST_TARGETS, source)?,
-            Role::Target => self.refuse(&option, LIST_TARGETS, source)?,
+            Role::Target if is_from_variable => self.leave_out(&option, LIST_TARGETS, context)?,
+            Role::Target => self.refuse(&option, LIST_TARGETS, context)?,
             Role::RedundantIf(value, help) if option.value != value => {
-                self.refuse(&option, help, source)?
+                self.refuse(&option, help, context)?
             }
             Role::Redundant | Role::RedundantIf(..) => {}
-            Role::LeftOut(reason) => self.leave_out(&option, reason, source)?,
-            Role::Refused(help) => self.refuse(&option, help, source)?,
+            Role::LeftOut(reason) => self.leave_out(&option, reason, context)?,
+            Role::Refused(help) => self.refuse(&option, help, context)?,
         }
         Ok(())
     }
 
-    fn pass(&mut self, found: &Match<'_>, mut option: Opt, source: &Source<'_>) {
+    fn pass(&mut self, found: &Match<'_>, mut option: Opt, context: &ParseContext<'_>) {
         if !option.effect.only_preprocesses() {
-            return self.push(option, source);
+            return self.push(option, context);
         }
-        // We cannot move or respell what is not ours to pass, as a precompiled header would need.
-        if source.forwarder.is_some() || source.tool == Tool::Implied {
+        // A precompiled header needs `-include` to be moved on the command line. That is not
+        // possible for a forwarded option, or for one that the compiler reads from a file.
+        if context.forwarder.is_some() || context.tool == Tool::Implied {
             option.effect = match option.effect {
                 Effect::ForcedInclude => Effect::Unknown,
                 _ => Effect::Safe,
             };
-            return self.push(option, source);
+            return self.push(option, context);
         }
         let values = match found.spec.value {
             Value::List => split_list(&option.value),
             _ => vec![option.value],
         };
         for value in values {
-            self.push_preprocessing(found.spec.first_spelling(), option.effect, value, source);
+            self.push_preprocessing(found.spec.first_spelling(), option.effect, value, context);
         }
     }
 
-    /// These are spelled as gcc and clang have them, since nvcc's host compiler may get them.
+    /// Adds a preprocessor option in the spelling of gcc and clang, since nvcc's host compiler may
+    /// get it.
     fn push_preprocessing(
         &mut self,
         spelling: &str,
         effect: Effect,
         value: String,
-        source: &Source<'_>,
+        context: &ParseContext<'_>,
     ) {
         let words = match spelling {
             "-D" | "-U" | "-I" if !value.is_empty() => vec![format!("{spelling}{value}")],
@@ -222,13 +234,13 @@ impl Options {
             words,
             value,
             effect,
-            tool: source.tool,
-            origin: source.origin.clone(),
+            tool: context.tool,
+            origin: context.origin.clone(),
         });
     }
 
-    fn push(&mut self, mut option: Opt, source: &Source<'_>) {
-        if let Some(forwarder) = source.forwarder {
+    fn push(&mut self, mut option: Opt, context: &ParseContext<'_>) {
+        if let Some(forwarder) = context.forwarder {
             let list = option.words.join(",");
             option.words = if forwarder.ends_with(',') {
                 vec![format!("{forwarder}{list}")]
@@ -244,10 +256,10 @@ impl Options {
         forwarder: &str,
         syntax: &'static Syntax,
         option: &Opt,
-        source: &Source<'_>,
+        context: &ParseContext<'_>,
     ) -> Result<()> {
-        if source.forwarder.is_some() {
-            self.push(option.clone(), source);
+        if context.forwarder.is_some() {
+            self.push(option.clone(), context);
             return Ok(());
         }
         let words = if syntax.is_forwarded_as_list {
@@ -263,50 +275,56 @@ impl Options {
         };
         self.parse(
             &words,
-            &Source {
+            &ParseContext {
                 syntax,
                 forwarder: Some(forwarder),
-                ..source.clone()
+                ..context.clone()
             },
         )
     }
 
-    fn response_file(&mut self, path: &str, option: Opt, source: &Source<'_>) -> Result<()> {
-        if let Some(folder) = &source.configuration_folder {
-            return self.parse_configuration(&folder.join(path), source);
+    fn response_file(&mut self, path: &str, option: Opt, context: &ParseContext<'_>) -> Result<()> {
+        if let Some(folder) = &context.configuration_folder {
+            return self.parse_configuration(&folder.join(path), context);
         }
-        let (text, mut inner) = self.open(Path::new(path), source)?;
-        // Its words might not survive the forwarder's splitting, so the tool reads it by itself.
-        if source.forwarder.is_some() {
+        let (text, mut inner) = self.open(Path::new(path), context)?;
+        // The forwarder might split the file's words wrongly, so pass the file itself. Its options
+        // are parsed only to learn their effects.
+        if context.forwarder.is_some() {
             inner.tool = Tool::Implied;
             inner.forwarder = None;
-            self.push(option, source);
+            self.push(option, context);
         }
-        self.parse(&source.syntax.quoting.split(&text), &inner)
+        self.parse(&context.syntax.quoting.split(&text), &inner)
     }
 
-    /// For a bare name, clang searches folders that we do not know.
-    fn named_configuration(&mut self, mut option: Opt, source: &Source<'_>) -> Result<()> {
+    /// Handles `--config`. Clang looks for a bare name in folders that we do not know, so such a
+    /// job is never cached.
+    fn named_configuration(&mut self, mut option: Opt, context: &ParseContext<'_>) -> Result<()> {
         let path = PathBuf::from(&option.value);
         option.effect = Effect::Untracked;
         if path.components().count() > 1 {
             option.effect = Effect::Safe;
-            self.parse_configuration(&path, source)?;
+            self.parse_configuration(&path, context)?;
         }
-        self.push(option, source);
+        self.push(option, context);
         Ok(())
     }
 
-    fn parse_configuration(&mut self, path: &Path, source: &Source<'_>) -> Result<()> {
-        let (text, mut inner) = self.open(path, source)?;
+    fn parse_configuration(&mut self, path: &Path, context: &ParseContext<'_>) -> Result<()> {
+        let (text, mut inner) = self.open(path, context)?;
         let folder = path.parent().unwrap_or(path);
         inner.tool = Tool::Implied;
         inner.configuration_folder = Some(folder.to_owned());
         self.parse(&response_file::split_configuration(&text, folder), &inner)
     }
 
-    /// Returns the text of a file of options, and the source that it is.
-    fn open<'s>(&mut self, path: &Path, named_by: &Source<'s>) -> Result<(String, Source<'s>)> {
+    /// Returns the text of a file of options, and the context in which to parse it.
+    fn open<'s>(
+        &mut self,
+        path: &Path,
+        named_by: &ParseContext<'s>,
+    ) -> Result<(String, ParseContext<'s>)> {
         let blame =
             |error: Error| error.note(format!("{} names it as a file of flags", named_by.origin));
         if named_by.depth >= limits::RESPONSE_FILE_NESTING {
@@ -318,20 +336,20 @@ impl Options {
         limits::check(self.files.len(), limits::SOURCES, "files of flags")?;
         let text = response_file::read(&self.folder.join(path)).map_err(blame)?;
         self.files.push(path.to_owned());
-        let source = Source {
+        let context = ParseContext {
             origin: Origin::File(path.to_owned()),
             depth: named_by.depth + 1,
             ..named_by.clone()
         };
-        Ok((text, source))
+        Ok((text, context))
     }
 
-    fn leave_out(&mut self, option: &Opt, reason: &str, source: &Source<'_>) -> Result<()> {
-        if source.tool == Tool::Implied {
+    fn leave_out(&mut self, option: &Opt, reason: &str, context: &ParseContext<'_>) -> Result<()> {
+        if context.tool == Tool::Implied {
             return Err(refusal(option).note(reason).help("remove it"));
         }
         let text = format!("the flag {option} is left out: {reason}");
-        self.notes.push(if source.is_foreign {
+        self.notes.push(if context.is_foreign {
             Note::Verbose(text)
         } else {
             Note::Warning(text)
@@ -339,9 +357,9 @@ impl Options {
         Ok(())
     }
 
-    fn refuse(&mut self, option: &Opt, help: &str, source: &Source<'_>) -> Result<()> {
-        if source.is_foreign {
-            return self.leave_out(option, "it is meant for another build", source);
+    fn refuse(&mut self, option: &Opt, help: &str, context: &ParseContext<'_>) -> Result<()> {
+        if context.is_foreign {
+            return self.leave_out(option, "it is meant for another build", context);
         }
         Err(refusal(option).help(help))
     }
@@ -353,8 +371,8 @@ fn refusal(option: &Opt) -> Error {
         .note(format!("{origin} has `{}`", words.join(" ")))
 }
 
-/// Splits a value as nvcc does, at each comma that has no backslash. But the comma of
-/// `-DT=pair<a,b>` cannot start another option's value, so that one stays whole.
+/// Splits a value as nvcc does, at each comma that has no backslash. Unlike nvcc, this keeps a
+/// comma inside brackets or quotes, as in `-DT=pair<a,b>`.
 fn split_list(value: &str) -> Vec<String> {
     let mut items: Vec<String> = Vec::new();
     for piece in value.split(',') {

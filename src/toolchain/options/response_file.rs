@@ -5,7 +5,7 @@ use std::path::Path;
 use crate::support::error::{Error, Result};
 use crate::support::files;
 
-/// Unlike a shell, each of these takes a backslash for an escape within quotes too.
+/// Unlike a shell, both kinds treat a backslash as an escape even inside quotes.
 #[derive(Clone, Copy, PartialEq)]
 pub enum Quoting {
     /// gcc and clang know both kinds of quotes.

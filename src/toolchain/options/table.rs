@@ -1,37 +1,38 @@
-//! How a tool's options are spelled, and which of them a word is.
+//! Describes a tool's options, and finds the option that a word starts.
 
 use super::{Quoting, Role};
 
-/// All that is known of one tool's command line.
+/// One tool's command-line syntax.
 pub struct Syntax {
-    /// Where two tables have a spelling, the first counts.
+    /// If two tables have the same spelling, the first wins.
     pub tables: &'static [&'static [Spec]],
-    /// How its response files are split into words.
+    /// How the tool splits a response file into words.
     pub quoting: Quoting,
-    /// Whether a forwarder passes it a list with commas, and not one word.
+    /// Whether an option such as `-Xcompiler` passes this tool a comma-separated list, as opposed
+    /// to one word.
     pub is_forwarded_as_list: bool,
 }
 
 pub struct Spec {
-    /// They are separated by spaces.
+    /// The option's spellings, separated by spaces.
     spellings: &'static str,
     pub value: Value,
     pub role: Role,
 }
 
-/// Where an option's value stands.
+/// Where an option's value is written.
 #[derive(Clone, Copy, PartialEq)]
 pub enum Value {
     None,
-    /// It is the rest of the word, as in `-Wall`.
+    /// The rest of the word, as in `-Wall`.
     Suffix,
-    /// It follows `=`, or is the next word.
+    /// After `=`, or in the next word.
     Next,
-    /// It is as `Next`, or is digits that end the word, as in `-O3`.
+    /// Like `Next`, or digits at the end of the word, as in `-O3`.
     Number,
-    /// It is the rest of the word, as in `-DNAME`, or is the next word.
+    /// The rest of the word, as in `-DNAME`, or the next word.
     Joined,
-    /// It is as `Joined`, and nvcc splits it at commas.
+    /// Like `Joined`, but nvcc splits the value at commas.
     List,
 }
 
@@ -47,7 +48,7 @@ pub const fn spec(value: Value, role: Role, spellings: &'static str) -> Spec {
 pub struct Match<'w> {
     pub spec: &'static Spec,
     pub spelling: &'static str,
-    /// It is `None` if the value is the next word.
+    /// `None` if the value is the next word.
     pub value: Option<&'w str>,
 }
 

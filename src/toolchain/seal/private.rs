@@ -15,9 +15,9 @@ use crate::support::error::{Error, Result};
 use crate::support::hash::Hash;
 use crate::support::{files, text};
 
-/// Sources with different targets get their own copies of template kernels and of inline code. One
-/// copy for all would launch from one source's images, which lack some target of another's.
-/// The variables that belong to such a copy go with it.
+/// Gives sources with different targets their own copies of template kernels and inline code. If
+/// the linker kept one copy, every source would launch from one source's images, which may lack a
+/// target that another needs. The variables that belong to such code are duplicated with it.
 pub fn separate_sources(layout: &Layout, folder: &Path) -> Result<()> {
     let mut by_targets: BTreeMap<&BTreeSet<Target>, Vec<&SourceFiles>> = BTreeMap::new();
     for source in layout.sources.iter().filter(|it| !it.targets.is_empty()) {
@@ -34,8 +34,8 @@ pub fn separate_sources(layout: &Layout, folder: &Path) -> Result<()> {
             statics.add(&parse_object(&object)?, &kernels)?;
         }
     }
-    let followers = statics.followers();
-    let undecided: BTreeSet<&str> = statics.undecided().collect();
+    let per_copy_variables = statics.per_copy_variables();
+    let ambiguous: BTreeSet<&str> = statics.ambiguous().collect();
     let mut first_definers = BTreeMap::new();
     let mut taken = BTreeSet::new();
     for (number, sources) in by_targets.into_values().enumerate() {
@@ -48,13 +48,13 @@ pub fn separate_sources(layout: &Layout, folder: &Path) -> Result<()> {
                         || symbol.name.starts_with("_ZTV")
                         || kernels.contains_key(symbol.name);
                     let is_copied = match symbol.linkage {
-                        Linkage::Inline => is_code || followers.contains(symbol.name),
-                        Linkage::Weak => followers.contains(symbol.name),
+                        Linkage::Inline => is_code || per_copy_variables.contains(symbol.name),
+                        Linkage::Weak => per_copy_variables.contains(symbol.name),
                         _ => false,
                     };
                     if is_copied {
                         code.insert(symbol.name.to_owned());
-                    } else if let Some(&name) = undecided.get(symbol.name) {
+                    } else if let Some(&name) = ambiguous.get(symbol.name) {
                         let first = *first_definers.entry(name).or_insert(*source);
                         if first.targets != source.targets {
                             return Err(may_hold_a_kernel(name, [first, source]));
@@ -101,13 +101,14 @@ pub fn seal_merged(layout: &Layout, folder: &Path) -> Result<()> {
             )?)?));
         }
     }
-    // What is not the library's own comes from the runtime that kernels call.
+    // Also hide any symbol that the library's objects do not define, which comes from the device
+    // runtime.
     private.retain(|name| {
         text::starts_with_any(name, GLUE)
             || on_device.contains(name)
             || own.as_ref().is_some_and(|own| !own.contains(name))
     });
-    // Two versions of a crate have one scope, so the contents must tell them apart.
+    // Two versions of a crate have the same scope, so the suffix must also depend on the contents.
     let suffix = Hash::of(&(&layout.scope, Hash::of_bytes(&bytes))).short();
     for object in seal(&[merged], &private, &suffix) {
         files::write(folder.join(layout.member()), object)?;

@@ -1,6 +1,7 @@
-//! Finds the inline variables that belong to one copy of a kernel, by following relocations.
+//! Follows relocations to find the inline variables that belong to one copy of a kernel. Each copy
+//! of the kernel needs its own copy of those.
 //!
-//! The others stay one for the whole library, as a singleton must.
+//! All other inline variables stay shared by the whole library, as a singleton must be.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -11,7 +12,8 @@ use crate::image::demangle;
 use crate::support::error::{Error, Result};
 use crate::support::text;
 
-/// What a kernel's stub calls. nvcc registers a `static` kernel by another name than its stub has.
+/// The functions that a kernel's launch stub calls. They identify the stub of a `static` kernel,
+/// which nvcc registers under a different name.
 const LAUNCHES: [&str; 3] = ["cudaLaunchKernel", "__cudaLaunchKernel", "hipLaunchKernel"];
 const GUARD: &str = "_ZGV";
 
@@ -19,7 +21,8 @@ const GUARD: &str = "_ZGV";
 #[derive(Default)]
 pub struct Statics(BTreeMap<String, Uses>);
 
-/// To reach a kernel is to refer to it, directly or through inline and `static` code and data.
+/// How one variable is used. Code or data "reaches" a kernel if it refers to that kernel, directly
+/// or through inline or `static` code and data.
 #[derive(Default)]
 struct Uses {
     reaches_kernel: bool,
@@ -79,32 +82,36 @@ impl Statics {
         Ok(())
     }
 
-    /// The variables that go with their source's copy of the code, and their guards and initialisers.
-    pub fn followers(&self) -> BTreeSet<String> {
-        let followers = self.0.iter().filter(|(name, uses)| uses.follows(name));
+    /// The variables that are duplicated with each copy of the code, together with their guards and
+    /// initialisers.
+    pub fn per_copy_variables(&self) -> BTreeSet<String> {
+        let per_copy_variables = self.0.iter().filter(|(name, uses)| uses.is_per_copy(name));
         let with_helpers = |name: &String| {
             let helper = |start: &str| format!("{start}{}", encoding(name));
             [name.clone(), helper(GUARD), helper("_ZTH")]
         };
-        followers.flat_map(|(name, _)| with_helpers(name)).collect()
+        per_copy_variables
+            .flat_map(|(name, _)| with_helpers(name))
+            .collect()
     }
 
-    /// The variables that stay shared, though code that reaches a kernel initialises them before
-    /// `main`. GCC has one function for all that a source initialises, so which of them gets the
-    /// kernel's address cannot be told.
-    pub fn undecided(&self) -> impl Iterator<Item = &str> {
+    /// The shared variables that may hold a kernel's address, because code that reaches a kernel
+    /// initialises them before `main`. GCC puts all of a source's initialisers into one function,
+    /// so it is not possible to tell which variable gets the address.
+    pub fn ambiguous(&self) -> impl Iterator<Item = &str> {
         self.0.iter().filter_map(|(name, uses)| {
             let guard = self.0.get(&format!("{GUARD}{}", encoding(name)))?;
-            let is_undecided =
-                guard.has_user_that_reaches && !is_in_function(name) && !uses.follows(name);
-            is_undecided.then_some(name.as_str())
+            let is_ambiguous =
+                guard.has_user_that_reaches && !is_in_function(name) && !uses.is_per_copy(name);
+            is_ambiguous.then_some(name.as_str())
         })
     }
 }
 
 impl Uses {
-    /// A function that was inlined leaves no symbol, so its variables are judged by their users.
-    fn follows(&self, name: &str) -> bool {
+    /// An inlined function leaves no symbol, so its static variables are classified by the code
+    /// that uses them.
+    fn is_per_copy(&self, name: &str) -> bool {
         let has_owner =
             || is_in_function(name) || demangle(name, &Default::default()).contains('<');
         let is_special = text::starts_with_any(name, &[GUARD, "_ZT"]);
@@ -153,8 +160,9 @@ impl<'a> Pieces<'a> {
         self.at(symbol.section, symbol.offset)
     }
 
-    /// The pieces that refer to each piece. An ordinary public symbol is left out, since it has one
-    /// copy whoever uses it. Of the undefined symbols only [`LAUNCHES`] count, as one piece.
+    /// The pieces that refer to each piece. Ordinary public symbols are left out, since they are
+    /// never duplicated. Of the undefined symbols, only [`LAUNCHES`] count, and they form one
+    /// piece.
     fn users(&self) -> Option<BTreeMap<Piece, BTreeSet<Piece>>> {
         let mut users: BTreeMap<Piece, BTreeSet<Piece>> = BTreeMap::new();
         for reference in self.object.references()? {
