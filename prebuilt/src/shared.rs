@@ -9,9 +9,6 @@ use gpu_bundle::{Gpu, Target};
 pub const FETCH_KEY: &str = "PREBUILT";
 /// The name of that file in the fetched folder.
 pub const FETCHED_FILE: &str = "prebuilt.gpub";
-/// This crate's script writes this file beside the bundle, where `cargo-gpu-build` would write a
-/// report.
-pub const MARKER_FILE: &str = "is-prebuilt";
 /// The file beside the bundle from which `include_bundle!` takes the expression for its bytes.
 pub const BYTES_FILE: &str = "bytes.rs";
 pub const INCLUDED_BYTES: &str = r#"include_bytes!("bundle.gpub")"#;

@@ -162,14 +162,8 @@ impl<'a> Invocation<'a> {
             } else {
                 Level::Best
             },
-            fallback_cache: Some(self.fallback_cache()?),
-            ..pipeline::Options::default()
+            fallback_cache: self.gpu_folder()?.join("cache"),
         })
-    }
-
-    /// Where the cache lies if the user's cache folder cannot be written.
-    pub fn fallback_cache(&self) -> Result<PathBuf> {
-        Ok(self.gpu_folder()?.join("cache"))
     }
 
     /// As for cargo, a negative number counts back from the number of cores.

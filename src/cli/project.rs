@@ -1,6 +1,6 @@
 //! Plans and builds a package without cargo, from the features on the command line.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::rc::Rc;
 
 use gpu_bundle::{Backend, Gpu};
@@ -9,9 +9,9 @@ use super::Stop;
 use super::cargo::{Cargo, Package, Script};
 use super::invocation::Invocation;
 use super::output::Terminal;
-use super::output::results::{self, ResultsFolder};
+use super::output::results::ResultsFolder;
 use crate::manifest::Manifest;
-use crate::pipeline::{self, Outputs, PlannedPackage, handover};
+use crate::pipeline::{Built, Options, PlannedPackage, goals, handover};
 use crate::plan::{
     Configuration, Plan, TargetList, UnsetVariables, is_only_for_scripts, overrides,
 };
@@ -23,8 +23,11 @@ use crate::support::text;
 pub struct Project<'a> {
     pub package: &'a Package,
     pub planned: PlannedPackage<'a>,
-    invocation: &'a Invocation<'a>,
+    pub invocation: &'a Invocation<'a>,
 }
+
+/// The values that a package's build script gives to `${NAME}`.
+type ScriptVariables = BTreeMap<String, String>;
 
 impl<'a> Project<'a> {
     /// A variable that is not set is left as written, so the plan can be looked at but perhaps not
@@ -57,14 +60,34 @@ impl<'a> Project<'a> {
         package: &'a Package,
         terminal: &mut Terminal,
     ) -> Result<Self> {
-        let mut project = Self::load(invocation, package, terminal)?;
-        match project.ask_script(terminal) {
-            Err(Stop::Error(error)) => return Err(error),
-            // Cargo has said why it failed, and what is known can still be shown.
-            Err(Stop::Status(_)) | Ok(()) => {}
-        }
-        let plan = project.plan();
+        let project = Self::load_with_known_variables(invocation, package, terminal)?;
         project.planned.announce(terminal);
+        project.warn_of_unknowns(terminal);
+        Ok(project)
+    }
+
+    /// Plans with the build script's variables too, if cargo can run that script.
+    pub fn load_with_known_variables(
+        invocation: &'a Invocation<'a>,
+        package: &'a Package,
+        terminal: &mut Terminal,
+    ) -> Result<Self> {
+        let project = Self::load(invocation, package, terminal)?;
+        if !project.may_use_script_variables() {
+            return Ok(project);
+        }
+        match project.run_script(terminal) {
+            Ok(variables) => {
+                project.plan_with(variables, UnsetVariables::AreLeftAsWritten, terminal)
+            }
+            Err(Stop::Error(error)) => Err(error),
+            // Cargo has said why it failed, and what is known can still be shown.
+            Err(Stop::Status(_)) => Ok(project),
+        }
+    }
+
+    pub fn warn_of_unknowns(&self, terminal: &mut Terminal) {
+        let plan = self.plan();
         for name in plan.variables.unset() {
             terminal.warn(format!(
                 "`${{{name}}}` is not set here, so it is left as written"
@@ -72,7 +95,7 @@ impl<'a> Project<'a> {
         }
         let backends: BTreeSet<Backend> =
             plan.targets.iter().map(|target| target.backend()).collect();
-        let has_condition = project
+        let has_condition = self
             .manifest()
             .rules
             .iter()
@@ -84,7 +107,6 @@ impl<'a> Project<'a> {
                 ));
             }
         }
-        Ok(project)
     }
 
     /// Plans with every variable set.
@@ -93,51 +115,58 @@ impl<'a> Project<'a> {
         package: &'a Package,
         terminal: &mut Terminal,
     ) -> Result<Self, Stop> {
-        let mut project = Self::load(invocation, package, terminal)?;
-        if !invocation.is_stub() {
-            project.ask_script(terminal)?;
-            project.require_variables(terminal)?;
+        let project = Self::load(invocation, package, terminal)?;
+        if invocation.is_stub() {
+            return Ok(project);
         }
-        Ok(project)
+        let must_run_script = project.may_use_script_variables();
+        project.with_all_variables(must_run_script, terminal)
     }
 
-    /// A release must be what cargo builds, so a script with code of its own always runs first. It
-    /// may write headers or sources.
+    /// A release must be what cargo builds, so a script with code of its own always runs first. That
+    /// code may write headers or sources.
     pub fn load_to_release(
         invocation: &'a Invocation<'a>,
         package: &'a Package,
         terminal: &mut Terminal,
     ) -> Result<Self, Stop> {
-        if package.script != Script::Ours || !package.has_own_script_code() {
-            return Self::load_to_build(invocation, package, terminal);
-        }
-        let mut project = Self::load(invocation, package, terminal)?;
-        project.run_script(terminal)?;
-        project.require_variables(terminal)?;
-        Ok(project)
+        let project = Self::load(invocation, package, terminal)?;
+        let has_own_code = package.script == Script::Ours && package.has_own_script_code();
+        let must_run_script = has_own_code || project.may_use_script_variables();
+        project.with_all_variables(must_run_script, terminal)
     }
 
-    /// Plans again with the variables that only the package's build script knows, if it may know
-    /// any.
-    fn ask_script(&mut self, terminal: &mut Terminal) -> Result<(), Stop> {
-        let variables = &self.plan().variables;
+    /// Whether the plan uses a variable that the package's build script may know better.
+    fn may_use_script_variables(&self) -> bool {
         let is_set_here = |name: &str| self.invocation.env().get(name).is_some();
         let may_be_the_scripts = |name: &str| {
             (is_only_for_scripts(name) && !is_set_here(name)) || self.package.has_own_script_code()
         };
-        if self.package.script != Script::Ours || !variables.names().any(may_be_the_scripts) {
-            return Ok(());
-        }
-        self.run_script(terminal)
+        self.package.script == Script::Ours && self.plan().variables.names().any(may_be_the_scripts)
     }
 
-    fn run_script(&mut self, terminal: &mut Terminal) -> Result<(), Stop> {
+    /// Fails at the first variable that is still not set.
+    fn with_all_variables(
+        self,
+        must_run_script: bool,
+        terminal: &mut Terminal,
+    ) -> Result<Self, Stop> {
+        let variables = if must_run_script {
+            self.run_script(terminal)?
+        } else if self.plan().variables.are_all_set() {
+            return Ok(self);
+        } else {
+            ScriptVariables::new()
+        };
+        Ok(self.plan_with(variables, UnsetVariables::AreErrors, terminal)?)
+    }
+
+    fn run_script(&self, terminal: &mut Terminal) -> Result<ScriptVariables, Stop> {
         let env = self.invocation.env();
         let is_set_here = |name: &str| env.get(name).is_some();
         let cargo = Cargo::new(self.invocation, terminal)?;
-        let mut config = self.planned.config.clone();
-        config.script_variables = cargo.script_variables(self.package, terminal)?;
-        for (name, value) in &config.script_variables {
+        let mut variables = cargo.script_variables(self.package, terminal)?;
+        for (name, value) in &variables {
             if handover::steers_compilers(name) && env.get(name).unwrap_or_default() != value {
                 let message = format!(
                     "the build script of `{}` sets {name}, which does not reach this command",
@@ -151,16 +180,26 @@ impl<'a> Project<'a> {
             }
         }
         // The user's own value stands in for cargo's.
-        config
-            .script_variables
-            .retain(|name, _| !is_only_for_scripts(name) || !is_set_here(name));
-        Ok(self.plan_with(config, terminal)?)
+        variables.retain(|name, _| !is_only_for_scripts(name) || !is_set_here(name));
+        Ok(variables)
     }
 
-    fn plan_with(&mut self, config: Configuration<'a>, terminal: &mut Terminal) -> Result<()> {
-        let manifest = self.planned.manifest.clone();
-        self.planned = PlannedPackage::new(self.planned.machine, manifest, config, terminal)?;
-        Ok(())
+    fn plan_with(
+        self,
+        script_variables: ScriptVariables,
+        unset_variables: UnsetVariables,
+        terminal: &mut Terminal,
+    ) -> Result<Self> {
+        let config = Configuration {
+            script_variables,
+            unset_variables,
+            ..self.planned.config
+        };
+        let (machine, manifest) = (self.planned.machine, self.planned.manifest);
+        Ok(Self {
+            planned: PlannedPackage::new(machine, manifest, config, terminal)?,
+            ..self
+        })
     }
 
     pub fn plan(&self) -> &Plan {
@@ -171,49 +210,35 @@ impl<'a> Project<'a> {
         &self.planned.manifest
     }
 
-    /// Fails at the first variable that is still not set.
-    fn require_variables(&mut self, terminal: &mut Terminal) -> Result<()> {
-        if self.plan().variables.are_all_set() {
-            return Ok(());
-        }
-        let mut config = self.planned.config.clone();
-        config.unset_variables = UnsetVariables::AreErrors;
-        self.plan_with(config, terminal)
-    }
-
-    pub fn build(
-        &mut self,
-        options: &pipeline::Options,
+    /// Runs one of the pipeline's [`goals`].
+    pub fn run<T>(
+        &self,
+        goal: impl FnOnce(&PlannedPackage<'a>, &Options, &mut dyn Reporter) -> Result<T>,
         terminal: &mut Terminal,
-    ) -> Result<Outputs> {
-        if !self.invocation.is_stub() {
-            self.require_variables(terminal)?;
-        }
-        let outputs = pipeline::run(&mut self.planned, options, terminal);
+    ) -> Result<T> {
+        let result = goal(&self.planned, &self.invocation.build_options()?, terminal);
         terminal.clear_progress();
-        outputs
+        result
     }
 
-    /// Builds, and writes the results under `target/gpu`.
-    pub fn build_into_target(&mut self, terminal: &mut Terminal) -> Result<()> {
-        let outputs = self.build(&self.invocation.build_options()?, terminal)?;
-        self.write_results(outputs, terminal)
+    /// Builds the bundle and the archives, or a stub if the environment asks for one.
+    pub fn build(&self, terminal: &mut Terminal) -> Result<Built> {
+        if self.invocation.is_stub() {
+            return goals::stub(&self.planned, terminal);
+        }
+        self.run(
+            |package, options, reporter| goals::build(&[package], options, reporter)?.remove(0),
+            terminal,
+        )
     }
 
-    pub fn write_results(&self, outputs: Outputs, terminal: &mut Terminal) -> Result<()> {
-        let libraries = outputs
-            .libraries
-            .into_iter()
-            .map(|library| results::Library {
-                name: library.name,
-                backend: library.backend,
-                file_name: library.file_name,
-                archive: library.archive,
-            });
+    /// Writes a build's files under `target/gpu`.
+    pub fn write_results(&self, built: Built, terminal: &mut Terminal) -> Result<()> {
+        let libraries = built.libraries.into_iter().map(|it| (it.file, it.archive));
         let folder = self.results_folder(self.invocation.profile())?;
         folder.write(
-            &outputs.bundle,
-            &outputs.compiled,
+            &built.bundle,
+            &built.compiled,
             libraries.collect(),
             terminal,
         )

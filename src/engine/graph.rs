@@ -1,116 +1,122 @@
-//! Turns the jobs that the cache lacks into tasks for the scheduler, and keeps what those find.
+//! One package's jobs during a run. Each job that the cache lacks becomes a task for the scheduler.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::PathBuf;
-use std::sync::{Arc, Mutex, OnceLock};
-use std::time::{Duration, Instant};
+use std::sync::{Mutex, OnceLock};
+use std::time::Instant;
 
+use super::Batch;
+use super::command::{Cause, Fault};
 use super::forecast::{Forecast, is_compiled_elsewhere};
 use super::history::{Cost, History};
+use super::inputs::Caching;
 use super::key::{JobFiles, JobKey};
 use super::lookup::{Lookup, Miss, Record};
-use super::pch::{BuiltPrelude, SharedWork};
-use super::results::{Done, Ending};
-use super::run::{Cause, Fault, Run, Work};
-use super::scan::Scanned;
+use super::results::{Done, Results};
+use super::run::Work;
+use super::sharing::{self, Preparation};
 use crate::exec::{Outcome, Task, TaskId, Tasks};
-use crate::job::{Job, JobId, Jobs, Part, PchBuilder};
-use crate::support::hash::Hash;
+use crate::job::{Job, JobId, Jobs, Part};
+use crate::support::event::Reporter;
 use crate::support::{lock, text};
 
 pub struct Graph<'a> {
-    jobs: &'a Jobs,
-    lookup: &'a Lookup<'a>,
+    pub jobs: Jobs,
+    pub lookup: Lookup<'a>,
+    /// The wanted jobs that the first lookup did not find, in ascending order.
+    pub missed: Vec<JobId>,
+    history: History,
     slots: BTreeMap<JobId, Slot>,
 }
 
-/// All that is known of one job, as its tasks fill it in.
+/// All that is known of one job. Its tasks fill this in from their threads.
 #[derive(Default)]
 struct Slot {
-    scanned: Mutex<Option<Scanned>>,
-    pch: OnceLock<PathBuf>,
+    preparation: Preparation,
     done: OnceLock<Done>,
-    /// A job that ran out of memory runs again, so its fault is not final.
+    /// A job that ran out of memory runs again, so a fault counts only if `done` stays empty.
     fault: Mutex<Option<Fault>>,
     for_history: OnceLock<(JobKey, Option<Cost>)>,
 }
 
-/// The jobs that can share a prelude and precompiled headers.
-struct PchGroup<'a> {
-    builder: &'a dyn PchBuilder,
-    members: Vec<JobId>,
-    prelude: OnceLock<Option<BuiltPrelude>>,
-}
-
 impl<'a> Graph<'a> {
-    pub fn new(jobs: &'a Jobs, lookup: &'a Lookup<'a>) -> Self {
-        Self {
-            jobs,
-            lookup,
-            slots: jobs.iter().map(|(id, _)| (id, Slot::default())).collect(),
-        }
-    }
-
-    /// Returns whether the cache has the job's result.
-    pub fn take_from_cache(&self, id: JobId) -> bool {
-        let Some(given) = self.given(id) else {
-            return false;
+    pub fn look_up_all(batch: Batch<'a>) -> Self {
+        let mut graph = Self {
+            slots: (batch.jobs.iter().map(|(id, _)| (id, Slot::default()))).collect(),
+            jobs: batch.jobs,
+            lookup: Lookup::new(batch.engine),
+            missed: Vec::new(),
+            history: History::default(),
         };
-        self.look_up(id, &self.key(id, &given)).is_ok()
+        let is_cached = |id: JobId| {
+            let given = graph.given_files(id);
+            given.is_some_and(|given| graph.look_up(id, &graph.key(id, &given)).is_ok())
+        };
+        graph.missed = (batch.wanted.into_iter().filter(|id| !is_cached(*id))).collect();
+        if !graph.missed.is_empty() {
+            graph.history = History::load(&graph.lookup.engine);
+        }
+        graph
     }
 
-    pub fn add_tasks<'t>(&'t self, missed: &[JobId], history: &'t History, tasks: &mut Tasks<'t>) {
-        let mut pch_task_of = BTreeMap::new();
-        for group in self.pch_groups(missed) {
-            let group = Arc::new(group);
-            let task = self.add_pch_tasks(&group, tasks);
-            pch_task_of.extend(group.members.iter().map(|member| (*member, task)));
+    pub fn announce(&self, reporter: &mut dyn Reporter) {
+        if !self.missed.is_empty() {
+            let all = text::count(self.jobs.len(), "kernel job");
+            let package = self.lookup.engine.package;
+            let text = format!("{} of {all} for {package}", self.missed.len());
+            reporter.status("Building", text);
         }
-        let forecast = Forecast::new(history, self.lookup.engine);
+    }
+
+    pub fn add_tasks<'t>(&'t self, tasks: &mut Tasks<'t>) {
+        let mut sharing = sharing::Stages::new(self, tasks);
         let mut task_of: BTreeMap<JobId, TaskId> = BTreeMap::new();
-        for &id in missed {
+        for &id in &self.missed {
             let job = &self.jobs[id];
-            let inputs = job
-                .recipe
-                .inputs
-                .iter()
-                .filter_map(|(_, input)| task_of.get(&input.job));
-            let needs: BTreeSet<TaskId> = inputs.chain(pch_task_of.get(&id)).copied().collect();
+            let inputs = job.recipe.inputs.iter();
+            let input_tasks = inputs.filter_map(|(_, input)| task_of.get(&input.job));
+            let needs: BTreeSet<TaskId> = sharing.add_tasks_before(id, input_tasks.copied(), tasks);
             let task = tasks.add(Task {
                 label: job.label(),
                 is_counted: true,
                 needs: needs.into_iter().collect(),
                 family: Some(&job.source),
-                expected_time: forecast.time(job),
-                expected_memory: forecast.memory(job),
-                run: Box::new(move || self.compile(id, history)),
+                expected_time: self.forecast().time(job),
+                expected_memory: self.forecast().memory(job),
+                run: Box::new(move || self.run_job(id)),
             });
             task_of.insert(id, task);
         }
     }
 
-    pub fn add_costs_to(&self, history: &mut History) {
-        for (id, slot) in &self.slots {
-            if let Some((key, cost)) = slot.for_history.get() {
-                history.add(&self.jobs[*id], key.clone(), *cost);
-            }
-        }
-    }
-
-    /// How each job that was looked up or run has ended.
-    pub fn into_endings(self) -> BTreeMap<JobId, Ending> {
+    /// Saves the history, and returns how each job that was looked up or run has ended.
+    pub fn finish(mut self) -> Results {
         let mut endings = BTreeMap::new();
         for (id, slot) in self.slots {
+            if let Some((key, cost)) = slot.for_history.into_inner() {
+                self.history.add(&self.jobs[id], key, cost);
+            }
             let fault = lock(&slot.fault).take().map(Err);
             if let Some(ending) = slot.done.into_inner().map(Ok).or(fault) {
                 endings.insert(id, ending);
             }
         }
-        endings
+        if !self.missed.is_empty() {
+            self.history.save(&self.lookup.engine);
+        }
+        Results::new(self.jobs, endings, &self.lookup)
     }
 
-    /// The files that a job takes from others, once they are all there.
-    fn given(&self, id: JobId) -> Option<JobFiles> {
+    pub fn forecast(&self) -> Forecast<'_> {
+        Forecast::new(&self.history, &self.lookup.engine)
+    }
+
+    pub fn preparation(&self, id: JobId) -> &Preparation {
+        &self.slots[&id].preparation
+    }
+
+    /// The files that a job takes from other jobs, or `None` until all of those are done.
+    pub fn given_files(&self, id: JobId) -> Option<JobFiles> {
         let mut files = JobFiles::new();
         for (name, input) in &self.jobs[id].recipe.inputs {
             let outputs = &self.slots[&input.job].done.get()?.record.outputs;
@@ -120,164 +126,55 @@ impl<'a> Graph<'a> {
     }
 
     fn key(&self, id: JobId, given: &JobFiles) -> JobKey {
-        JobKey::new(&self.jobs[id].recipe, given, self.lookup.engine)
+        JobKey::new(&self.jobs[id].recipe, given, &self.lookup.engine)
     }
 
+    /// Marks the job as done if the cache has its result.
     fn look_up(&self, id: JobId, key: &JobKey) -> Result<(), Miss> {
         let record = self.lookup.find(key, &self.jobs[id].recipe.roots)?;
         self.slots[&id].done.get_or_init(|| Done {
             record,
             made: Vec::new(),
-            is_untracked: false,
+            caching: Caching::Job,
         });
         Ok(())
     }
 
-    fn pch_groups(&self, missed: &[JobId]) -> Vec<PchGroup<'a>> {
-        let mut groups: BTreeMap<Hash, PchGroup<'a>> = BTreeMap::new();
-        for &id in missed {
-            if let Some(builder) = self.jobs[id].recipe.pch.as_deref() {
-                let empty = PchGroup {
-                    builder,
-                    members: Vec::new(),
-                    prelude: OnceLock::new(),
-                };
-                groups
-                    .entry(builder.group())
-                    .or_insert(empty)
-                    .members
-                    .push(id);
-            }
-        }
-        groups.into_values().collect()
-    }
-
-    /// Adds the prelude, then every member's scan, and then the task that chooses their PCHs.
-    fn add_pch_tasks<'t>(&'t self, group: &Arc<PchGroup<'t>>, tasks: &mut Tasks<'t>) -> TaskId {
-        let parts = text::list(&self.jobs[group.members[0]].parts);
-        let shared = group.clone();
-        let prelude = tasks.add(preparation(
-            format!("prelude [{parts}]"),
-            Vec::new(),
-            move || self.make_prelude(&shared),
-        ));
-        let mut scans = Vec::new();
-        for &id in &group.members {
-            let label = format!("scan {}", self.jobs[id].label());
-            let shared = group.clone();
-            scans.push(tasks.add(preparation(label, vec![prelude], move || {
-                self.scan(id, &shared)
-            })));
-        }
-        let shared = group.clone();
-        tasks.add(preparation(
-            format!("headers [{parts}]"),
-            scans,
-            move || self.make_pchs(&shared),
-        ))
-    }
-
-    fn make_prelude(&self, group: &PchGroup<'_>) -> Outcome {
-        let mut work = SharedWork::new(group.builder, self.lookup);
-        group
-            .prelude
-            .get_or_init(|| work.prelude(group.members.len()));
-        Outcome {
-            commands: work.commands,
-            ..Outcome::default()
-        }
-    }
-
-    /// A failure here is left for the job's own task, which meets it again and reports it.
-    fn scan(&self, id: JobId, group: &PchGroup<'_>) -> Outcome {
-        let Ok(mut run) = Run::start(&self.jobs[id].recipe, JobFiles::new(), self.lookup) else {
-            return Outcome::default();
-        };
-        if let Ok(mut scanned) = run.scan(group.prelude()) {
-            if !run.must_compile(&scanned) {
-                scanned.headers.clear();
-            }
-            *lock(&self.slots[&id].scanned) = Some(scanned);
-        }
-        Outcome {
-            commands: run.work.commands,
-            peak_memory: run.work.peak_memory,
-            ..Outcome::default()
-        }
-    }
-
-    fn make_pchs(&self, group: &PchGroup<'_>) -> Outcome {
-        let mut wanted = Vec::new();
-        for id in &group.members {
-            let scanned = lock(&self.slots[id].scanned);
-            wanted.push(
-                scanned
-                    .as_ref()
-                    .map(|scanned| scanned.headers.clone())
-                    .unwrap_or_default(),
-            );
-        }
-        let mut work = SharedWork::new(group.builder, self.lookup);
-        for (id, pch) in group
-            .members
-            .iter()
-            .zip(work.pchs(&wanted, group.prelude()))
-        {
-            if let Some(pch) = pch {
-                self.slots[id].pch.get_or_init(|| pch);
-            }
-        }
-        Outcome {
-            commands: work.commands,
-            ..Outcome::default()
-        }
-    }
-
-    fn compile(&self, id: JobId, history: &History) -> Outcome {
+    fn run_job(&self, id: JobId) -> Outcome {
         let job = &self.jobs[id];
         let slot = &self.slots[&id];
-        let given = self.given(id).unwrap_or_default();
+        let given = self.given_files(id).unwrap_or_default();
         let key = self.key(id, &given);
-        // The jobs before it may have made the same files as ever.
+        // The key is complete only now. The jobs that ran before may have made the same files as ever.
         let miss = match self.look_up(id, &key) {
             Ok(()) => return Outcome::default(),
-            Err(Miss::NoRecord) => history.explain(job, &key),
+            Err(Miss::NoRecord) => self.history.explain(job, &key),
             Err(miss) => miss,
         };
 
         let start = Instant::now();
-        let (result, work) = self.run(id, given);
-        let Work {
-            commands,
-            peak_memory,
-            made,
-            is_untracked,
-        } = work;
-        let mut outcome = Outcome {
-            commands,
-            peak_memory,
-            ..Outcome::default()
-        };
+        let (result, mut work) = self.run_steps(id, given);
+        let mut outcome = work.take_outcome();
         match result {
             Ok(record) => {
                 let mut cost = None;
-                if made.is_empty() && !matches!(job.parts[..], [Part::Check(_)]) {
+                if work.made.is_empty() && !matches!(job.parts[..], [Part::Check(_)]) {
                     outcome.reason = Some(format!(
                         "{miss}, but what the compiler would read is the same"
                     ));
                 } else {
-                    outcome.reason = Some(explain(&miss, job, is_untracked));
+                    outcome.reason = Some(explain(&miss, job, &work));
                     outcome.verb = job.verb();
-                    cost = (!is_compiled_elsewhere(job, self.lookup.engine)).then(|| Cost {
-                        time: start.elapsed(),
-                        peak_memory,
+                    cost = (!is_compiled_elsewhere(job, &self.lookup.engine)).then(|| Cost {
+                        time: work.time_ahead + start.elapsed(),
+                        peak_memory: work.peak_memory,
                     });
                 }
                 slot.for_history.get_or_init(|| (key, cost));
                 slot.done.get_or_init(|| Done {
                     record,
-                    made,
-                    is_untracked,
+                    made: work.made,
+                    caching: work.caching,
                 });
             }
             Err(_) if job.may_fail() => {}
@@ -291,47 +188,22 @@ impl<'a> Graph<'a> {
         outcome
     }
 
-    fn run(&self, id: JobId, given: JobFiles) -> (Result<Record, Fault>, Work) {
-        let slot = &self.slots[&id];
-        let mut run = match Run::start(&self.jobs[id].recipe, given, self.lookup) {
-            Ok(run) => run,
-            Err(error) => return (Err(error.into()), Work::default()),
-        };
-        let scanned = lock(&slot.scanned).take();
-        let result = run.finish(scanned, slot.pch.get().map(PathBuf::as_path));
-        (result, run.work)
+    fn run_steps(&self, id: JobId, given: JobFiles) -> (Result<Record, Fault>, Work) {
+        let pch = self.preparation(id).pch.get().map(PathBuf::as_path);
+        match sharing::resume(self, id, given) {
+            Ok((mut run, scans)) => (run.finish(scans, pch), run.work),
+            Err(error) => (Err(error.into()), Work::default()),
+        }
     }
 }
 
-impl PchGroup<'_> {
-    fn prelude(&self) -> Option<&BuiltPrelude> {
-        self.prelude.get()?.as_ref()
-    }
-}
-
-/// Why a job was compiled, and why it was compiled the slow way.
-fn explain(miss: &Miss, job: &Job, is_untracked: bool) -> String {
+/// What `--explain` says of a job that was compiled: why, and what was unusual about it.
+fn explain(miss: &Miss, job: &Job, work: &Work) -> String {
     let mut clauses = vec![miss.to_string()];
     clauses.extend(job.recipe.obstacle.clone());
-    if is_untracked {
+    clauses.extend(work.followed.clone());
+    if work.caching == Caching::Nothing {
         clauses.push("it is not cached, since what it reads cannot all be tracked".to_owned());
     }
     clauses.join("; ")
-}
-
-/// A short task that only prepares others.
-fn preparation<'t>(
-    label: String,
-    needs: Vec<TaskId>,
-    run: impl Fn() -> Outcome + Send + Sync + 't,
-) -> Task<'t> {
-    Task {
-        label,
-        is_counted: false,
-        needs,
-        family: None,
-        expected_time: Duration::from_secs(1),
-        expected_memory: Some(256 << 20),
-        run: Box::new(run),
-    }
 }

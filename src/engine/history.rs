@@ -1,19 +1,20 @@
-//! What each of a package's jobs was last made from, and what it cost. `--explain` needs the first,
-//! and the scheduler the second.
+//! The last key of each of a package's jobs, for `--explain`, and what the job cost, for the
+//! scheduler.
 
 use std::collections::HashMap;
 use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
+use super::Engine;
 use super::key::JobKey;
 use super::lookup::Miss;
-use crate::cache::{Section, Store};
+use crate::cache::Section;
 use crate::job::Job;
 use crate::support::hash::Hash;
 
+#[derive(Default)]
 pub struct History {
-    key: Hash,
     by_label: HashMap<String, LastRun>,
 }
 
@@ -30,16 +31,20 @@ pub struct Cost {
 }
 
 impl History {
-    pub fn load(store: &Store, package: &str) -> Self {
-        let key = Hash::of(&package);
+    pub fn load(engine: &Engine<'_>) -> Self {
+        let saved = (engine.cache.store).get(Section::History, Hash::of(&engine.package));
         Self {
-            key,
-            by_label: store.get(Section::History, key).unwrap_or_default(),
+            by_label: saved.unwrap_or_default(),
         }
     }
 
-    pub fn save(&self, store: &Store) {
-        store.put(Section::History, self.key, &self.by_label).ok();
+    pub fn save(&self, engine: &Engine<'_>) {
+        let key = Hash::of(&engine.package);
+        (engine
+            .cache
+            .store
+            .put(Section::History, key, &self.by_label))
+        .ok();
     }
 
     /// A run in which every step came from the cache has no cost, and leaves the earlier one.

@@ -17,17 +17,30 @@ use crate::support::lock;
 use crate::support::os;
 
 pub type Inputs = BTreeMap<PortablePath, State>;
-/// Inputs that are only ever read through. It has their encoding, and is quicker to decode.
+/// The same as a list, which has the same encoding as the map and is quicker to decode.
 pub type InputList = Arc<[(PortablePath, State)]>;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum State {
     Absent,
-    /// It was looked for and found. It is a folder, or a file of the toolchain's that was not read.
+    /// The path was looked for and found, but not read: a folder, or a file of the toolchain's.
     Present,
     Contents(Hash),
-    /// Links lead from it to the path that has this hash, under which the compiler listed it.
+    /// The path is a link, and this is the hash of the real path that the compiler listed.
     LeadsTo(Hash),
+}
+
+/// How much of a job's result may be kept for later builds.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Caching {
+    /// A step may read a file that nothing lists, so the result is for this build alone.
+    Nothing,
+    /// The list of inputs is incomplete, so every build must scan. The preprocessed text still shows
+    /// all that the steps read.
+    StepsOnly,
+    /// The steps are cached, and so is a record by which the next build can skip the scan.
+    #[default]
+    Job,
 }
 
 /// The inputs of a job's scans.
@@ -39,12 +52,13 @@ pub struct Observed {
     pub shared: Inputs,
     /// The user's folders in which a header was looked for.
     searched: BTreeSet<PortablePath>,
-    /// Whether some change could matter that shows in neither list.
-    pub has_blind_spot: bool,
+    /// Whether the preprocessor looked for files that neither list has: the source has a
+    /// `__has_include` of a macro, or the compiler did not print its search path.
+    pub has_unlisted_probes: bool,
     /// Whether inline assembly reads files, so that the preprocessed text does not tell all.
     pub has_assembly_files: bool,
     /// Whether inline assembly reads a file that could not be found, and so might be any.
-    pub is_untracked: bool,
+    has_unknown_assembly_file: bool,
     /// A file that the preprocessor lists and that cannot be read.
     pub unreadable: Option<String>,
 }
@@ -83,9 +97,19 @@ impl State {
 }
 
 impl Observed {
-    /// The folders in which a change could hide from both lists.
-    pub fn searched_if_blind(&self) -> BTreeSet<PortablePath> {
-        let searched = self.has_blind_spot.then(|| self.searched.clone());
+    pub fn caching(&self) -> Caching {
+        if self.has_unknown_assembly_file {
+            Caching::Nothing
+        } else if self.has_unlisted_probes {
+            Caching::StepsOnly
+        } else {
+            Caching::Job
+        }
+    }
+
+    /// The folders in which a new file of any name could change the preprocessed text.
+    pub fn folders_of_unlisted_probes(&self) -> BTreeSet<PortablePath> {
+        let searched = self.has_unlisted_probes.then(|| self.searched.clone());
         searched.unwrap_or_default()
     }
 
@@ -118,7 +142,7 @@ impl<'a> Observer<'a> {
     pub fn observe(&self, listing: &Listing<'_>, roots: &Roots, observed: &mut Observed) {
         let unknown = SearchPath::default();
         let search_path = listing.search_path.unwrap_or(&unknown);
-        observed.has_blind_spot |= listing.search_path.is_none();
+        observed.has_unlisted_probes |= listing.search_path.is_none();
         for folder in &search_path.folders {
             observed.note_searched(folder, roots);
         }
@@ -194,7 +218,7 @@ impl<'a> Observer<'a> {
                     search.follow(None, name, inputs);
                 }
                 Request::Computed => search.note_shadows_in(own_folder, inputs),
-                Request::ComputedProbe => observed.has_blind_spot |= !is_toolchain,
+                Request::ComputedProbe => observed.has_unlisted_probes |= !is_toolchain,
                 Request::Assembly(name) => self.observe_assembly_file(name, search, observed),
             }
         }
@@ -210,10 +234,10 @@ impl<'a> Observer<'a> {
     ) {
         observed.has_assembly_files = true;
         let Some(file) = search.follow(Some("."), name, &mut observed.own) else {
-            observed.is_untracked = true;
+            observed.has_unknown_assembly_file = true;
             return;
         };
-        // It may include others, or itself.
+        // The file may include others, or itself.
         if observed.own.get(&search.roots.portable(&file)) == Some(&State::Present) {
             self.observe_file(&file, search, observed);
         }
@@ -239,7 +263,20 @@ impl<'a> Observer<'a> {
     }
 }
 
-/// Goes through a list as through [`Inputs`].
+/// Adds another scan's inputs. One scan may have read a file that the other only found.
+pub fn add_inputs<'i>(
+    inputs: &mut Inputs,
+    more: impl IntoIterator<Item = (&'i PortablePath, &'i State)>,
+) {
+    for (path, &state) in more {
+        let known = inputs.entry(path.clone()).or_insert(state);
+        if *known == State::Present {
+            *known = state;
+        }
+    }
+}
+
+/// Iterates over a list in the same way as over [`Inputs`].
 pub fn pairs(list: &InputList) -> impl Iterator<Item = (&PortablePath, &State)> {
     list.iter().map(|(path, state)| (path, state))
 }

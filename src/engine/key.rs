@@ -1,29 +1,48 @@
 //! The one list of what can change a job's output, and the keys that are made from it.
 //!
-//! [`Setup::of`] lists the inputs that are known before a scan. The scan adds the files, as a
-//! [`Record`](super::lookup::Record). The table in `docs/architecture.md` shows which key has what.
+//! A job has a key, under which the cache keeps [records](super::lookup::Record) of earlier runs.
+//! Each of its steps has a key too, which is known only after the scan.
+//!
+//! | input | job key | record | step key |
+//! |---|---|---|---|
+//! | the variables that compilers get | yes | | yes |
+//! | the compiler's programs, device libraries and configuration, by contents | yes | | yes |
+//! | files that flags name, by contents | yes | | yes |
+//! | the recipe's `salt` | yes | | yes |
+//! | commands, with paths relative to their roots | all scans and steps, those of each possible leader too | | the step's own; without `-D` and `-I` where the digest covers them |
+//! | files that the recipe writes into the job's folder, such as a response file | yes | | all but those that only a scan reads |
+//! | files of other jobs and of earlier steps, by contents | other jobs' | | those that the step reads |
+//! | sources and headers | | by contents, those of each possible leader too | as [`SourceKey`] says, if the step reads them |
+//! | places where a new header would be found first | | yes | through the same [`SourceKey`] |
+//! | the package's name | yes | | |
+//!
+//! One kind of step has a shorter key. A step with [`SourceUse::Types`] has the first four rows, its
+//! command without the target, a digest of the types, and the toolchain's headers.
+//!
+//! An [`Action::Call`] enters a key by its name alone. So a change to what such an action writes
+//! needs a new `FORMAT` in `cache/location.rs`.
 
 use std::collections::BTreeMap;
-use std::fmt;
+use std::{fmt, slice};
 
 use serde::{Deserialize, Serialize};
 
 use super::Engine;
-use crate::job::{Action, ArgKey, KeyScope, Recipe, Roots, SourceUse, Step};
+use crate::job::{Action, ArgKey, KeyScope, Recipe, Roots, Scan, SourceUse, Step};
 use crate::support::hash::Hash;
 
 /// Files by their names in a job's folder.
 pub type JobFiles = BTreeMap<String, Hash>;
 
-/// The inputs that every command of a job has. Each key starts from them.
+/// The first four rows of the table. Every key starts from them.
 struct Setup(Vec<(KeyPart, Hash)>);
 
-/// All that a job's result depends on, but for the files that its sources lead to. One list feeds
+/// All that a job's result depends on, except for its sources and headers. One list feeds
 /// both the hash and `--explain`, so the two cannot drift apart.
 #[derive(Clone, Default, Serialize, Deserialize)]
 pub struct JobKey(Vec<(KeyPart, Hash)>);
 
-/// The name of one input. It displays as `--explain` says it.
+/// The name of one input. `Display` gives the words of `--explain`.
 #[derive(Clone, PartialEq, Serialize, Deserialize)]
 pub enum KeyPart {
     Compiler,
@@ -31,6 +50,7 @@ pub enum KeyPart {
     NamedFile(String),
     Salt,
     CommandLine,
+    Leaders,
     Input(String),
 }
 
@@ -39,16 +59,18 @@ pub enum KeyPart {
 pub enum SourceKey {
     /// A digest of the preprocessed text, which covers the preprocessor's arguments too.
     Digest(Hash),
-    /// A hash of every file that was read, and of the job's key.
+    /// A hash of every file that was read, and of the job's key. It is used where the output can
+    /// depend on more than the preprocessed text shows, such as columns or an unknown flag.
     Files(Hash),
 }
 
 #[derive(Clone, Copy)]
 pub struct SourceKeys {
+    /// For a step with [`SourceUse::All`].
     pub whole: SourceKey,
-    /// A hash of the very files that were read.
+    /// For a step with [`SourceUse::Layout`], as in [`SourceKey::Files`].
     pub files: Hash,
-    /// A hash of only the types that the sources declare.
+    /// For a step with [`SourceUse::Types`].
     pub types: Option<Hash>,
 }
 
@@ -88,29 +110,25 @@ impl Setup {
 impl JobKey {
     /// `given` holds the files that the recipe takes from other jobs.
     pub fn new(recipe: &Recipe, given: &JobFiles, engine: &Engine<'_>) -> Self {
-        let scope = KeyScope::Everything;
-        let scans: Vec<_> = recipe
-            .scans
-            .iter()
-            .map(|scan| scan.command.key(&recipe.roots, scope))
-            .collect();
-        let steps: Vec<_> = recipe
-            .steps
-            .iter()
-            .map(|step| StepKey::new(step, &recipe.roots, scope))
-            .collect();
+        let commands = |scans: &[Scan], steps: &[Step]| {
+            let (roots, scope) = (&recipe.roots, KeyScope::Everything);
+            let scans = scans.iter().map(|scan| scan.command.key(roots, scope));
+            let steps = steps.iter().map(|step| StepKey::new(step, roots, scope));
+            Hash::of(&(Vec::from_iter(scans), Vec::from_iter(steps)))
+        };
+        let own = commands(&recipe.scans, &recipe.steps);
+        let of_leaders = recipe.leaders().iter();
+        let of_leaders = of_leaders.map(|it| commands(slice::from_ref(&it.scan), &it.steps));
         let Setup(mut parts) = Setup::of(recipe, engine);
-        parts.push((
-            KeyPart::CommandLine,
-            Hash::of(&(scans, steps, &recipe.files)),
-        ));
+        parts.push((KeyPart::CommandLine, Hash::of(&(own, &recipe.files))));
+        parts.push((KeyPart::Leaders, Hash::of(&Vec::from_iter(of_leaders))));
         for (name, hash) in given {
             parts.push((KeyPart::Input(name.clone()), *hash));
         }
         Self(parts)
     }
 
-    /// Where its records lie. The packages of a workspace often have sources of one name, and would
+    /// The hash under which the cache keeps the job's records. The packages of a workspace often have sources of one name, and would
     /// push each other's records out.
     pub fn of_records(&self, engine: &Engine<'_>) -> Hash {
         Hash::of(&(engine.package, self))
@@ -149,7 +167,7 @@ pub fn of_step(
     Hash::of(&(setup, work, own_files(step, recipe), read, sources))
 }
 
-/// The recipe's own files, but for those that only its scans read, which show in the sources' key.
+/// The recipe's own files, without those that only a scan reads. The sources' key covers those.
 fn own_files<'r>(step: &Step, recipe: &'r Recipe) -> Vec<&'r (String, String)> {
     let is_only_scanned = |name: &str| {
         let is_named_by_step = step.actions.iter().any(|action| match action {
@@ -187,6 +205,7 @@ impl fmt::Display for KeyPart {
             Self::Compiler => f.write_str("the compiler"),
             Self::Environment => f.write_str("the environment"),
             Self::Salt | Self::CommandLine => f.write_str("the command line"),
+            Self::Leaders => f.write_str("the list of targets whose PTX it may share"),
             Self::NamedFile(path) => f.write_str(path),
             Self::Input(name) => write!(f, "its input {name}"),
         }

@@ -1,19 +1,20 @@
 //! Finds a job's result without running anything, or says why there is none.
 //!
-//! Under a job's key lie records. Each lists the state of every input for which it holds.
+//! The cache has a few records under each job's key. A record lists the inputs of one earlier run,
+//! and its outputs are valid for as long as all of those inputs are unchanged.
 
 use std::collections::{BTreeSet, HashMap};
 use std::ffi::OsString;
 use std::fmt;
 use std::path::{Path, PathBuf};
-use std::sync::{Arc, Mutex};
+use std::sync::Mutex;
 
 use serde::{Deserialize, Serialize};
 
 use super::Engine;
 use super::inputs::{InputList, Inputs, Observer, State, pairs};
 use super::key::{JobFiles, JobKey, KeyPart};
-use super::witness::{SharedStamps, Sightings};
+use super::snapshot::{FirstSeen, SharedStamps};
 use crate::job::{PortablePath, Recipe, Roots};
 use crate::support::error::Result;
 use crate::support::hash::Hash;
@@ -22,19 +23,20 @@ use crate::support::lock;
 /// One run of a job, as the cache keeps it.
 #[derive(Clone, Default, Serialize, Deserialize)]
 pub struct Record {
+    /// The user's files, and the places where those look for headers.
     pub own: Inputs,
     /// The user's folders in which a new file of any name could matter. A record that has some is
     /// never stored.
     #[serde(skip)]
     pub searched: BTreeSet<PortablePath>,
-    /// The blob that lists the inputs which many jobs share.
+    /// The blob that lists the toolchain's headers, which are the same for many jobs.
     pub shared: Option<Hash>,
     pub outputs: JobFiles,
     /// The compiler's warnings.
     pub log: String,
 }
 
-/// Why a job must run. It displays as `--explain` says it.
+/// Why a job must run. `Display` gives the words of `--explain`.
 #[derive(Clone)]
 pub enum Miss {
     NeverBuilt,
@@ -48,40 +50,38 @@ pub enum Miss {
 }
 
 pub struct Lookup<'a> {
-    pub engine: &'a Engine<'a>,
+    pub engine: Engine<'a>,
     pub observer: Observer<'a>,
-    pub sightings: Sightings,
+    pub first_seen: FirstSeen,
     pub shared_stamps: SharedStamps,
     shared_lists: Mutex<HashMap<Hash, InputList>>,
-    /// What has been found to hold, so that thousands of jobs ask about a header once. A `PathBuf`
+    /// The inputs that were found unchanged, so that thousands of jobs check a header once. A `PathBuf`
     /// would be hashed a component at a time, which takes longer than asking the disk.
     confirmed: Mutex<HashMap<OsString, State>>,
     shared_verdicts: Mutex<HashMap<Hash, Result<(), Miss>>>,
-    gates: Mutex<HashMap<Hash, Arc<Mutex<()>>>>,
 }
 
 impl<'a> Lookup<'a> {
-    pub fn new(engine: &'a Engine<'a>) -> Self {
+    pub fn new(engine: Engine<'a>) -> Self {
         Self {
-            engine,
             observer: Observer::new(engine.root, &engine.cache.hashes),
-            sightings: Sightings::default(),
+            engine,
+            first_seen: FirstSeen::default(),
             shared_stamps: SharedStamps::default(),
             shared_lists: Mutex::default(),
             confirmed: Mutex::default(),
             shared_verdicts: Mutex::default(),
-            gates: Mutex::default(),
         }
     }
 
-    /// The error tells how the most recently used record fails.
+    /// If no record is valid, the error says what has changed since the most recently used one.
     pub fn find(&self, key: &JobKey, roots: &Roots) -> Result<Record, Miss> {
         let mut first_miss = None;
         for record in self
             .engine
             .cache
             .store
-            .records::<Record>(key.of_records(self.engine))
+            .records::<Record>(key.of_records(&self.engine))
         {
             match self.check_record(&record, roots) {
                 Ok(()) => return Ok(record),
@@ -91,16 +91,11 @@ impl<'a> Lookup<'a> {
         Err(first_miss.unwrap_or(Miss::NoRecord))
     }
 
-    /// The result of a recipe that takes no file from another, if it holds at this very moment.
+    /// The result of a recipe that takes no file from another, if it is valid at this very moment.
     pub fn find_standalone(&self, recipe: &Recipe) -> Option<Record> {
-        let key = JobKey::new(recipe, &JobFiles::new(), self.engine);
+        let key = JobKey::new(recipe, &JobFiles::new(), &self.engine);
         let record = self.find(&key, &recipe.roots).ok()?;
         self.still_holds(&record, &recipe.roots).then_some(record)
-    }
-
-    /// The jobs that share a step take turns by this, so that all but one find its result.
-    pub fn gate(&self, step: Hash) -> Arc<Mutex<()>> {
-        lock(&self.gates).entry(step).or_default().clone()
     }
 
     pub fn has_all(&self, files: &JobFiles) -> bool {
@@ -119,7 +114,7 @@ impl<'a> Lookup<'a> {
         Ok(list)
     }
 
-    /// Unlike a lookup, this trusts nothing that was found earlier.
+    /// Checks a record against the disk, without the answers that [`Self::find`] remembers.
     pub fn still_holds(&self, record: &Record, roots: &Roots) -> bool {
         let shared = record
             .shared

@@ -1,8 +1,17 @@
-//! Runs a graph of jobs through the cache. It names no vendor, and knows nothing of plans.
+//! Runs a graph of jobs through the cache. The engine names no vendor and knows nothing of plans.
 //!
-//! Each job is looked up first, which starts no process. A job that misses is scanned, and then
-//! each of its steps comes from the cache or is run.
+//! A job goes through three stages, and stops at the first one that gives its result:
+//!
+//! 1. **Look up** ([`lookup`]). The cache has records of earlier runs under the job's key. If all
+//!    files that a record lists are unchanged, no process starts.
+//! 2. **Scan** ([`scan`]). The preprocessor runs, to list the files that the source reads and to
+//!    give a digest of the preprocessed text.
+//! 3. **Steps** ([`run`]). Each step has a key of its own, and runs only if the cache lacks it.
+//!
+//! [`key`] has the table of what enters each key. [`sharing`] orders the jobs that have work in
+//! common, so that the work is done once.
 
+mod command;
 mod forecast;
 mod graph;
 mod history;
@@ -14,23 +23,21 @@ mod results;
 mod run;
 mod scan;
 mod search;
-mod witness;
+mod sharing;
+mod snapshot;
 
 use std::path::Path;
 use std::time::Duration;
 
+pub use self::command::Cause;
 use self::graph::Graph;
-use self::history::History;
-use self::lookup::Lookup;
 pub use self::results::Results;
-pub use self::run::Cause;
 use crate::cache::Cache;
 use crate::exec::{Scheduler, Scratch, Tasks};
 use crate::job::{Environment, JobId, Jobs, Wrapper};
 use crate::support::error::Result;
 use crate::support::event::Reporter;
 use crate::support::stamp::Stamps;
-use crate::support::text;
 
 /// What one package's jobs run with.
 pub struct Engine<'a> {
@@ -42,16 +49,17 @@ pub struct Engine<'a> {
     pub environment: &'a Environment,
     pub wrapper: Option<&'a Wrapper>,
     pub time_limit: Duration,
-    /// The files that the compilers were made of when they were probed.
+    /// The compilers' own files, as they were when the compilers were probed.
     pub compiler_files: Stamps,
     /// The phrases by which a compiler's driver says that a child ran out of memory.
     pub out_of_memory_signs: Vec<&'static str>,
 }
 
-/// One package's jobs, of which the `wanted` ones are in order.
+/// One package's jobs.
 pub struct Batch<'a> {
     pub engine: Engine<'a>,
     pub jobs: Jobs,
+    /// The jobs to run, in ascending order. A shard wants only some.
     pub wanted: Vec<JobId>,
 }
 
@@ -61,45 +69,14 @@ pub fn run(
     scheduler: &Scheduler,
     reporter: &mut dyn Reporter,
 ) -> Result<Vec<Results>> {
-    let (engines, work): (Vec<Engine<'_>>, Vec<(Jobs, Vec<JobId>)>) = batches
-        .into_iter()
-        .map(|batch| (batch.engine, (batch.jobs, batch.wanted)))
-        .unzip();
-    let lookups: Vec<Lookup<'_>> = engines.iter().map(Lookup::new).collect();
-    let graphs: Vec<Graph<'_>> = work
-        .iter()
-        .zip(&lookups)
-        .map(|((jobs, _), lookup)| Graph::new(jobs, lookup))
-        .collect();
-
-    let mut unfinished = Vec::new();
-    for ((graph, engine), (jobs, wanted)) in graphs.iter().zip(&engines).zip(&work) {
-        let mut missed = wanted.clone();
-        missed.retain(|job| !graph.take_from_cache(*job));
-        if !missed.is_empty() {
-            let all = text::count(jobs.len(), "kernel job");
-            reporter.status(
-                "Building",
-                format!("{} of {all} for {}", missed.len(), engine.package),
-            );
-            let store = &engine.cache.store;
-            unfinished.push((graph, missed, History::load(store, engine.package), store));
-        }
-    }
+    let graphs: Vec<Graph<'_>> = batches.into_iter().map(Graph::look_up_all).collect();
     let mut tasks = Tasks::default();
-    for (graph, missed, history, _) in &unfinished {
-        graph.add_tasks(missed, history, &mut tasks);
+    for graph in &graphs {
+        graph.announce(reporter);
+        graph.add_tasks(&mut tasks);
     }
     let ran = scheduler.run(tasks, reporter);
-    for (graph, _, mut history, store) in unfinished {
-        graph.add_costs_to(&mut history);
-        history.save(store);
-    }
-    ran?;
-
-    let endings = Vec::from_iter(graphs.into_iter().map(Graph::into_endings));
-    let all = work.into_iter().zip(endings).zip(&lookups);
-    Ok(all
-        .map(|(((jobs, _), endings), lookup)| Results::new(jobs, endings, lookup))
-        .collect())
+    // An interrupted build still saves what its finished jobs cost.
+    let results = graphs.into_iter().map(Graph::finish).collect();
+    ran.map(|()| results)
 }

@@ -1,5 +1,5 @@
-//! Builds what a group of jobs can share, where that pays: a prelude for their scans, and
-//! precompiled headers for their first steps.
+//! Builds a prelude for a group's scans and precompiled headers (PCHs) for its compilations, where
+//! that saves more time than it takes.
 //!
 //! Nothing here can fail a build. A job that gets no help runs its plain commands, and those report
 //! whatever is wrong.
@@ -11,6 +11,7 @@ use super::inputs::State;
 use super::key::JobFiles;
 use super::lookup::{Lookup, Record};
 use super::run::Run;
+use crate::exec::Outcome;
 use crate::job::{Header, PchBuilder, Prelude, Recipe};
 use crate::support::stamp::Stamp;
 
@@ -22,18 +23,17 @@ const PCH_SAVING: usize = 8;
 
 pub struct BuiltPrelude {
     pub prelude: Prelude,
-    /// It lists the files that the prelude was made from.
+    /// The files that the prelude was made from.
     pub record: Record,
     pub text: PathBuf,
     pub macros: PathBuf,
 }
 
-/// Works for one group of jobs.
-pub struct SharedWork<'a> {
+/// Builds the prelude or the PCHs of one group of jobs.
+pub struct PchWork<'a> {
     builder: &'a dyn PchBuilder,
     lookup: &'a Lookup<'a>,
-    /// The commands that it has run.
-    pub commands: Vec<String>,
+    commands: Vec<String>,
 }
 
 /// A PCH that could be used.
@@ -41,7 +41,7 @@ struct Candidate<'a> {
     headers: &'a [Header],
     source: PathBuf,
     recipe: Recipe,
-    /// Where an earlier build left it.
+    /// The PCH, if an earlier build left it in the cache.
     built: Option<PathBuf>,
 }
 
@@ -52,12 +52,19 @@ struct User<'a> {
     pch: Option<PathBuf>,
 }
 
-impl<'a> SharedWork<'a> {
+impl<'a> PchWork<'a> {
     pub fn new(builder: &'a dyn PchBuilder, lookup: &'a Lookup<'a>) -> Self {
         Self {
             builder,
             lookup,
             commands: Vec::new(),
+        }
+    }
+
+    pub fn into_outcome(self) -> Outcome {
+        Outcome {
+            commands: self.commands,
+            ..Outcome::default()
         }
     }
 
@@ -78,12 +85,12 @@ impl<'a> SharedWork<'a> {
     /// Takes the headers that each job starts with, and returns the PCH that each is to use.
     pub fn pchs(
         &mut self,
-        wanted: &[Vec<Header>],
+        wanted: &[&[Header]],
         prelude: Option<&BuiltPrelude>,
     ) -> Vec<Option<PathBuf>> {
         let mut users = Vec::new();
         let mut prefixes = BTreeSet::new();
-        for headers in wanted {
+        for &headers in wanted {
             users.push(User {
                 headers,
                 covered_bytes: 0,
@@ -140,8 +147,8 @@ impl<'a> SharedWork<'a> {
 
     fn build(&mut self, recipe: &Recipe, prelude: Option<&BuiltPrelude>) -> Option<Record> {
         let mut run = Run::start(recipe, JobFiles::new(), self.lookup).ok()?;
-        if let Ok(scanned) = run.scan(prelude) {
-            run.finish(Some(scanned), None).ok();
+        if let Ok(scanned) = run.scan(&recipe.scans, prelude) {
+            run.finish(Some(scanned.into()), None).ok();
         }
         self.commands.append(&mut run.work.commands);
         // A record is stored, and so found, only if all of its inputs are known.

@@ -1,12 +1,12 @@
-//! What a run of the engine leaves: each job's files or its fault, and all the files that they rest
-//! on.
+//! What a run of the engine leaves: each job's files or its fault, and all the files that the jobs
+//! depend on.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
 
-use super::inputs::{InputList, State, pairs};
+use super::command::Fault;
+use super::inputs::{Caching, InputList, State, pairs};
 use super::lookup::{Lookup, Record};
-use super::run::Fault;
 use crate::job::{Artifact, Job, JobId, Jobs, PortablePath, Roots};
 use crate::support::error::{Error, Result};
 use crate::support::hash::Hash;
@@ -15,7 +15,8 @@ use crate::support::hash::Hash;
 pub struct Results {
     pub jobs: Jobs,
     endings: BTreeMap<JobId, Ending>,
-    /// The lists of inputs that records share. A lost one matters only to whoever asks for it.
+    /// The lists of the toolchain's headers. A list that the cache has lost is an error only for
+    /// [`Self::input_files`].
     shared_lists: BTreeMap<Hash, Result<InputList>>,
     package: PathBuf,
 }
@@ -26,8 +27,7 @@ pub struct Done {
     pub record: Record,
     /// The files that did not come from the cache.
     pub made: Vec<String>,
-    /// Whether it was kept out of the cache, since its inputs are not all known.
-    pub is_untracked: bool,
+    pub caching: Caching,
 }
 
 /// A file that a job read or looked for.
@@ -76,8 +76,11 @@ impl Results {
     /// The jobs that the next build must run again, whatever has changed by then.
     pub fn untracked(&self) -> impl Iterator<Item = &Job> {
         let endings = self.endings.iter();
-        let untracked =
-            endings.filter(|(_, ending)| ending.as_ref().is_ok_and(|done| done.is_untracked));
+        let untracked = endings.filter(|(_, ending)| {
+            ending
+                .as_ref()
+                .is_ok_and(|done| done.caching == Caching::Nothing)
+        });
         untracked.map(|(id, _)| &self.jobs[*id])
     }
 
@@ -104,11 +107,11 @@ impl Results {
             let roots = &job.recipe.roots;
             // A source's jobs stand together, and most of them read the same files.
             if previous != Some(&record.own) {
-                add_inputs(&record.own, roots, &self.package, &mut files);
+                add_files(&record.own, roots, &self.package, &mut files);
                 previous = Some(&record.own);
             }
             if let Some(shared) = record.shared.and_then(|list| unseen_lists.remove(&list)) {
-                add_inputs(pairs(&shared?), roots, &self.package, &mut files);
+                add_files(pairs(&shared?), roots, &self.package, &mut files);
             }
             named_files.extend(&job.recipe.named_files);
         }
@@ -152,7 +155,7 @@ impl Results {
     }
 }
 
-fn add_inputs<'i>(
+fn add_files<'i>(
     inputs: impl IntoIterator<Item = (&'i PortablePath, &'i State)>,
     roots: &Roots,
     package: &Path,

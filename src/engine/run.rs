@@ -1,26 +1,27 @@
 //! Runs one job in a folder of its own: each step comes from the cache, or is run and stored.
 
-use std::io;
 use std::path::{Path, PathBuf};
+use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
 use super::Engine;
+use super::command::{Cause, Fault, keeps_changing, wrote_nothing};
+use super::inputs::Caching;
 use super::key::{self, JobFiles, JobKey};
 use super::lookup::{Lookup, Record};
-use super::scan::Scanned;
-use super::witness::Disturbance;
+use super::scan::{Scanned, Scans};
+use super::snapshot::Change;
 use crate::cache::Section;
-use crate::exec::TempFolder;
-use crate::exec::process::{self, Ending, Exit};
+use crate::exec::{Outcome, TempFolder};
 use crate::image;
 use crate::job::{Action, Command, Expected, Recipe, SourceUse, Step};
 use crate::support::error::{Error, Result};
+use crate::support::files;
 use crate::support::hash::Hash;
 use crate::support::stamp::Stamp;
-use crate::support::{files, lock, os, text};
 
-/// How often a job starts again because its sources changed under it.
+/// How often a job starts again because its sources changed while it ran.
 pub const ATTEMPTS: usize = 6;
 
 pub struct Run<'a> {
@@ -31,6 +32,9 @@ pub struct Run<'a> {
     given: JobFiles,
     pub folder: TempFolder,
     pub work: Work,
+    /// Another program may keep writing to an include folder. So after the first change to a
+    /// folder, the job compiles anyway and skips the cache.
+    tolerates_changed_folders: bool,
 }
 
 /// What a run has done so far, whether or not it succeeds.
@@ -38,29 +42,13 @@ pub struct Run<'a> {
 pub struct Work {
     pub commands: Vec<String>,
     pub peak_memory: u64,
+    /// How long the job's shared step took, if that ran ahead of the job's own task.
+    pub time_ahead: Duration,
     /// The files that steps made, as opposed to those that came from the cache.
     pub made: Vec<String>,
-    /// Whether the result may rest on something unknown, so that it is for this build alone.
-    pub is_untracked: bool,
-}
-
-/// A job's failure.
-pub struct Fault {
-    pub error: Error,
-    pub cause: Cause,
-    /// What the compiler printed.
-    pub log: String,
-}
-
-#[derive(Clone, Copy, PartialEq)]
-pub enum Cause {
-    /// A tool said what is wrong, and exited with a status of its own.
-    Rejected,
-    OutOfMemory,
-    /// A tool crashed, hung, or failed without a word.
-    Abnormal,
-    /// No tool failed.
-    Other,
+    pub caching: Caching,
+    /// If the job followed a leader, the clause that `--explain` has for that.
+    pub followed: Option<String>,
 }
 
 /// One step's result, as the cache keeps it.
@@ -70,70 +58,77 @@ struct StepResult {
     log: String,
 }
 
-enum Attempt {
-    Done(Record),
-    /// What was compiled may not be what was scanned.
-    Disturbed(Disturbance),
+/// Why an attempt at a job has no result.
+enum Stop {
+    Failed(Fault),
+    /// What was compiled may not be what was scanned, so the job starts again.
+    InputChanged(Change),
 }
 
 impl<'a> Run<'a> {
     pub fn start(recipe: &'a Recipe, given: JobFiles, lookup: &'a Lookup<'a>) -> Result<Self> {
-        let engine = lookup.engine;
-        let folder = engine.scratch.folder()?;
+        let folder = lookup.engine.scratch.folder()?;
         for (name, contents) in &recipe.files {
             files::write(folder.join(name), contents)?;
         }
-        Ok(Self {
-            engine,
+        Ok(Self::in_folder(folder, recipe, given, lookup))
+    }
+
+    /// Goes on in the folder of an earlier run of the same recipe.
+    pub fn in_folder(
+        folder: TempFolder,
+        recipe: &'a Recipe,
+        given: JobFiles,
+        lookup: &'a Lookup<'a>,
+    ) -> Self {
+        Self {
+            engine: &lookup.engine,
             lookup,
             recipe,
             given,
             folder,
             work: Work::default(),
-        })
+            tolerates_changed_folders: false,
+        }
     }
 
-    /// `scanned` spares the first scan, and `pch` speeds up the steps that read the sources.
-    pub fn finish(
-        &mut self,
-        mut scanned: Option<Scanned>,
-        mut pch: Option<&Path>,
-    ) -> Result<Record, Fault> {
-        let mut changed = PathBuf::new();
-        let mut ignores_folders = false;
-        // A job that was scanned ahead may have waited for a long time.
-        if scanned
-            .as_ref()
-            .is_some_and(|scanned| scanned.witness.disturbance().is_some())
-        {
-            scanned = None;
-        }
+    /// Runs the whole job. Scans that ran `ahead` spare the first attempt its own, and `pch` is the
+    /// precompiled header that was chosen from them.
+    pub fn finish(&mut self, ahead: Option<Scans>, pch: Option<&Path>) -> Result<Record, Fault> {
+        // The job may have waited for a long time since those scans.
+        let mut ahead = ahead.filter(|scans| scans.change().is_none());
+        let mut changed_file = PathBuf::new();
         for _ in 0..ATTEMPTS {
             let key = JobKey::new(self.recipe, &self.given, self.engine);
-            let scanned = match scanned.take() {
-                Some(scanned) => scanned,
-                None => {
-                    pch = None;
-                    self.scan(None)?
-                }
+            let (scans, pch) = match ahead.take() {
+                Some(scans) => (scans, pch),
+                None => (self.scan_with_leaders()?, None),
             };
-            self.work.is_untracked = !scanned.is_tracked;
-            match self.attempt(&scanned, pch, ignores_folders)? {
-                Attempt::Disturbed(Disturbance::File(path)) => changed = path,
-                // A folder may never rest, and must not stop the build.
-                Attempt::Disturbed(Disturbance::Folder) => ignores_folders = true,
-                Attempt::Done(record) => {
-                    if scanned.is_complete && !self.work.is_untracked {
-                        self.engine
-                            .cache
-                            .store
-                            .add_record(key.of_records(self.engine), &record)?;
+            match self.attempt(&scans, pch) {
+                Ok(record) => {
+                    if self.work.caching == Caching::Job {
+                        let store = &self.engine.cache.store;
+                        store.add_record(key.of_records(self.engine), &record)?;
                     }
                     return Ok(record);
                 }
+                Err(Stop::Failed(fault)) => return Err(fault),
+                Err(Stop::InputChanged(Change::File(path))) => changed_file = path,
+                Err(Stop::InputChanged(Change::Folder)) => self.tolerates_changed_folders = true,
             }
         }
-        Err(keeps_changing(&changed))
+        Err(keeps_changing(&changed_file))
+    }
+
+    /// Puts the result of the job's shared step into the cache. If the step fails here, it fails
+    /// again in [`Self::finish`], which reports it.
+    pub fn run_shared_step(&mut self, scans: &Scans, pch: Option<&Path>) {
+        if scans.change().is_none()
+            && let Some(step) = scans.shared_step(self.recipe)
+            && self.prepare_steps(scans).is_ok()
+        {
+            self.step(step, &self.given.clone(), scans, pch).ok();
+        }
     }
 
     /// Whether the first step would have to run.
@@ -144,50 +139,63 @@ impl<'a> Run<'a> {
         })
     }
 
-    /// With `ignores_folders`, a change to a folder only keeps the result out of the cache.
-    fn attempt(
-        &mut self,
-        scanned: &Scanned,
-        pch: Option<&Path>,
-        ignores_folders: bool,
-    ) -> Result<Attempt, Fault> {
-        let mut record = scanned.record.clone();
+    fn attempt(&mut self, scans: &Scans, pch: Option<&Path>) -> Result<Record, Stop> {
+        self.prepare_steps(scans)?;
+        let mut record = scans.record(self.lookup)?;
         let mut files = self.given.clone();
-        for step in &self.recipe.steps {
-            let key = key::of_step(step, self.recipe, &files, scanned.sources, self.engine);
-            let reads_sources = step.sources != SourceUse::None;
-            let gate = matches!(step.sources, SourceUse::Types(_)).then(|| self.lookup.gate(key));
-            let turn = gate.as_deref().map(lock);
-            let result = match self.cached(key).filter(|_| scanned.is_tracked) {
-                Some(result) => result,
-                None => {
-                    let cache_key = scanned.is_tracked.then_some(key);
-                    let pch = pch.filter(|_| reads_sources);
-                    let result = self.step_with_pch(step, cache_key, &files, pch);
-                    if reads_sources {
-                        match scanned.witness.disturbance() {
-                            Some(Disturbance::Folder) if ignores_folders => {
-                                self.work.is_untracked = true
-                            }
-                            Some(disturbance) => return Ok(Attempt::Disturbed(disturbance)),
-                            None => {}
-                        }
-                    }
-                    let result = result?;
-                    self.check_compiler_is_unchanged()?;
-                    if !self.work.is_untracked {
-                        self.engine.cache.store.put(Section::Steps, key, &result)?;
-                    }
-                    self.work.made.extend(result.outputs.keys().cloned());
-                    result
-                }
-            };
-            drop(turn);
+        for step in scans.steps(self.recipe) {
+            let result = self.step(step, &files, scans, pch)?;
             record.log += &result.log;
             files.extend(result.outputs.clone());
             record.outputs.extend(result.outputs);
         }
-        Ok(Attempt::Done(record))
+        Ok(record)
+    }
+
+    fn prepare_steps(&mut self, scans: &Scans) -> Result<(), Stop> {
+        self.work.caching = scans.caching();
+        // The texts are comparable only if no file was edited between their scans.
+        if !scans.of_leaders.is_empty() {
+            self.check_inputs_are_unchanged(scans)?;
+        }
+        let leader = scans.leader(self.recipe);
+        self.work.followed = leader.map(|leader| leader.explanation.clone());
+        // A leader's step expects the preprocessed text under the name that the leader gives it.
+        if let Some((leader, own)) = leader.zip(self.recipe.scans.first())
+            && leader.scan.output != own.output
+        {
+            let text = fs_err::read(self.folder.join(&own.output))?;
+            files::write(self.folder.join(&leader.scan.output), text)?;
+        }
+        Ok(())
+    }
+
+    /// Takes a step's result from the cache, or else runs the step and stores its result.
+    fn step(
+        &mut self,
+        step: &Step,
+        files: &JobFiles,
+        scans: &Scans,
+        pch: Option<&Path>,
+    ) -> Result<StepResult, Stop> {
+        let key = key::of_step(step, self.recipe, files, scans.own.sources, self.engine);
+        let cache_key = (scans.caching() != Caching::Nothing).then_some(key);
+        if let Some(result) = cache_key.and_then(|key| self.cached(key)) {
+            return Ok(result);
+        }
+        let reads_sources = step.sources != SourceUse::None;
+        let result = self.execute_with_pch(step, cache_key, files, pch.filter(|_| reads_sources));
+        // An edit comes first, since it may be the cause of a failure.
+        if reads_sources {
+            self.check_inputs_are_unchanged(scans)?;
+        }
+        let result = result?;
+        self.check_compiler_is_unchanged()?;
+        if self.work.caching != Caching::Nothing {
+            self.engine.cache.store.put(Section::Steps, key, &result)?;
+        }
+        self.work.made.extend(result.outputs.keys().cloned());
+        Ok(result)
     }
 
     fn cached(&self, key: Hash) -> Option<StepResult> {
@@ -195,7 +203,7 @@ impl<'a> Run<'a> {
         self.lookup.has_all(&result.outputs).then_some(result)
     }
 
-    fn step_with_pch(
+    fn execute_with_pch(
         &mut self,
         step: &Step,
         cache_key: Option<Hash>,
@@ -203,21 +211,17 @@ impl<'a> Run<'a> {
         pch: Option<&Path>,
     ) -> Result<StepResult, Fault> {
         if let (Some(builder), Some(pch)) = (&self.recipe.pch, pch) {
-            match self.step(
-                step,
-                cache_key,
-                files,
-                &[builder.flag(), &pch.to_string_lossy()],
-            ) {
-                // A shortcut must not cause an error, so the plain command has the last word.
+            let pch_args = [builder.flag(), &pch.to_string_lossy()];
+            match self.execute(step, cache_key, files, &pch_args) {
+                // A shortcut must not cause an error, so the plain command decides.
                 Err(fault) if !fault.log.is_empty() && fault.cause != Cause::OutOfMemory => {}
                 result => return result,
             }
         }
-        self.step(step, cache_key, files, &[])
+        self.execute(step, cache_key, files, &[])
     }
 
-    fn step(
+    fn execute(
         &mut self,
         step: &Step,
         cache_key: Option<Hash>,
@@ -261,75 +265,14 @@ impl<'a> Run<'a> {
         Ok(StepResult { outputs, log })
     }
 
-    /// Runs a command, and returns what it printed. With no `cache_key` the result must not be
-    /// cached, so the command gets no wrapper.
-    pub fn command(
-        &mut self,
-        command: &Command,
-        cache_key: Option<Hash>,
-        extra_args: &[&str],
-    ) -> Result<String, Fault> {
-        let Engine {
-            environment,
-            wrapper,
-            root,
-            time_limit,
-            ..
-        } = *self.engine;
-        let mut process = match wrapper.zip(cache_key) {
-            // A wrapper may start a server, which must not be given a folder that is about to go.
-            Some((wrapper, key)) if command.is_wrappable => {
-                environment.wrapped_process(&wrapper.program, &command.program, key)
+    fn check_inputs_are_unchanged(&mut self, scans: &Scans) -> Result<(), Stop> {
+        match scans.change() {
+            Some(Change::Folder) if self.tolerates_changed_folders => {
+                self.work.caching = Caching::Nothing;
+                Ok(())
             }
-            _ => {
-                let mut process = environment.process(&command.program);
-                process.envs(self.folder.variables());
-                process
-            }
-        };
-        let mut folder = self.folder.to_string_lossy();
-        process.current_dir(root);
-        if command.is_in_job_folder {
-            folder = ".".into();
-            process.current_dir(&*self.folder);
-        }
-        process
-            .args(command.words(&folder))
-            .args(extra_args)
-            .envs(command.env.iter().cloned());
-        self.work.commands.push(process::display(&process));
-
-        let exit = process::run(&mut process, &self.folder.join("log"), time_limit)?;
-        self.work.peak_memory = self.work.peak_memory.max(exit.peak_memory);
-        let log = exit
-            .output
-            .replace(&format!("{}/", self.folder.display()), "");
-        if exit.succeeded() {
-            return Ok(log);
-        }
-        let cause = self.cause_of(&exit);
-        let mut error = Error::compiler(format!("{} {}", tool_name(command), exit.ending));
-        if let Ending::TimedOut(_) = exit.ending {
-            error = error.help("GPU_BUILD_TIMEOUT sets the limit in seconds, and 0 lifts it");
-        } else if cause == Cause::OutOfMemory {
-            error =
-                error.note("it was killed even when it ran alone, most likely for lack of memory");
-        }
-        Err(Fault { error, cause, log })
-    }
-
-    fn cause_of(&self, exit: &Exit) -> Cause {
-        let Ending::Status(status) = exit.ending else {
-            return Cause::Abnormal;
-        };
-        if os::was_killed(status)
-            || text::contains_any(&exit.output, &self.engine.out_of_memory_signs)
-        {
-            Cause::OutOfMemory
-        } else if status.code().is_some() && !exit.output.is_empty() {
-            Cause::Rejected
-        } else {
-            Cause::Abnormal
+            Some(change) => Err(Stop::InputChanged(change)),
+            None => Ok(()),
         }
     }
 
@@ -344,43 +287,19 @@ impl<'a> Run<'a> {
     }
 }
 
-fn tool_name(command: &Command) -> String {
-    command
-        .program
-        .file_name()
-        .unwrap_or_default()
-        .display()
-        .to_string()
-}
-
-pub fn wrote_nothing(command: &Command, what: &str) -> Fault {
-    Error::compiler(format!(
-        "{} reported success but wrote no {what}",
-        tool_name(command)
-    ))
-    .into()
-}
-
-pub fn keeps_changing(file: &Path) -> Fault {
-    Error::input(format!(
-        "{} keeps changing while it is being compiled",
-        file.display()
-    ))
-    .into()
-}
-
-impl From<Error> for Fault {
-    fn from(error: Error) -> Self {
-        Self {
-            error,
-            cause: Cause::Other,
-            log: String::new(),
+impl Work {
+    /// What the scheduler is told of a task. Each command is reported once, by the task that ran it.
+    pub fn take_outcome(&mut self) -> Outcome {
+        Outcome {
+            commands: std::mem::take(&mut self.commands),
+            peak_memory: self.peak_memory,
+            ..Outcome::default()
         }
     }
 }
 
-impl From<io::Error> for Fault {
-    fn from(error: io::Error) -> Self {
-        Error::from(error).into()
+impl<E: Into<Fault>> From<E> for Stop {
+    fn from(error: E) -> Self {
+        Self::Failed(error.into())
     }
 }

@@ -1,33 +1,44 @@
-//! Runs a job's preprocessor, to learn which files it reads and to sum up what they come to.
+//! Runs a job's preprocessor, to list the files that it reads and to get a digest of its text.
 
 use std::path::{Path, PathBuf};
-use std::thread;
+use std::sync::Arc;
 use std::time::Duration;
+use std::{slice, thread};
 
-use super::inputs::{Listing, Observed};
-use super::key::{JobFiles, JobKey, SourceKey, SourceKeys};
-use super::lookup::Record;
+use super::Engine;
+use super::command::{Cause, Fault, keeps_changing, wrote_nothing};
+use super::inputs::{Caching, Inputs, Listing, Observed, add_inputs, pairs};
+use super::key::{self, JobFiles, JobKey, SourceKey, SourceKeys};
+use super::lookup::{Lookup, Record};
 use super::pch::BuiltPrelude;
-use super::run::{ATTEMPTS, Fault, Run, keeps_changing, wrote_nothing};
-use super::witness::{Disturbance, Witness};
+use super::run::{ATTEMPTS, Run};
+use super::snapshot::{Change, Snapshot};
 use crate::job::depfile::{self, SearchPath};
-use crate::job::{DEPFILE, Header, Scan, Summary, digest};
+use crate::job::{DEPFILE, Header, Leader, Recipe, Scan, Step, Summary, digest};
 use crate::support;
-use crate::support::error::Error;
+use crate::support::error::{Error, Result};
 use crate::support::files;
 use crate::support::hash::Hash;
 
-/// What a job's scans found.
+/// What one job's scans found.
 pub struct Scanned {
-    /// So far it has the inputs and the preprocessor's warnings.
-    pub record: Record,
-    /// Whether every change that matters would show in the record, so that it may be stored.
-    pub is_complete: bool,
-    /// Whether `sources` stands for all that the steps will read, so that they may be cached.
-    pub is_tracked: bool,
-    pub witness: Witness,
+    /// The inputs and the preprocessor's warnings. The steps add the rest.
+    record: Record,
+    caching: Caching,
+    snapshot: Snapshot,
     pub sources: SourceKeys,
+    /// The result of the recipe's [`Sharing::digest`](crate::job::Sharing::digest).
+    sharing_digest: Option<Hash>,
+    /// The headers at the start of the source that can be precompiled.
     pub headers: Vec<Header>,
+}
+
+/// A job's own scan, and the scans of the leaders that it may follow. Together they decide which
+/// steps the job runs, so the job's result depends on the inputs of all of them.
+pub struct Scans {
+    pub own: Arc<Scanned>,
+    /// One for each of the recipe's leaders. `None` if the preprocessor rejects that leader's text.
+    pub of_leaders: Vec<Option<Arc<Scanned>>>,
 }
 
 /// What one run of a preprocessor gave.
@@ -44,19 +55,117 @@ struct Findings {
     observed: Observed,
     warnings: String,
     summaries: Vec<Summary>,
-    /// Hashes of the preprocessed texts that the lists of files cannot stand for.
+    /// Hashes of the preprocessed texts that the list of files does not determine.
     texts: Vec<Hash>,
-    types: Option<Hash>,
+    sharing_digest: Option<Hash>,
+}
+
+impl Scans {
+    /// The first of the recipe's leaders that has the same text as the job.
+    pub fn leader<'r>(&self, recipe: &'r Recipe) -> Option<&'r Leader> {
+        let has_same_text = |scanned: &Option<Arc<Scanned>>| {
+            (scanned.as_ref()).is_some_and(|it| it.sharing_digest == self.own.sharing_digest)
+        };
+        let position = self.of_leaders.iter().position(has_same_text)?;
+        recipe.leaders().get(position)
+    }
+
+    pub fn steps<'r>(&self, recipe: &'r Recipe) -> &'r [Step] {
+        (self.leader(recipe)).map_or(&recipe.steps, |leader| &leader.steps)
+    }
+
+    /// The step that other jobs may have too. There is none if its result could not be cached.
+    pub fn shared_step<'r>(&self, recipe: &'r Recipe) -> Option<&'r Step> {
+        let step = self.steps(recipe).get(recipe.sharing.as_ref()?.step);
+        step.filter(|_| self.caching() != Caching::Nothing)
+    }
+
+    pub fn shared_step_key(
+        &self,
+        recipe: &Recipe,
+        given: &JobFiles,
+        engine: &Engine<'_>,
+    ) -> Option<Hash> {
+        let step = self.shared_step(recipe)?;
+        Some(key::of_step(step, recipe, given, self.own.sources, engine))
+    }
+
+    pub fn caching(&self) -> Caching {
+        let of_leaders = self.of_leaders.iter().map(|scanned| match scanned {
+            Some(scanned) => scanned.caching,
+            // Nothing lists the inputs of a scan that failed.
+            None => Caching::StepsOnly,
+        });
+        of_leaders.fold(self.own.caching, Caching::min)
+    }
+
+    /// An input that has been touched since its scan, if any has.
+    pub fn change(&self) -> Option<Change> {
+        let all = self.of_leaders.iter().flatten().chain([&self.own]);
+        all.filter_map(|scanned| scanned.snapshot.change()).min()
+    }
+
+    /// A record with the inputs of all the scans, and no outputs yet.
+    pub fn record(&self, lookup: &Lookup<'_>) -> Result<Record> {
+        let mut record = self.own.record.clone();
+        for other in self.of_leaders.iter().flatten().map(|it| &it.record) {
+            add_inputs(&mut record.own, &other.own);
+            record.searched.extend(other.searched.iter().cloned());
+            if other.shared != record.shared {
+                let mut shared = Inputs::new();
+                for list in [record.shared, other.shared].into_iter().flatten() {
+                    add_inputs(&mut shared, pairs(&lookup.shared_list(list)?));
+                }
+                record.shared = Some(lookup.engine.cache.store.put_shared(&shared)?);
+            }
+        }
+        Ok(record)
+    }
+}
+
+impl From<Scanned> for Scans {
+    fn from(own: Scanned) -> Self {
+        Self {
+            own: Arc::new(own),
+            of_leaders: Vec::new(),
+        }
+    }
 }
 
 impl Run<'_> {
+    pub fn scan_with_leaders(&mut self) -> Result<Scans, Fault> {
+        let recipe = self.recipe;
+        let mut of_leaders = Vec::new();
+        for leader in recipe.leaders() {
+            // A text can name its job's folder. So each scan gets a folder of its own here, as it does
+            // when the leader scans for itself.
+            let mut run = Run::start(recipe, JobFiles::new(), self.lookup)?;
+            let scanned = run.scan(slice::from_ref(&leader.scan), None);
+            self.work.commands.append(&mut run.work.commands);
+            of_leaders.push(match scanned {
+                Ok(scanned) => Some(Arc::new(scanned)),
+                // The error is the leader's, and its own job reports it.
+                Err(fault) if fault.cause == Cause::Rejected => None,
+                Err(fault) => return Err(fault),
+            });
+        }
+        Ok(Scans {
+            own: Arc::new(self.scan(&recipe.scans, None)?),
+            of_leaders,
+        })
+    }
+
     /// Scans until no input is so new that it may have been written while the preprocessor read it.
-    pub fn scan(&mut self, prelude: Option<&BuiltPrelude>) -> Result<Scanned, Fault> {
+    pub fn scan(
+        &mut self,
+        scans: &[Scan],
+        prelude: Option<&BuiltPrelude>,
+    ) -> Result<Scanned, Fault> {
         const LONGEST_WAIT: Duration = Duration::from_secs(2);
         let mut suspect = PathBuf::new();
         for attempt in 0..ATTEMPTS {
             let start = support::now();
-            let findings = self.scan_once(prelude)?;
+            let findings = self.scan_once(scans, prelude)?;
             if let Some(file) = &findings.observed.unreadable {
                 if suspect == Path::new(file) {
                     let message = format!(
@@ -67,28 +176,29 @@ impl Run<'_> {
                 suspect = file.into();
                 continue;
             }
-            let witness = self.witness(&findings.observed);
-            let Some((disturbance, settles_at)) = witness.too_new(start, &self.lookup.sightings)
+            let snapshot = self.snapshot(&findings.observed);
+            let Some((change, settles_at)) = snapshot.too_new(start, &self.lookup.first_seen)
             else {
-                return self.conclude(findings, witness);
+                return self.conclude(findings, snapshot);
             };
-            match disturbance {
-                Disturbance::File(path) => suspect = path,
-                // A folder may never rest, and must not stop the build.
-                Disturbance::Folder if attempt > 1 => {
+            match change {
+                Change::File(path) => suspect = path,
+                // Another program may keep writing to an include folder. In that case, compile
+                // anyway and skip the cache.
+                Change::Folder if attempt > 1 => {
                     return Ok(Scanned {
-                        is_tracked: false,
-                        ..self.conclude(findings, witness)?
+                        caching: Caching::Nothing,
+                        ..self.conclude(findings, snapshot)?
                     });
                 }
-                Disturbance::Folder => {}
+                Change::Folder => {}
             }
             thread::sleep(settles_at.saturating_sub(support::now()).min(LONGEST_WAIT));
         }
         Err(keeps_changing(&suspect))
     }
 
-    fn witness(&self, observed: &Observed) -> Witness {
+    fn snapshot(&self, observed: &Observed) -> Snapshot {
         let package = self.engine.root;
         let resolve = |input| self.recipe.roots.resolve(input, package);
         let named_files = self
@@ -96,17 +206,21 @@ impl Run<'_> {
             .named_files
             .iter()
             .map(|name| package.join(name));
-        Witness::new(
+        Snapshot::new(
             observed.own.keys().filter_map(resolve).chain(named_files),
             observed.shared.keys().filter_map(resolve),
             &self.lookup.shared_stamps,
         )
     }
 
-    fn scan_once(&mut self, prelude: Option<&BuiltPrelude>) -> Result<Findings, Fault> {
+    fn scan_once(
+        &mut self,
+        scans: &[Scan],
+        prelude: Option<&BuiltPrelude>,
+    ) -> Result<Findings, Fault> {
         let roots = &self.recipe.roots;
         let mut findings = Findings::default();
-        for scan in &self.recipe.scans {
+        for scan in scans {
             let quick = prelude
                 .and_then(|prelude| self.preprocess_after(prelude, scan, &mut findings.observed));
             let output = match quick {
@@ -129,31 +243,33 @@ impl Run<'_> {
                 _ => Summary::default(),
             };
             // The files do not show what a `__has_include` of a computed name has found.
-            if summary.digest.is_none() && findings.observed.has_blind_spot {
+            if summary.digest.is_none() && findings.observed.has_unlisted_probes {
                 findings
                     .texts
                     .push(digest::of(&output.text, roots, &[]).hash);
             }
             findings.summaries.push(summary);
-            findings.types = self
-                .recipe
-                .digest_types
-                .map(|digest| digest(&output.text, roots));
+            let sharing = self.recipe.sharing.as_ref();
+            findings.sharing_digest = sharing.map(|sharing| (sharing.digest)(&output.text, roots));
         }
         Ok(findings)
     }
 
-    fn conclude(&self, findings: Findings, witness: Witness) -> Result<Scanned, Fault> {
+    fn conclude(&self, findings: Findings, snapshot: Snapshot) -> Result<Scanned, Fault> {
         let Findings {
             observed,
             warnings,
             summaries,
             texts,
-            types,
+            sharing_digest,
         } = findings;
-        let is_complete = !observed.has_blind_spot;
+        let caching = if self.recipe.is_untracked {
+            Caching::Nothing
+        } else {
+            observed.caching()
+        };
         let mut record = Record {
-            searched: observed.searched_if_blind(),
+            searched: observed.folders_of_unlisted_probes(),
             own: observed.own,
             log: warnings,
             ..Record::default()
@@ -172,12 +288,12 @@ impl Run<'_> {
             .into_iter()
             .flat_map(|summary| summary.headers)
             .collect();
-        let types = types.map(|digest| Hash::of(&(digest, record.shared)));
+        let types = sharing_digest.map(|digest| Hash::of(&(digest, record.shared)));
         Ok(Scanned {
             record,
-            is_complete,
-            is_tracked: !observed.is_untracked && !self.recipe.is_untracked,
-            witness,
+            caching,
+            snapshot,
+            sharing_digest,
             sources: SourceKeys {
                 whole,
                 files,
@@ -216,8 +332,8 @@ impl Run<'_> {
         })
     }
 
-    /// Preprocesses from where a prelude left off. It gives up at any message, since that could
-    /// point into the prelude's files and not at the headers behind them.
+    /// Preprocesses from where a prelude left off. Returns `None` if clang prints any message, since
+    /// that could point into the prelude's files and not at the headers behind them.
     fn preprocess_after(
         &mut self,
         built: &BuiltPrelude,

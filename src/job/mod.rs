@@ -1,4 +1,4 @@
-//! Jobs as plain data. Toolchains make them, and the engine runs them.
+//! Descriptions of jobs. Toolchains make them, and the engine runs them.
 //!
 //! A job's recipe has scans, which run a preprocessor to learn what a source reads, and steps,
 //! which make files. Each job has a temporary folder of its own, where those files lie.
@@ -26,7 +26,8 @@ pub use self::command::{Arg, ArgKey, Command, KeyScope};
 pub use self::environment::Environment;
 pub use self::pch::{Header, PchBuilder, Prelude};
 pub use self::recipe::{
-    Action, DEPFILE, Expected, Note, Output, Recipe, Scan, SourceUse, Step, Summarise, Summary,
+    Action, DEPFILE, Expected, Leader, Note, Output, Recipe, Scan, Sharing, SourceUse, Step,
+    Summarise, Summary,
 };
 pub use self::roots::{PortablePath, Roots};
 pub use self::wrapper::Wrapper;
@@ -52,7 +53,7 @@ pub struct Job {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Part {
     Device(Target),
-    /// Nothing: it only runs the front end for this target.
+    /// Nothing: the job only runs the front end for this target.
     Check(Target),
     Host,
     /// The object that holds a source's device code for all targets.
@@ -63,7 +64,7 @@ pub enum Part {
     LinkAndCompile(Target),
     /// The object that holds a library's linked device code for all targets.
     Merge,
-    /// A digest of a source's preprocessed text for the host. Its failure is a result too.
+    /// A digest of a source's preprocessed text for the host. A failure here does not fail the build.
     HostText,
     /// The list of the kernels that a source's host code registers.
     HostKernels,
@@ -120,16 +121,17 @@ impl Jobs {
             .map(|(position, job)| (JobId(position), job))
     }
 
-    /// Groups the jobs that compile so that no group needs another's files. Each is in order.
+    /// Groups the jobs that compile so that no group needs another's files or shares its PTX. Each
+    /// group is in ascending order.
     pub fn independent_groups(&self) -> Vec<Vec<JobId>> {
         // The jobs of one source or one link all lead to its last job, which stands for their
         // group.
         let mut last_job_of: BTreeMap<JobId, JobId> = BTreeMap::new();
         for (id, job) in self.iter().rev().filter(|(_, job)| !job.gathers()) {
             let last = *last_job_of.entry(id).or_insert(id);
-            for (_, input) in &job.recipe.inputs {
-                last_job_of.insert(input.job, last);
-            }
+            let inputs = job.recipe.inputs.iter().map(|(_, input)| input.job);
+            let leaders = job.recipe.leaders().iter().map(|leader| leader.job);
+            last_job_of.extend(inputs.chain(leaders).map(|earlier| (earlier, last)));
         }
         let mut groups: BTreeMap<JobId, Vec<JobId>> = BTreeMap::new();
         for (id, last) in last_job_of {
@@ -168,12 +170,12 @@ impl Job {
         })
     }
 
-    /// Whether it compiles nothing, and only packs what other jobs have compiled.
+    /// Whether the job compiles nothing, and only packs what other jobs have compiled.
     pub fn only_packs(&self) -> bool {
         self.gathers() || self.parts == [Part::Embed]
     }
 
-    /// Whether it only puts the results of many sources or targets together.
+    /// Whether the job only puts the results of many sources or targets together.
     fn gathers(&self) -> bool {
         matches!(
             self.parts[..],
@@ -185,7 +187,7 @@ impl Job {
         self.parts == [Part::HostText]
     }
 
-    /// What it has done, in cargo's style.
+    /// The verb of the job's status line, in cargo's style.
     pub fn verb(&self) -> Option<&'static str> {
         match self.parts[..] {
             [Part::HostText | Part::HostKernels] => None,

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use gpu_bundle::Target;
 
-use super::{Artifact, Command, Compiler, Header, PchBuilder, Roots};
+use super::{Artifact, Command, Compiler, Header, JobId, PchBuilder, Roots};
 use crate::image::archive;
 use crate::support::error::Result;
 use crate::support::hash::Hash;
@@ -22,30 +22,53 @@ pub struct Recipe {
     pub files: Vec<(String, String)>,
     /// The files that flags name, which no depfile lists.
     pub named_files: Vec<PathBuf>,
-    /// Anything else that the output depends on.
+    /// Anything else that the output depends on, such as a folder that debug information records.
     pub salt: String,
     pub scans: Vec<Scan>,
     pub steps: Vec<Step>,
-    /// Sums up the types in a scan's text, for a step with [`SourceUse::Types`].
-    pub digest_types: Option<fn(&[u8], &Roots) -> Hash>,
-    /// It is present if the steps that read the sources may use a precompiled header.
+    /// Present if the source's other jobs may have one of this job's steps too.
+    pub sharing: Option<Sharing>,
+    /// Present if the steps that read the sources may use a precompiled header.
     pub pch: Option<Box<dyn PchBuilder>>,
-    /// Whether its commands read files that nothing lists, so that no result may be reused.
+    /// Whether the commands read files that nothing lists, so that no result may be reused.
     pub is_untracked: bool,
-    /// Which option keeps it from a shortcut, as a clause for `--explain`.
+    /// Which option keeps the job from a shortcut, as a clause for `--explain`.
     pub obstacle: Option<String>,
     pub notes: Vec<Note>,
+}
+
+/// A step that several jobs of one source may have in common. Only their scans can tell.
+pub struct Sharing {
+    /// The step's position among the job's steps. The step reads no file of an earlier one.
+    pub step: usize,
+    /// Hashes the part of a scan's text on which the jobs must agree.
+    pub digest: fn(&[u8], &Roots) -> Hash,
+    /// Whether the steps read the scan's output, and not the sources again.
+    pub compiles_scanned_text: bool,
+    /// The job follows the first of these whose digest equals its own.
+    pub leaders: Vec<Leader>,
+}
+
+/// An earlier job whose shared step a job takes in place of its own, if both have the same text.
+pub struct Leader {
+    pub job: JobId,
+    /// The leader's scan. With it, a follower gets the same result whether or not the leader runs.
+    pub scan: Scan,
+    /// The follower's steps. They replace those of its recipe, and have the leader's shared step.
+    pub steps: Vec<Step>,
+    /// What `--explain` says of the follower, as a clause.
+    pub explanation: String,
 }
 
 /// Something to say about how a recipe's commands were chosen.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Note {
     Warning(String),
-    /// Only `-v` shows it.
+    /// Shown only with `-v`.
     Verbose(String),
 }
 
-/// A run of the preprocessor. It writes [`DEPFILE`], and prints its search path.
+/// A run of the preprocessor, which writes [`DEPFILE`] and prints its search path.
 pub struct Scan {
     pub command: Command,
     /// The file in the job's folder that gets the preprocessed text.
@@ -73,7 +96,7 @@ pub struct Summary {
 pub struct Step {
     pub actions: Vec<Action>,
     pub sources: SourceUse,
-    /// The files that it reads of those that other jobs and earlier steps made.
+    /// Which files of other jobs and of earlier steps the step reads.
     pub reads: Vec<String>,
     pub writes: Vec<Output>,
 }
@@ -86,8 +109,8 @@ pub enum SourceUse {
     All,
     /// All of them, down to the lines and columns that its messages name.
     Layout,
-    /// Only the types that they declare. Jobs that agree on those, and on this hash of the step's
-    /// command without its target, run it once between them.
+    /// Only the types that they declare, as [`Sharing::digest`] hashes them. The field is a hash of
+    /// the step's command without its target, so the step has one key for all targets that agree.
     Types(Hash),
 }
 
@@ -126,12 +149,20 @@ impl Recipe {
             salt: String::new(),
             scans: Vec::new(),
             steps: Vec::new(),
-            digest_types: None,
+            sharing: None,
             pch: None,
             is_untracked: false,
             obstacle: None,
             notes: Vec::new(),
         }
+    }
+
+    pub fn leaders(&self) -> &[Leader] {
+        self.sharing.as_ref().map_or(&[], |it| &it.leaders)
+    }
+
+    pub fn compiles_scanned_text(&self) -> bool {
+        (self.sharing.as_ref()).is_some_and(|sharing| sharing.compiles_scanned_text)
     }
 
     pub fn input_names(&self) -> Vec<String> {

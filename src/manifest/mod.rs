@@ -109,6 +109,8 @@ pub struct BackendTable {
     pub feature: Option<FeatureTest>,
     /// Whether to skip the backend on a machine that has no compiler for it.
     pub is_optional: bool,
+    /// The key `share-ptx`, which only CUDA's table has.
+    pub shares_ptx: bool,
     pub settings: SettingsLayer,
 }
 

@@ -237,13 +237,18 @@ fn backend_table(
     backend: Backend,
     features: &DeclaredFeatures,
 ) -> Result<BackendTable> {
+    let own_keys: &[&str] = match backend {
+        Backend::Cuda => &["share-ptx"],
+        _ => &[],
+    };
     table.allow_only(
-        &[&["feature", "optional"], SETTINGS_KEYS],
+        &[&["feature", "optional"], own_keys, SETTINGS_KEYS],
         &format!("[package.metadata.gpu.{backend}]"),
     )?;
     Ok(BackendTable {
         feature: feature(table, features)?,
         is_optional: table.read("optional", Field::boolean)?.unwrap_or(false),
+        shares_ptx: table.read("share-ptx", Field::boolean)?.unwrap_or(false),
         settings: settings(table)?,
     })
 }

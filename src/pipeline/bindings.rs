@@ -5,24 +5,28 @@ use std::collections::BTreeSet;
 use gpu_bundle::Target;
 
 use super::PlannedPackage;
-use super::jobs::ModuleImage;
+use super::compile::Finished;
 use crate::bindings::{Compiled, CompiledImage, Constant, Constants, with_cpp_names};
-use crate::cache::Store;
-use crate::engine::Results;
 use crate::manifest::Rule;
 use crate::plan::{Module, Unit, expand_sets};
 use crate::support::error::Result;
+use crate::support::event::Reporter;
 use crate::support::text;
 use crate::targets::Item;
 use crate::toolchain::{self, signatures};
 
+/// Refuses a file of bindings that does not describe what was compiled.
+pub fn check(finished: &Finished<'_>, reporter: &mut dyn Reporter) -> Result<()> {
+    let plan = &finished.resolved.package.plan;
+    match &plan.bindings {
+        Some(file) => crate::bindings::check(&plan.root, file, &gather(finished)?, reporter),
+        None => Ok(()),
+    }
+}
+
 /// Returns an entry for each of the plan's modules, even one with no image.
-pub fn gather(
-    package: &PlannedPackage<'_>,
-    images: &[ModuleImage],
-    results: &Results,
-    store: &Store,
-) -> Result<Vec<Compiled>> {
+pub fn gather(finished: &Finished<'_>) -> Result<Vec<Compiled>> {
+    let package = &finished.resolved.package;
     let PlannedPackage { manifest, plan, .. } = package;
     let items = expand_sets(
         manifest,
@@ -48,18 +52,18 @@ pub fn gather(
             is_complete: is_authors && has_whole_list && !varies_between_builds(module, package),
         })
         .collect();
-    for image in images {
+    for image in &finished.jobs.images {
         let units = &plan.modules[image.module].row.units;
         let Some(unit) = units.iter().find(|unit| unit.target == image.target) else {
             continue;
         };
-        let file = results.hash(&signatures::beside(&image.file, image.target))?;
+        let file = finished.read(&signatures::beside(&image.file, image.target))?;
         let is_listed = listed.is_empty()
             || listed.contains(&unit.listed)
             || !plan.targets.contains(&unit.listed);
         modules[image.module].images.push(CompiledImage {
             target: image.target,
-            signatures: with_cpp_names(signatures::decode(&store.known_blob(file)?)?),
+            signatures: with_cpp_names(signatures::decode(&file)?),
             constants: constants(unit, package)?,
             must_be_bound: is_authors && is_listed,
         });

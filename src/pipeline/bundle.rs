@@ -8,8 +8,9 @@ use gpu_bundle::Target;
 use gpu_bundle::internal::Index;
 use serde::{Deserialize, Serialize};
 
-use super::entry_points;
+use super::compile::Finished;
 use super::jobs::ModuleImage;
+use super::{entry_points, wants_quick};
 use crate::cache::{Section, Store};
 use crate::engine::Results;
 use crate::exec::{Outcome, Scheduler, Task, Tasks};
@@ -23,11 +24,11 @@ use crate::support::hash::Hash;
 /// What compressing a group takes beside the images themselves.
 const ENCODER_MEMORY: u64 = 64 << 20;
 
-pub struct Packer<'a> {
-    pub plan: &'a Plan,
-    pub results: &'a Results,
-    pub store: &'a Store,
-    pub level: Level,
+struct Packer<'a> {
+    plan: &'a Plan,
+    results: &'a Results,
+    store: &'a Store,
+    level: Level,
 }
 
 /// The targets and hashes of a group's images.
@@ -44,6 +45,22 @@ struct GroupEntry {
 struct CompressedGroup {
     entry: GroupEntry,
     frame: Vec<u8>,
+}
+
+/// The bundle of a package's images.
+pub fn pack(finished: &Finished<'_>, reporter: &mut dyn Reporter) -> Result<BundleFile> {
+    let package = &finished.resolved.package;
+    let packer = Packer {
+        plan: &package.plan,
+        results: &finished.results,
+        store: &finished.session.cache.store,
+        level: finished.compression,
+    };
+    let bundle = packer.pack(&finished.jobs.images, finished.scheduler, reporter)?;
+    if wants_quick(package.config.env) {
+        return bundle.marked_as_quick();
+    }
+    Ok(bundle)
 }
 
 /// A bundle that has the plan's modules and no image.
@@ -82,7 +99,7 @@ fn empty_index(plan: &Plan) -> Index {
 
 impl Packer<'_> {
     /// `images` must be sorted by module, and then by target.
-    pub fn pack(
+    fn pack(
         &self,
         images: &[ModuleImage],
         scheduler: &Scheduler,

@@ -1,93 +1,103 @@
-//! Gathers the packages' jobs, runs them in one pool, and makes each package's outputs.
+//! Runs the jobs of resolved packages in one pool, and hands each package's results to its goal.
 
 use super::jobs::PackageJobs;
-use super::library::LibraryJobs;
-use super::{
-    BuiltLibrary, Container, Dependencies, Options, Outputs, PlannedPackage, Session, bindings,
-    bundle, diagnostics, handover, wants_quick,
-};
-use crate::engine::{self, Batch, Results};
+use super::resolve::{Resolved, resolve};
+use super::{Dependencies, Goal, Options, PlannedPackage, Session, diagnostics};
+use crate::engine::{self, Results};
 use crate::exec::{Memory, Scheduler};
-use crate::image::gpub::BundleFile;
+use crate::fetch;
+use crate::image::gpub::Level;
+use crate::job::Artifact;
 use crate::support::error::{Error, Result};
 use crate::support::event::Reporter;
-use crate::toolchain::{self, HostTools, portable_link};
 
-/// With a `prebuilt` bundle, only the libraries are compiled.
-pub fn one(
-    package: &mut PlannedPackage<'_>,
-    prebuilt: Option<BundleFile>,
-    options: &Options,
-    reporter: &mut dyn Reporter,
-) -> Result<Outputs> {
-    all(&mut [package], prebuilt, options, reporter)?.remove(0)
+/// A package whose jobs have all succeeded.
+pub struct Finished<'a> {
+    pub resolved: &'a Resolved<'a>,
+    pub session: &'a Session<'a>,
+    /// Which of the jobs' files is what.
+    pub jobs: PackageJobs<'a>,
+    pub results: Results,
+    pub scheduler: &'a Scheduler,
+    pub compression: Level,
 }
 
-pub fn all(
-    packages: &mut [&mut PlannedPackage<'_>],
-    prebuilt: Option<BundleFile>,
+/// `finish` makes the goal's result. It runs while the cache is open, so it can read the jobs' files.
+pub fn one<T>(
+    resolved: &Resolved<'_>,
     options: &Options,
     reporter: &mut dyn Reporter,
-) -> Result<Vec<Result<Outputs>>> {
-    let mut sessions = Vec::new();
-    for package in &*packages {
-        sessions.push(Session::open(
-            package.machine,
-            &package.plan.root,
-            &package.manifest.toolchains,
-            options.fallback_cache.as_deref(),
-        )?);
-    }
-    let outputs = in_sessions(&sessions, packages, prebuilt, options, reporter);
-    // Only one that no other session holds the cache against can trim it.
-    for session in &sessions {
-        session.cache.store.release();
-    }
-    for session in &sessions {
-        session.cache.close(reporter);
-    }
-    outputs
+    finish: impl Fn(Finished<'_>, &mut dyn Reporter) -> Result<T>,
+) -> Result<T> {
+    run(&[Ok(resolved)], options, reporter, finish)?.remove(0)
 }
 
-fn in_sessions(
-    sessions: &[Session<'_>],
-    packages: &mut [&mut PlannedPackage<'_>],
-    mut prebuilt: Option<BundleFile>,
+/// Resolves and compiles several packages, and returns a result for each. Unless the options say to
+/// keep going, the first failure is returned as the failure of all.
+pub fn all<T>(
+    packages: &[&PlannedPackage<'_>],
+    goal: Goal,
     options: &Options,
     reporter: &mut dyn Reporter,
-) -> Result<Vec<Result<Outputs>>> {
-    let mut planned = Vec::new();
+    finish: impl Fn(Finished<'_>, &mut dyn Reporter) -> Result<T>,
+) -> Result<Vec<Result<T>>> {
+    let mut resolved = Vec::new();
+    for package in packages {
+        resolved.push(go_on_after(resolve(package, goal, reporter), options)?);
+    }
+    let resolved = resolved.iter().map(|it| it.as_ref().map_err(Error::clone));
+    run(&Vec::from_iter(resolved), options, reporter, finish)
+}
+
+fn run<T>(
+    packages: &[Result<&Resolved<'_>>],
+    options: &Options,
+    reporter: &mut dyn Reporter,
+    finish: impl Fn(Finished<'_>, &mut dyn Reporter) -> Result<T>,
+) -> Result<Vec<Result<T>>> {
+    let mut opened = Vec::new();
+    for package in packages {
+        opened.push(match package {
+            Ok(resolved) => Ok((*resolved, Session::for_package(&resolved.package, options)?)),
+            Err(error) => Err(error.clone()),
+        });
+    }
+    let results = run_in_sessions(&opened, options, reporter, finish);
+    // The cache is trimmed only when no build is using it, so all sessions let go of it first.
+    let caches = opened.iter().flatten().map(|(_, session)| &session.cache);
+    caches.clone().for_each(|cache| cache.store.release());
+    caches.for_each(|cache| cache.close(reporter));
+    results
+}
+
+fn run_in_sessions<T>(
+    packages: &[Result<(&Resolved<'_>, Session<'_>)>],
+    options: &Options,
+    reporter: &mut dyn Reporter,
+    finish: impl Fn(Finished<'_>, &mut dyn Reporter) -> Result<T>,
+) -> Result<Vec<Result<T>>> {
+    let mut gathered = Vec::new();
     let mut batches = Vec::new();
-    for (package, session) in packages.iter_mut().zip(sessions) {
-        let prepared = package.prepare(session, options.is_release, reporter);
-        let package = &**package;
-        let mut work = match prepared
-            .and_then(|()| gather(package, session, prebuilt.is_some(), options, reporter))
-        {
-            Err(error) if !options.keep_going => return Err(error),
-            work => work,
-        };
-        if let Ok(work) = &mut work {
-            let jobs = std::mem::take(&mut work.jobs);
-            let wanted = match options.shard {
-                Some(shard) => shard.jobs_of(&jobs),
-                None => jobs.iter().map(|(id, _)| id).collect(),
-            };
-            batches.push(Batch {
-                engine: session.engine(&package.plan),
-                jobs,
-                wanted,
-            });
-        }
-        planned.push((package, session, work));
+    for package in packages {
+        let package = package.as_ref().map_err(Error::clone);
+        let jobs = package.and_then(|(resolved, session)| {
+            let (jobs, batch) = PackageJobs::gather(resolved, session, reporter)?;
+            batches.push(batch);
+            Ok((*resolved, session, jobs))
+        });
+        gathered.push(go_on_after(jobs, options)?);
     }
-    let Some((first, ..)) = planned.first() else {
-        return Ok(Vec::new());
+    let Some((resolved, ..)) = gathered.iter().flatten().next() else {
+        return Ok(gathered
+            .into_iter()
+            .filter_map(Result::err)
+            .map(Err)
+            .collect());
     };
     let scheduler = Scheduler {
         jobs: options.jobs,
         jobserver: options.jobserver.clone(),
-        memory: Memory::new(first.config.env),
+        memory: Memory::new(resolved.package.config.env),
         keep_going: options.keep_going,
     };
     let all_results = engine::run(batches, &scheduler, reporter)?;
@@ -95,208 +105,73 @@ fn in_sessions(
     let has_faults = |results: &Results| results.faults().next().is_some();
     let is_cut_short = !options.keep_going && all_results.iter().any(has_faults);
     let mut all_results = all_results.into_iter();
-    let mut all_outputs = Vec::new();
-    for (package, session, work) in planned {
-        let outputs = work.and_then(|work| {
-            let results = all_results.next().unwrap_or_default();
-            if is_cut_short && !has_faults(&results) {
-                return Ok(None);
+    let mut outputs = Vec::new();
+    for package in gathered {
+        let output = match package {
+            Ok((resolved, session, jobs)) => {
+                let results = all_results.next().unwrap_or_default();
+                // Its jobs were cancelled for another package's failure, which is the one to report.
+                if is_cut_short && !has_faults(&results) {
+                    continue;
+                }
+                let finished = Finished {
+                    resolved,
+                    session,
+                    jobs,
+                    results,
+                    scheduler: &scheduler,
+                    compression: compression(resolved.goal, options),
+                };
+                (finished.check(reporter)).and_then(|()| finish(finished, reporter))
             }
-            let finished = Finished {
-                package,
-                session,
-                work,
-                results,
-            };
-            finished
-                .into_outputs(prebuilt.take(), options, &scheduler, reporter)
-                .map(Some)
-        });
-        match outputs {
-            Err(error) if !options.keep_going => return Err(error),
-            outputs => all_outputs.extend(outputs.transpose()),
-        }
+            Err(error) => Err(error),
+        };
+        outputs.push(go_on_after(output, options)?);
     }
-    Ok(all_outputs)
+    Ok(outputs)
 }
 
-fn gather<'a>(
-    package: &'a PlannedPackage<'_>,
-    session: &'a Session<'a>,
-    has_prebuilt_modules: bool,
-    options: &Options,
-    reporter: &mut dyn Reporter,
-) -> Result<PackageJobs<'a>> {
-    if options.is_release && wants_quick(package.config.env) {
-        return Err(Error::input("a release cannot be built with `--quick`").help("leave it out"));
+/// A package's failure ends the whole run, unless the options say to keep going.
+fn go_on_after<T>(result: Result<T>, options: &Options) -> Result<Result<T>> {
+    match result {
+        Err(error) if !options.keep_going => Err(error),
+        result => Ok(result),
     }
-    toolchain::check_flags(&package.plan, package.config.env)?;
-    let mut work = PackageJobs::new(package, session);
-    if options.only_check {
-        work.add_checks(reporter)?;
+}
+
+fn compression(goal: Goal, options: &Options) -> Level {
+    if goal.is_release() {
+        Level::Best
     } else {
-        if !has_prebuilt_modules {
-            work.add_modules(options.containers, reporter)?;
-        }
-        if !options.only_signatures {
-            work.add_libraries(reporter)?;
-        }
+        options.compression
     }
-    work.report_notes(reporter);
-    if options.is_release {
-        for selected in &work.toolchains {
-            selected.check_pin(&package.manifest.toolchains)?;
-        }
-    }
-    Ok(work)
-}
-
-/// A package whose jobs have run.
-struct Finished<'a> {
-    package: &'a PlannedPackage<'a>,
-    session: &'a Session<'a>,
-    work: PackageJobs<'a>,
-    results: Results,
 }
 
 impl Finished<'_> {
-    fn into_outputs(
-        self,
-        prebuilt: Option<BundleFile>,
-        options: &Options,
-        scheduler: &Scheduler,
-        reporter: &mut dyn Reporter,
-    ) -> Result<Outputs> {
-        let Self {
-            package,
-            session,
-            work,
-            results,
-        } = self;
-        let PackageJobs {
-            images,
-            containers,
-            libraries,
-            toolchains,
-            ..
-        } = work;
-        let plan = &package.plan;
-        diagnostics::report(
-            plan,
-            &results,
-            &toolchains,
-            &libraries,
-            &session.toolchains.probe,
-            reporter,
-        )?;
-        package.refuse_lfs_pointers(&results)?;
-        if options.shard.is_some() {
-            return Ok(Outputs::of_bundle(bundle::stub(plan)?));
-        }
-
-        if options.only_check {
-            let mut outputs = Outputs::of_stub(plan, options)?;
-            outputs.programs = handover::Programs::new(&toolchains, package);
-            outputs.dependencies = Dependencies::new(results, session);
-            return Ok(outputs);
-        }
-
-        let store = &session.cache.store;
-        if let Some(file) = &plan.bindings
-            && prebuilt.is_none()
-        {
-            let signatures = bindings::gather(package, &images, &results, store)?;
-            if options.only_signatures {
-                let outputs = Outputs::of_bundle(bundle::stub(plan)?);
-                return Ok(Outputs {
-                    signatures,
-                    ..outputs
-                });
-            }
-            crate::bindings::check(&plan.root, file, &signatures, reporter)?;
-        }
-        let bundle = match prebuilt {
-            Some(bundle) => bundle,
-            None => {
-                let packer = bundle::Packer {
-                    plan,
-                    results: &results,
-                    store,
-                    level: options.compression,
-                };
-                let bundle = packer.pack(&images, scheduler, reporter)?;
-                if wants_quick(package.config.env) {
-                    bundle.marked_as_quick()?
-                } else {
-                    bundle
-                }
-            }
-        };
-        let mut outputs = Outputs::of_bundle(bundle::with_libraries(bundle, plan)?);
-        for image in images.iter().filter(|image| results.was_made(&image.file)) {
-            outputs
-                .compiled
-                .insert((plan.modules[image.module].name.clone(), image.target));
-        }
-        for library in &libraries {
-            let built = built_library(library, &results, session, package)?;
-            if options.portable_libraries {
-                let host = HostTools::for_libraries(&package.config.platform, package.config.env)?;
-                let context = session.job_context(plan, &host);
-                let toolchain = &*library.selected.toolchain;
-                outputs.archives.push(portable_link::gather(
-                    library.library,
-                    &built.archive,
-                    &built.link.clone()?,
-                    toolchain,
-                    &context,
-                )?);
-            }
-            outputs.libraries.push(built);
-        }
-        for Container {
-            module,
-            backend,
-            contents,
-        } in containers
-        {
-            let contents = store.known_blob(results.hash(&contents)?)?;
-            outputs.containers.push(Container {
-                module,
-                backend,
-                contents,
-            });
-        }
-        outputs.compilers = toolchains
-            .iter()
-            .map(|selected| selected.toolchain.compiler().clone())
-            .collect();
-        outputs.programs = handover::Programs::new(&toolchains, package);
-        outputs.dependencies = Dependencies::new(results, session);
-        Ok(outputs)
+    pub fn read(&self, file: &Artifact) -> Result<Vec<u8>> {
+        (self.session.cache.store).known_blob(self.results.hash(file)?)
     }
-}
 
-fn built_library(
-    jobs: &LibraryJobs<'_>,
-    results: &Results,
-    session: &Session<'_>,
-    package: &PlannedPackage<'_>,
-) -> Result<BuiltLibrary> {
-    let LibraryJobs {
-        library,
-        archive: file,
-        ..
-    } = jobs;
-    let archive = session.cache.store.known_blob(results.hash(file)?)?;
-    jobs.check(&archive, results, &session.cache.store)?;
-    let compiler = &results.jobs[file.job].recipe.compiler;
-    let config = &package.config;
-    Ok(BuiltLibrary {
-        name: library.name.clone(),
-        backend: library.backend,
-        archive,
-        file_name: file.name.clone(),
-        link: toolchain::link_items(library, compiler, &config.platform, config.env),
-    })
+    pub fn into_dependencies(self) -> Dependencies {
+        Dependencies::of_jobs(
+            self.resolved,
+            self.session,
+            &self.jobs.toolchains,
+            self.results,
+        )
+    }
+
+    /// Shows the compilers' messages, and fails if any job has.
+    fn check(&self, reporter: &mut dyn Reporter) -> Result<()> {
+        diagnostics::report(self, reporter)?;
+        // A compiler would embed a Git LFS pointer as if it were the file.
+        let PlannedPackage { manifest, plan, .. } = &self.resolved.package;
+        let files_read = || Ok(self.results.input_files()?.into_keys().collect());
+        for source in &manifest.fetches {
+            if let Some(folder) = plan.variables.fetched(&source.name) {
+                fetch::refuse_lfs_pointers(source, folder, files_read)?;
+            }
+        }
+        Ok(())
+    }
 }

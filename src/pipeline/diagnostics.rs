@@ -2,35 +2,30 @@
 //! the failed jobs into one error.
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};
-use std::rc::Rc;
 
 use gpu_bundle::Target;
 use gpu_bundle::internal::Kind;
 
+use super::compile::Finished;
 use super::library::LibraryJobs;
 use crate::engine::{Cause, Results};
 use crate::image::nvidia;
 use crate::job::{Job, Part};
-use crate::plan::Plan;
 use crate::support::error::{Error, ErrorKind, Result};
 use crate::support::event::{Diagnostic, Event, Reporter};
 use crate::support::text;
-use crate::toolchain::{self, Probe, Selected, messages};
+use crate::toolchain::{self, messages};
 
-pub fn report(
-    plan: &Plan,
-    results: &Results,
-    toolchains: &[Rc<Selected>],
-    libraries: &[LibraryJobs<'_>],
-    probe: &Probe<'_>,
-    reporter: &mut dyn Reporter,
-) -> Result<()> {
+pub fn report(finished: &Finished<'_>, reporter: &mut dyn Reporter) -> Result<()> {
+    let Finished { jobs, results, .. } = finished;
+    let plan = &finished.resolved.package.plan;
+    let probe = &finished.session.toolchains.probe;
     // Compilers blame anything but the disk when their temporary files do not fit.
     if results.faults().next().is_some() {
         probe.scratch.check_space()?;
     }
     // If even an empty kernel fails, the installation is at fault, and the messages would mislead.
-    for selected in toolchains {
+    for selected in &jobs.toolchains {
         let identity = selected.toolchain.compiler().identity;
         let has_rejected = results.faults().any(|(job, fault)| {
             job.recipe.compiler.identity == identity && fault.cause == Cause::Rejected
@@ -66,7 +61,7 @@ pub fn report(
             let error = fault.error.clone().context(message);
             Err(match fault.cause {
                 Cause::Rejected if is_unlinked(job, &fault.log) => {
-                    suggest_rdc(error, job, libraries)
+                    suggest_rdc(error, job, &jobs.libraries)
                 }
                 Cause::Rejected if fault.log.contains(nvidia::SIGN_OF_NON_ASCII) => {
                     error.help(nvidia::HELP_FOR_NON_ASCII)

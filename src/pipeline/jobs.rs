@@ -1,25 +1,27 @@
 //! Asks the toolchains for the jobs of a plan, and keeps track of which file will be what.
 
 use std::collections::BTreeSet;
-
 use std::rc::Rc;
 
 use gpu_bundle::{Backend, Target};
 
 use super::library::LibraryJobs;
-use super::{Container, PlannedPackage, Session};
-
-use crate::job::{Artifact, Jobs, Note};
+use super::prebuilt::Fit;
+use super::resolve::Resolved;
+use super::{Container, Goal, Session, Shard};
+use crate::engine::Batch;
+use crate::job::{Artifact, JobId, Jobs, Note};
 use crate::manifest::Manifest;
 use crate::plan::{LibraryPlan, Plan, Platform, Row, Unit};
 use crate::support::error::{Error, ErrorKind, Result};
 use crate::support::event::Reporter;
 use crate::support::text;
-use crate::toolchain::{self, HostTools, Selected};
+use crate::toolchain::{HostTools, Selected};
 
 pub struct PackageJobs<'a> {
-    pub jobs: Jobs,
-    /// They are sorted by module, and then by target.
+    /// The engine takes these once all have been added.
+    jobs: Jobs,
+    /// Sorted by module, and then by target.
     pub images: Vec<ModuleImage>,
     pub containers: Vec<Container<Artifact>>,
     pub libraries: Vec<LibraryJobs<'a>>,
@@ -39,8 +41,14 @@ pub struct ModuleImage {
 }
 
 impl<'a> PackageJobs<'a> {
-    pub fn new(package: &'a PlannedPackage<'_>, session: &'a Session<'a>) -> Self {
-        Self {
+    /// Makes the jobs that a goal needs, and returns them as a batch for the engine.
+    pub fn gather(
+        resolved: &'a Resolved<'_>,
+        session: &'a Session<'a>,
+        reporter: &mut dyn Reporter,
+    ) -> Result<(Self, Batch<'a>)> {
+        let Resolved { package, goal, .. } = resolved;
+        let mut gathered = Self {
             jobs: Jobs::default(),
             images: Vec::new(),
             containers: Vec::new(),
@@ -50,14 +58,36 @@ impl<'a> PackageJobs<'a> {
             manifest: &package.manifest,
             platform: &package.config.platform,
             session,
+        };
+        match (goal, &resolved.prebuilt) {
+            (Goal::Stub, _) | (_, Fit::Whole(_)) => {}
+            (_, Fit::Modules(..)) => gathered.add_libraries(reporter)?,
+            (Goal::Check, _) => gathered.add_checks(reporter)?,
+            (Goal::Signatures, _) => gathered.add_modules(false, reporter)?,
+            (goal, _) => {
+                gathered.add_modules(matches!(goal, Goal::Containers | Goal::Dist), reporter)?;
+                gathered.add_libraries(reporter)?;
+            }
         }
+        gathered.report_notes(reporter);
+        if goal.is_release() {
+            for selected in &gathered.toolchains {
+                selected.check_pin(&package.manifest.toolchains)?;
+            }
+        }
+        let jobs = std::mem::take(&mut gathered.jobs);
+        let batch = Batch {
+            engine: session.engine(&package.plan),
+            wanted: match *goal {
+                Goal::Shard(shard) => jobs_of_shard(&jobs, shard),
+                _ => jobs.iter().map(|(id, _)| id).collect(),
+            },
+            jobs,
+        };
+        Ok((gathered, batch))
     }
 
-    pub fn add_modules(
-        &mut self,
-        with_containers: bool,
-        reporter: &mut dyn Reporter,
-    ) -> Result<()> {
+    fn add_modules(&mut self, with_containers: bool, reporter: &mut dyn Reporter) -> Result<()> {
         let host = HostTools::for_modules(self.platform, self.session.toolchains.probe.env)?;
         let context = self.session.job_context(self.plan, &host);
         for &backend in Backend::ALL {
@@ -100,7 +130,7 @@ impl<'a> PackageJobs<'a> {
         Ok(())
     }
 
-    pub fn add_libraries(&mut self, reporter: &mut dyn Reporter) -> Result<()> {
+    fn add_libraries(&mut self, reporter: &mut dyn Reporter) -> Result<()> {
         if self.plan.libraries.is_empty() {
             return Ok(());
         }
@@ -120,7 +150,7 @@ impl<'a> PackageJobs<'a> {
     }
 
     /// Adds a check of each source with each of its settings, for the last target that has them.
-    pub fn add_checks(&mut self, reporter: &mut dyn Reporter) -> Result<()> {
+    fn add_checks(&mut self, reporter: &mut dyn Reporter) -> Result<()> {
         let plan = self.plan;
         let env = self.session.toolchains.probe.env;
         let mut rows: Vec<(&Row, Option<&LibraryPlan>)> = plan
@@ -139,10 +169,7 @@ impl<'a> PackageJobs<'a> {
             );
         }
         for (row, library) in rows {
-            let mut context = self.session.job_context(plan, &host);
-            if let Some(library) = library {
-                context.is_relocatable = toolchain::is_relocatable(library, plan, env)?;
-            }
+            let context = self.session.job_context(plan, &host);
             let mut checked: Vec<&Unit> = Vec::new();
             for unit in row.units.iter().rev() {
                 let backend = unit.target.backend();
@@ -163,7 +190,7 @@ impl<'a> PackageJobs<'a> {
     }
 
     /// Says how the commands were chosen, with each note once.
-    pub fn report_notes(&self, reporter: &mut dyn Reporter) {
+    fn report_notes(&self, reporter: &mut dyn Reporter) {
         let notes: BTreeSet<&Note> = self
             .jobs
             .iter()
@@ -229,4 +256,12 @@ impl<'a> PackageJobs<'a> {
         }
         Ok(selected)
     }
+}
+
+/// The independent groups of jobs go to the shards in turn.
+fn jobs_of_shard(jobs: &Jobs, Shard { index, count }: Shard) -> Vec<JobId> {
+    let groups = jobs.independent_groups().into_iter();
+    let mut own: Vec<JobId> = groups.skip(index - 1).step_by(count).flatten().collect();
+    own.sort();
+    own
 }

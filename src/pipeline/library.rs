@@ -12,7 +12,7 @@ use crate::plan::{Alternative, Language, LibraryPlan, LibrarySource, Settings};
 use crate::support::error::{Error, Result};
 use crate::support::text;
 use crate::toolchain::seal::{self, SealedLibrary};
-use crate::toolchain::{self, JobContext, Selected, Toolchain, host_digest};
+use crate::toolchain::{JobContext, Selected, Toolchain, host_digest};
 
 pub struct LibraryJobs<'a> {
     pub library: &'a LibraryPlan,
@@ -36,11 +36,6 @@ impl<'a> LibraryJobs<'a> {
         context: &JobContext<'_>,
         jobs: &mut Jobs,
     ) -> Result<Self> {
-        let is_relocatable = toolchain::is_relocatable(library, context.plan, context.probe.env)?;
-        let context = &JobContext {
-            is_relocatable,
-            ..*context
-        };
         let toolchain = &*selected.toolchain;
         let SealedLibrary {
             archive,

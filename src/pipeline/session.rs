@@ -4,7 +4,7 @@ use std::path::Path;
 use std::sync::Arc;
 use std::time::Duration;
 
-use super::ThisMachine;
+use super::{Options, PlannedPackage, ThisMachine};
 use crate::cache::Cache;
 use crate::engine::Engine;
 use crate::job::Wrapper;
@@ -25,8 +25,17 @@ pub struct Session<'a> {
 }
 
 impl<'a> Session<'a> {
-    /// `fallback_cache` takes the place of a user's cache folder that cannot be written.
-    pub fn open(
+    pub fn for_package(package: &PlannedPackage<'a>, options: &Options) -> Result<Self> {
+        let (root, pins) = (&package.plan.root, &package.manifest.toolchains);
+        Self::open(package.machine, root, pins, Some(&options.fallback_cache))
+    }
+
+    /// A session in which compilers are only asked questions.
+    pub fn for_probes(machine: &'a ThisMachine, pins: &ToolchainPins) -> Result<Self> {
+        Self::open(machine, Path::new(""), pins, None)
+    }
+
+    fn open(
         machine: &'a ThisMachine,
         package: &Path,
         pins: &ToolchainPins,
@@ -55,7 +64,6 @@ impl<'a> Session<'a> {
             is_plain: probe.env.is_on("GPU_BUILD_PLAIN"),
             wrapper: self.wrapper.as_ref(),
             is_quick: super::wants_quick(probe.env),
-            is_relocatable: false,
         }
     }
 

@@ -23,8 +23,11 @@ pub struct LibraryPlan {
     pub runtime: Option<Runtime>,
     pub link: Vec<String>,
     pub host_flags: Vec<String>,
-    /// Whether the `rdc` key is set. A vendor's flag can ask for the same.
+    /// Whether the `rdc` key is set.
     pub rdc: bool,
+    /// Whether the device code is relocatable. A vendor's flag can ask for that too, so the pipeline
+    /// sets this when it reads the flags of the final plan.
+    pub is_relocatable: bool,
     /// The settings that come before any rule.
     base_settings: Settings,
     pub sources: Vec<LibrarySource>,
@@ -282,6 +285,7 @@ impl Planner<'_, '_> {
                 &mut self.rules.variables,
             )?,
             rdc: library.rdc,
+            is_relocatable: library.rdc,
             base_settings: self.rules.base_settings(self.backend, Some(library))?,
             record: self.record(&sources),
             sources,

@@ -8,11 +8,11 @@ mod configuration;
 pub mod coverage;
 mod host;
 mod library;
-pub mod prebuilt;
 mod rules;
 mod search;
 mod sets;
 mod settings;
+mod shared_ptx;
 mod sources;
 mod target_list;
 #[cfg(test)]
@@ -31,6 +31,8 @@ pub use self::library::{Language, LibraryPlan, LibrarySource};
 use self::rules::{EnabledRule, Rules};
 pub use self::sets::expand_sets;
 pub use self::settings::Settings;
+#[cfg(feature = "cli")]
+pub use self::shared_ptx::can_share_ptx;
 pub use self::sources::Sources;
 pub use self::target_list::{Machine, Origin, TargetList, overrides, resolve};
 pub use self::variables::{VariableValues, is_only_for_scripts};
@@ -86,6 +88,8 @@ pub struct Unit {
     /// The target that it stands for. They differ where a rule has `ptx = true`.
     pub listed: Target,
     pub settings: Arc<Settings>,
+    /// Under `share-ptx`, the source's other targets that may have the same PTX, in ascending order.
+    pub ptx_peers: Vec<Target>,
 }
 
 /// A target for which a source is not compiled.
@@ -186,6 +190,10 @@ impl Plan {
                 self.package
             ));
         }
+    }
+
+    pub fn has_work(&self) -> bool {
+        !self.backends_in_use().is_empty()
     }
 
     /// The backends whose compilers a build needs.

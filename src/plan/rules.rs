@@ -8,7 +8,7 @@ use gpu_bundle::internal::{AMD, AmdId, Kind, Processor};
 use gpu_bundle::{Backend, Target, Version};
 
 use super::sources::{RuleFiles, SourceFiles, Sources};
-use super::{Configuration, Gap, Row, Settings, Unit, VariableValues};
+use super::{Configuration, Gap, Row, Settings, Unit, VariableValues, shared_ptx};
 use crate::manifest::{Library, Manifest, Rule};
 use crate::support::error::Result;
 use crate::support::text;
@@ -134,10 +134,12 @@ impl<'a> Rules<'a> {
                     target: built,
                     listed: target,
                     settings: self.settings(target.backend(), library, &rules)?,
+                    ptx_peers: Vec::new(),
                 }),
             }
         }
         row.units.sort_by_key(|unit| unit.target);
+        shared_ptx::add_peers(&mut row.units, self.manifest);
         Ok(row)
     }
 

@@ -30,7 +30,7 @@ pub trait Machine {
 }
 
 /// The targets that a package is built for.
-#[derive(Debug, Default)]
+#[derive(Clone, Debug, Default)]
 pub struct TargetList {
     pub targets: BTreeSet<Target>,
     /// Where each backend's part came from.

@@ -9,10 +9,9 @@ use super::directives::Directives;
 use super::reporter::ScriptReporter;
 use super::{embed, watch};
 use crate::image::archive;
-use crate::pipeline::handover::{
-    BUNDLE_FOLDER_VARIABLE, OutDir, Report, ReportedLibrary, steers_compilers,
-};
-use crate::pipeline::{Outputs, PlannedPackage, Watched, cfgs, codegen, prebuilt};
+use crate::pipeline::handover::{BUNDLE_FOLDER_VARIABLE, OutDir, Report, steers_compilers};
+use crate::pipeline::rust::{cfgs, codegen};
+use crate::pipeline::{Built, Container, LibraryFile, PlannedPackage, Watched, prebuilt};
 use crate::plan::is_only_for_scripts;
 use crate::support::error::Result;
 use crate::support::files;
@@ -21,25 +20,25 @@ use crate::support::stamp::Stamps;
 /// `plan_files` are the manifests and the folders that were searched for sources.
 pub fn deliver(
     package: &PlannedPackage<'_>,
-    outputs: Outputs,
+    built: Built,
     plan_files: Stamps,
     out_dir: &OutDir,
     reporter: &mut ScriptReporter,
 ) -> Result<()> {
-    let plan = &package.plan;
-    let archive_bytes: u64 = outputs
+    let plan = &built.plan;
+    let archive_bytes: u64 = built
         .libraries
         .iter()
         .map(|library| archive::linked_bytes(&library.archive))
         .sum();
     codegen::check_size(
-        outputs.bundle.bytes.len() as u64 + archive_bytes,
-        &outputs.bundle.index,
+        built.bundle.bytes.len() as u64 + archive_bytes,
+        &built.bundle.index,
         reporter,
     )?;
     let mut directives = Directives::default();
     embed::write(
-        &outputs.bundle.bytes,
+        &built.bundle.bytes,
         &package.config.platform,
         out_dir,
         &mut directives,
@@ -61,22 +60,18 @@ pub fn deliver(
     }
     let host = prebuilt::host(&package.config);
     let mut libraries = Vec::new();
-    for library in outputs.libraries {
+    for library in built.libraries {
         files::write_if_changed(
-            &out_dir.libraries().join(&library.file_name),
+            &out_dir.libraries().join(&library.file.file_name),
             &library.archive,
         )?;
         directives.add_links(&library, &host, &out_dir.libraries())?;
-        libraries.push(ReportedLibrary {
-            name: library.name,
-            backend: library.backend,
-            file_name: library.file_name,
-        });
+        libraries.push(library.file);
     }
 
-    for archive in &outputs.archives {
+    for archive in &built.prebuilt_libraries {
         directives.add_prebuilt_links(archive, &host, &out_dir.libraries())?;
-        libraries.push(ReportedLibrary {
+        libraries.push(LibraryFile {
             name: archive.library.clone(),
             backend: archive.backend,
             file_name: gpu_prebuilt::internal::archive_name(&archive.library, host.triple),
@@ -88,7 +83,7 @@ pub fn deliver(
         by_subcommand,
         mut searched,
         is_already_stale,
-    } = outputs.dependencies.watched()?;
+    } = built.dependencies.watched()?;
     let mut stamps = plan_files;
     stamps.merge(by_cargo);
     // The script itself may write these before it calls us, so watching them would never end.
@@ -117,10 +112,10 @@ pub fn deliver(
         package: plan.package.clone(),
         listener: reporter.listener_folder(),
         standing_events: reporter.take_standing_events(),
-        compiled: outputs.compiled,
+        compiled: built.compiled,
         libraries,
         variables: variables.chain(config.script_variables.clone()).collect(),
-        programs: outputs.programs,
+        programs: built.dependencies.programs,
         stamps,
     })?;
     Ok(())
@@ -128,11 +123,11 @@ pub fn deliver(
 
 /// Returns the path of each container, by its module and backend.
 pub fn write_containers(
-    outputs: &Outputs,
+    containers: &[Container<Vec<u8>>],
     out_dir: &OutDir,
 ) -> Result<BTreeMap<(String, Backend), PathBuf>> {
     let mut paths = BTreeMap::new();
-    for container in &outputs.containers {
+    for container in containers {
         let path = out_dir.folder().join("modules").join(container.file_name());
         files::write_if_changed(&path, &container.contents)?;
         paths.insert((container.module.clone(), container.backend), path);

@@ -30,10 +30,10 @@ impl Directives {
         folder: &Path,
     ) -> Result<()> {
         let id = Hash::of_bytes(&library.archive).short();
-        let mut links = LinkFolder::new(host, folder, &library.name, &id, |file, alias| {
+        let mut links = LinkFolder::new(host, folder, &library.file.name, &id, |file, alias| {
             os::symlink(file, alias)
         })?;
-        links.add_own(&folder.join(&library.file_name))?;
+        links.add_own(&folder.join(&library.file.file_name))?;
         for item in library.link.clone()? {
             match item {
                 LinkItem::System(name) => links.add_system(&name),

@@ -15,8 +15,9 @@ use gpu_bundle::{Backend, Target, Version};
 
 use self::reporter::ScriptReporter;
 use self::request::Request;
+use crate::pipeline::goals::{self, WithContainers};
 use crate::pipeline::handover::{CHECK_VARIABLE, OutDir};
-use crate::pipeline::{self, Outputs, PlannedPackage, ThisMachine};
+use crate::pipeline::{self, Built, Container, Goal, PlannedPackage, ThisMachine};
 use crate::support::env::Env;
 use crate::support::error::{Error, Result};
 use crate::support::event::{Event, Reporter};
@@ -157,50 +158,66 @@ impl Build {
             out_dir,
             manifest,
             config,
+            goal,
             options,
         } = Request::read(&machine.env, self, jobserver)?;
         let mut plan_files = Stamps::take(manifest.files.clone());
-        let mut package = if pipeline::wants_stub(&machine.env) {
+        let package = if goal == Goal::Stub {
             PlannedPackage::for_stub(machine, manifest, config)?
         } else {
             PlannedPackage::new(machine, manifest, config, reporter)?
         };
         plan_files.merge(Stamps::take(package.sources.watched.clone()));
 
-        let outputs = if options.only_check {
-            check(&mut package, &options, &out_dir, reporter)?
-        } else {
-            pipeline::run(&mut package, &options, reporter)?
+        let with_empty_containers = |built: Built| WithContainers {
+            containers: if self.containers {
+                Container::empty(&built.plan)
+            } else {
+                Vec::new()
+            },
+            built,
         };
-        let compilers = outputs.compilers.iter().map(|compiler| CompilerVersion {
+        let WithContainers { built, containers } = match goal {
+            Goal::Stub => with_empty_containers(goals::stub(&package, reporter)?),
+            Goal::Check => with_empty_containers(check(&package, &options, &out_dir, reporter)?),
+            Goal::Containers => goals::containers(&package, &options, reporter)?,
+            _ => with_empty_containers(goals::embed(&package, &options, reporter)?),
+        };
+        let compilers = built.compilers.iter().map(|compiler| CompilerVersion {
             backend: compiler.backend,
             version: compiler.version,
             name: compiler.name.clone(),
         });
         let output = Output {
-            targets: package.plan.targets.clone(),
+            targets: built.plan.targets.clone(),
             compilers: compilers.collect(),
-            containers: deliver::write_containers(&outputs, &out_dir)?,
+            containers: deliver::write_containers(&containers, &out_dir)?,
         };
-        deliver::deliver(&package, outputs, plan_files, &out_dir, reporter)?;
+        deliver::deliver(&package, built, plan_files, &out_dir, reporter)?;
         Ok(output)
     }
 }
 
-/// A kernel's error fails the subcommand and not the script, so that the Rust is checked as well.
+/// Checks the kernels, and returns a stub for the Rust. A kernel's error fails the subcommand and not
+/// the script, so that the Rust is checked as well.
 fn check(
-    package: &mut PlannedPackage<'_>,
+    package: &PlannedPackage<'_>,
     options: &pipeline::Options,
     out_dir: &OutDir,
     reporter: &mut ScriptReporter,
-) -> Result<Outputs> {
+) -> Result<Built> {
     let names = package.config.env.get(CHECK_VARIABLE).unwrap_or_default();
     if names.split(',').any(|name| name == package.plan.package) {
-        match pipeline::run(package, options, reporter) {
-            Ok(outputs) => return Ok(outputs),
+        match goals::check(&[package], options, reporter).and_then(|mut all| all.remove(0)) {
+            Ok(checked) => {
+                return Ok(Built {
+                    dependencies: checked.dependencies,
+                    ..Built::empty(&checked.plan)?
+                });
+            }
             Err(error) => reporter.report(Event::Failed(error.details().clone())),
         }
         out_dir.request_rerun()?;
     }
-    pipeline::without_checking(package, options)
+    Built::empty(&package.plan)
 }

@@ -10,7 +10,7 @@ use super::Build;
 use crate::image::gpub::Level;
 use crate::manifest::Manifest;
 use crate::pipeline::handover::{CHECK_VARIABLE, KEEP_GOING_VARIABLE, OutDir};
-use crate::pipeline::{self, Options};
+use crate::pipeline::{self, Goal, Options};
 use crate::plan::{Configuration, Platform, UnsetVariables};
 use crate::support::env::Env;
 use crate::support::error::{Error, Result};
@@ -19,6 +19,7 @@ pub struct Request<'a> {
     pub out_dir: OutDir,
     pub manifest: Rc<Manifest>,
     pub config: Configuration<'a>,
+    pub goal: Goal,
     pub options: Options,
 }
 
@@ -33,31 +34,35 @@ impl<'a> Request<'a> {
         let manifest = Manifest::load_with_default(&path, script.default_table.as_deref())?;
         let mut config = Configuration::new(env, features(env), platform(env));
         config.script_variables = script.variables.clone();
-        if pipeline::wants_stub(env) {
+        let is_check = env.get(CHECK_VARIABLE).is_some();
+        let goal = if pipeline::wants_stub(env) {
             config.unset_variables = UnsetVariables::AreLeftAsWritten;
-        }
+            Goal::Stub
+        } else if is_check {
+            Goal::Check
+        } else if script.containers {
+            Goal::Containers
+        } else {
+            Goal::Embed
+        };
         let jobs = env
             .get_unwatched("NUM_JOBS")
             .and_then(|jobs| jobs.parse().ok());
-        let only_check = env.get(CHECK_VARIABLE).is_some();
         let options = Options {
             jobs: jobs.unwrap_or(1),
             jobserver,
-            keep_going: only_check || env.get_unwatched(KEEP_GOING_VARIABLE).is_some(),
+            keep_going: env.get_unwatched(KEEP_GOING_VARIABLE).is_some(),
             compression: match env.get_unwatched("PROFILE") {
                 Some("release") => Level::Best,
                 _ => Level::Fast,
             },
-            containers: script.containers,
-            use_prebuilt: !script.containers && !only_check,
-            only_check,
-            fallback_cache: Some(out_dir.folder().join("cache")),
-            ..Options::default()
+            fallback_cache: out_dir.folder().join("cache"),
         };
         Ok(Self {
             out_dir,
             manifest: Rc::new(manifest),
             config,
+            goal,
             options,
         })
     }

@@ -8,7 +8,6 @@ pub mod hip;
 mod host;
 pub mod messages;
 mod options;
-pub mod portable_link;
 pub mod seal;
 pub mod signatures;
 
@@ -26,7 +25,7 @@ pub use self::find::probe::Probe;
 pub use self::find::select::{Selected, Toolchains};
 pub use self::host::digest as host_digest;
 pub use self::host::link_items::{LinkItem, link_items};
-use self::host::plain_source::HostCompiler;
+pub use self::host::plain_source::HostCompiler;
 pub use self::host::tools::HostTools;
 pub use self::options::values::OptionValues;
 use self::options::{Effect, Options, Origin, Tool, gnu, include_folders};
@@ -87,10 +86,10 @@ pub fn out_of_memory_signs() -> Vec<&'static str> {
 }
 
 /// Whether a library's `rdc` key or any of its flags asks for relocatable device code.
-pub fn is_relocatable(library: &LibraryPlan, plan: &Plan, env: &Env) -> Result<bool> {
+pub fn is_relocatable(library: &LibraryPlan, package: &Path, env: &Env) -> Result<bool> {
     let mut is_asked_for = library.rdc;
     for settings in distinct_settings(library.units()) {
-        let options = (vendor(library.backend).gather_options)(settings, &plan.root, env)?;
+        let options = (vendor(library.backend).gather_options)(settings, package, env)?;
         is_asked_for |= options.relocatable.is_some();
     }
     Ok(is_asked_for)
@@ -221,8 +220,6 @@ pub struct JobContext<'a> {
     pub wrapper: Option<&'a Wrapper>,
     /// Whether `--quick` trades the kernels' speed for the compiler's.
     pub is_quick: bool,
-    /// Whether the jobs are for a library of relocatable device code.
-    pub is_relocatable: bool,
 }
 
 impl JobContext<'_> {

@@ -28,22 +28,6 @@ fn under_a_subcommand_of_another_format_a_script_reports_through_cargo() {
     assert!(files_in(&folder).is_empty());
 }
 
-#[test]
-fn the_bundle_of_a_script_of_another_format_is_still_written() {
-    let script = r#"fn main() {
-        unsafe { std::env::remove_var("__GPU_BUILD_HANDOVER") };
-        cargo_gpu_build::build_script();
-        let report = std::env::var("OUT_DIR").unwrap() + "/gpu/report";
-        std::fs::write(report, b"\x050.1.0 and the rest").unwrap();
-    }"#;
-    let p = warning_kernel().file("build.rs", script);
-    p.gpu("")
-        .ok()
-        .says("careful")
-        .says("uses another release of cargo-gpu-build");
-    assert_eq!(p.images(), ["k gfx90a"]);
-}
-
 const HANGS: &str = "echo $$ >$home/pid; exec sleep 900";
 
 fn start_and_await_a_compiler(p: &Project) -> std::process::Child {

@@ -22,9 +22,7 @@ use crate::file::{Archive, Frame, PrebuiltFile};
 use crate::inputs::{Today, hash};
 use crate::link::Host;
 use crate::link_folder::has_static_crt;
-use crate::shared::{
-    BYTES_FILE, FETCH_KEY, INCLUDED_BYTES, MARKER_FILE, Stub, is_packaged, stub_warning,
-};
+use crate::shared::{BYTES_FILE, FETCH_KEY, INCLUDED_BYTES, Stub, is_packaged, stub_warning};
 use crate::watch::Watch;
 
 struct BuildScript<'a> {
@@ -114,7 +112,6 @@ impl BuildScript<'_> {
             ("bundle.gpub", &bundle[..]),
             (BYTES_FILE, INCLUDED_BYTES.as_bytes()),
             ("modules.rs", variant.constants.as_bytes()),
-            (MARKER_FILE, &[]),
         ] {
             std::fs::write(folder.join(name), contents)
                 .map_err(|error| format!("cannot write {name}: {error}"))?;

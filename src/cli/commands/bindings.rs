@@ -13,7 +13,7 @@ use crate::cli::output::json::{LossyPath, Message};
 use crate::cli::output::{Terminal, shortened};
 use crate::cli::project::{Project, nothing_to_build};
 use crate::manifest::Manifest;
-use crate::pipeline;
+use crate::pipeline::goals;
 use crate::plan::Origin;
 use crate::support::error::{Error, Location, Result};
 use crate::support::event::Reporter;
@@ -35,8 +35,8 @@ pub fn run(
         };
         has_found = true;
         let path = package.root().join(file);
-        let mut project = Project::load_to_build(invocation, package, terminal)?;
-        let code = generate(invocation, &mut project, terminal)?;
+        let project = Project::load_to_build(invocation, package, terminal)?;
+        let code = generate(invocation, &project, terminal)?;
         update(&path, &code, only_check, terminal)?;
         terminal.json(Message::Bindings {
             package: &package.name,
@@ -53,7 +53,7 @@ pub fn run(
 
 fn generate(
     invocation: &Invocation<'_>,
-    project: &mut Project<'_>,
+    project: &Project<'_>,
     terminal: &mut Terminal,
 ) -> Result<String> {
     if project.plan().module_units().next().is_none() {
@@ -71,12 +71,7 @@ fn generate(
             text::short_list(&list.targets)
         ));
     }
-    let options = pipeline::Options {
-        only_signatures: true,
-        is_release: true,
-        ..invocation.build_options()?
-    };
-    bindings::write(&project.build(&options, terminal)?.signatures, terminal)
+    bindings::write(&project.run(goals::signatures, terminal)?, terminal)
 }
 
 fn update(path: &Path, code: &str, only_check: bool, terminal: &mut Terminal) -> Result<()> {

@@ -4,13 +4,11 @@
 use std::collections::BTreeSet;
 use std::path::Path;
 
-use gpu_prebuilt::internal::MARKER_FILE;
-
 use crate::cli::Stop;
 use crate::cli::args::{Launch, Selection};
 use crate::cli::cargo::{Cargo, CargoArgs, Package, Script, ScriptOutput};
 use crate::cli::invocation::Invocation;
-use crate::cli::output::results::{Library, ResultsFolder};
+use crate::cli::output::results::ResultsFolder;
 use crate::cli::output::{Terminal, shortened};
 use crate::cli::project::{Project, nothing_to_build};
 use crate::image::gpub::BundleFile;
@@ -31,7 +29,7 @@ pub enum Launcher {
 struct Delivery<'a> {
     script: &'a ScriptOutput,
     bundle: BundleFile,
-    /// It is `None` if the script is of another release.
+    /// `None` for the script of `gpu-prebuilt`, and for one with another format of the handover.
     report: Option<Report>,
 }
 
@@ -156,14 +154,16 @@ fn build_without_script(
     invocation: &Invocation<'_>,
     package: &Package,
     terminal: &mut Terminal,
-) -> Result<bool> {
-    let mut project = Project::load(invocation, package, terminal)?;
-    project.build_into_target(terminal)?;
+) -> Result<bool, Stop> {
+    let project = Project::load_to_build(invocation, package, terminal)?;
+    let built = project.build(terminal)?;
+    let has_work = built.plan.has_work();
+    project.write_results(built, terminal)?;
     terminal.warn(format!(
         "`{}` has no build script that embeds its kernels; `cargo gpu-build init` adds one",
         package.name
     ));
-    Ok(project.planned.has_work())
+    Ok(has_work)
 }
 
 /// Cargo trusts modification times. This finds the scripts whose inputs changed although those did
@@ -199,15 +199,11 @@ fn write_results(
     let mut has_built = false;
     let mut deliveries = Vec::new();
     for script in scripts {
-        match BundleFile::parse(fs_err::read(script.out_dir.bundle())?) {
-            Ok(bundle) => deliveries.push(Delivery {
-                script,
-                bundle,
-                report: script.out_dir.report(),
-            }),
-            // A script of a later release may write a format that this one cannot read.
-            Err(_) => has_built = true,
-        }
+        deliveries.push(Delivery {
+            script,
+            bundle: BundleFile::read(&script.out_dir.bundle())?,
+            report: script.out_dir.report(),
+        });
     }
     let members = &invocation.workspace()?.members;
     for delivery in &deliveries {
@@ -245,13 +241,6 @@ impl Delivery<'_> {
     ) -> Result<bool> {
         let nothing_compiled = BTreeSet::new();
         let Some(report) = &self.report else {
-            if !self.script.out_dir.folder().join(MARKER_FILE).exists() {
-                terminal.warn(format!(
-                    "the build script of `{}` uses another release of cargo-gpu-build, so only its \
-                     bundle is written under target/gpu",
-                    self.package()
-                ));
-            }
             folder.write(&self.bundle, &nothing_compiled, Vec::new(), terminal)?;
             return Ok(true);
         };
@@ -265,12 +254,8 @@ impl Delivery<'_> {
         }
         let mut libraries = Vec::new();
         for library in &report.libraries {
-            libraries.push(Library {
-                name: library.name.clone(),
-                backend: library.backend,
-                file_name: library.file_name.clone(),
-                archive: fs_err::read(self.script.out_dir.libraries().join(&library.file_name))?,
-            });
+            let path = self.script.out_dir.libraries().join(&library.file_name);
+            libraries.push((library.clone(), fs_err::read(path)?));
         }
         folder.write(&self.bundle, compiled, libraries, terminal)?;
         let index = &self.bundle.index;

@@ -1,7 +1,7 @@
 //! `check`, `clippy` and `doc`: that cargo command, with only the kernels' front end run.
 
 use super::build::request_missed_reruns;
-use super::kernels_only::{self, Goal};
+use super::kernels_only;
 use crate::cli::Stop;
 use crate::cli::args::Check;
 use crate::cli::cargo::{Cargo, Script};
@@ -29,7 +29,7 @@ pub fn run(
             .iter()
             .all(|package| package.script != Script::Ours);
     if options.kernels_only || has_no_script {
-        kernels_only::run(invocation, Goal::Check, terminal)?;
+        kernels_only::check(invocation, terminal)?;
     }
     if options.kernels_only {
         return Ok(());

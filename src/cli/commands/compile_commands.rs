@@ -21,12 +21,7 @@ pub fn run(invocation: &Invocation<'_>, terminal: &mut Terminal) -> Result<(), S
         let project = Project::load_to_build(invocation, package, terminal)?;
         project.planned.fetch(terminal)?;
         let plan = project.plan();
-        let session = Session::open(
-            &invocation.machine,
-            &plan.root,
-            &project.manifest().toolchains,
-            Some(&invocation.fallback_cache()?),
-        )?;
+        let session = Session::for_package(&project.planned, &invocation.build_options()?)?;
         let host = HostTools::default();
         for unit in plan.units() {
             let file = plan.root.join(&unit.source).display().to_string();

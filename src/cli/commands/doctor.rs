@@ -1,7 +1,6 @@
 //! `doctor`: the compilers, the GPUs and the cache, and what is missing.
 
 use std::collections::BTreeSet;
-use std::path::Path;
 
 use gpu_bundle::internal::Kind;
 use gpu_bundle::{Backend, Target};
@@ -27,7 +26,7 @@ pub fn run(invocation: &Invocation<'_>, terminal: &mut Terminal) -> Result<(), S
     let wanted = wanted_targets(invocation, terminal)?;
     // `wanted_targets` has warned about any manifest that cannot be read.
     let pins = super::toolchain::pins_in_force(invocation).unwrap_or_default();
-    let session = Session::open(&invocation.machine, Path::new(""), &pins, None)?;
+    let session = Session::for_probes(&invocation.machine, &pins)?;
     let mut problems = Vec::new();
     let mut has_working_compiler = false;
     for &backend in Backend::ALL {

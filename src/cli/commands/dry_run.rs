@@ -4,43 +4,74 @@ use std::path::Path;
 
 use gpu_bundle::Target;
 
+use crate::cli::args::Build;
+use crate::cli::cargo::{Package, Script};
 use crate::cli::invocation::Invocation;
 use crate::cli::output::json::{LossyPath, Message};
 use crate::cli::output::{Columns, Terminal};
 use crate::cli::project::Project;
 use crate::exec::process;
+use crate::pipeline::prebuilt::Fit;
+use crate::pipeline::{Goal, resolve};
 use crate::plan::{Plan, Row, Settings, Unit};
 use crate::support::error::Result;
 use crate::support::text;
-use crate::toolchain;
 
-pub fn run(invocation: &Invocation<'_>, terminal: &mut Terminal) -> Result<()> {
+/// One module, or one source of a library.
+struct NamedRow<'a> {
+    name: String,
+    row: &'a Row,
+    is_prebuilt: bool,
+}
+
+pub fn run(invocation: &Invocation<'_>, options: &Build, terminal: &mut Terminal) -> Result<()> {
     for package in invocation.packages_to_plan()? {
-        let project = Project::load_to_show(invocation, package, terminal)?;
-        let plan = project.plan();
-        show(plan, terminal);
+        let project = Project::load_with_known_variables(invocation, package, terminal)?;
+        let goal = goal_without_dry_run(invocation, options, package);
+        let resolved = resolve::preview(&project.planned, goal, terminal)?;
+        project.warn_of_unknowns(terminal);
+        if let Some(why) = resolved.prebuilt.shortfall() {
+            terminal.note(&why);
+        }
+        if goal == Goal::Stub {
+            terminal
+                .note("GPU_BUILD_STUB or DOCS_RS is set, so a build would compile none of this");
+        }
+        let plan = &resolved.package.plan;
+        show(plan, &resolved.prebuilt, terminal);
         if invocation.options.output.verbose > 0 {
             show_settings(plan, terminal);
-        }
-        // A flag may name a file in a folder that is not known or not fetched yet.
-        if plan.variables.are_all_at_hand() {
-            toolchain::check_flags(plan, invocation.env())?;
         }
     }
     Ok(())
 }
 
-fn show(plan: &Plan, terminal: &mut Terminal) {
+fn goal_without_dry_run(invocation: &Invocation<'_>, options: &Build, package: &Package) -> Goal {
+    match options.shard {
+        Some(shard) => Goal::Shard(shard),
+        None if invocation.is_stub() => Goal::Stub,
+        None if options.kernels_only || package.script != Script::Ours => Goal::Build,
+        None => Goal::Embed,
+    }
+}
+
+fn show(plan: &Plan, prebuilt: &Fit, terminal: &mut Terminal) {
     let targets = plan.all_targets();
     let mut table = vec![[vec![plan.package.clone()], text::strings(&targets)].concat()];
     let mut footnotes = Footnotes::default();
-    for (name, row) in named_rows(plan) {
+    for NamedRow {
+        name,
+        row,
+        is_prebuilt,
+    } in named_rows(plan, prebuilt)
+    {
         let mut cells = vec![name.clone()];
         for &target in &targets {
             let unit = row.units.iter().find(|unit| unit.target == target);
             let source = unit.map(|unit| LossyPath(&unit.source));
             let gap = gap_of(row, target);
             cells.push(match (&source, gap) {
+                (Some(_), _) if is_prebuilt => "prebuilt".to_owned(),
                 (Some(_), _) => "build".to_owned(),
                 (None, Some(reason)) => format!("- [{}]", footnotes.number_of(reason)),
                 (None, None) => "-".to_owned(),
@@ -52,6 +83,7 @@ fn show(plan: &Plan, terminal: &mut Terminal) {
                     target,
                     source,
                     gap,
+                    prebuilt: is_prebuilt && unit.is_some(),
                     settings: unit.map(|unit| unit.settings.words()),
                 });
             }
@@ -112,18 +144,21 @@ fn show_settings(plan: &Plan, terminal: &mut Terminal) {
     }
 }
 
-fn named_rows(plan: &Plan) -> Vec<(String, &Row)> {
+fn named_rows<'a>(plan: &'a Plan, prebuilt: &Fit) -> Vec<NamedRow<'a>> {
     let mut rows = Vec::new();
     for module in &plan.modules {
-        rows.push((module.name.clone(), &module.row));
+        rows.push(NamedRow {
+            name: module.name.clone(),
+            row: &module.row,
+            is_prebuilt: matches!(prebuilt, Fit::Whole(_) | Fit::Modules(..)),
+        });
     }
     for library in &plan.libraries {
-        for source in &library.sources {
-            rows.push((
-                format!("{}: {}", library.name, source.path.display()),
-                &source.row,
-            ));
-        }
+        rows.extend(library.sources.iter().map(|source| NamedRow {
+            name: format!("{}: {}", library.name, source.path.display()),
+            row: &source.row,
+            is_prebuilt: matches!(prebuilt, Fit::Whole(_)),
+        }));
     }
     rows
 }

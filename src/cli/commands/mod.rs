@@ -22,9 +22,8 @@ use clap::CommandFactory;
 
 use self::build::Launcher;
 use self::check::Checker;
-use self::kernels_only::Goal;
 use super::Stop;
-use super::args::{Cli, Command};
+use super::args::{Build, Cli, Command};
 use super::invocation::Invocation;
 use super::output::Terminal;
 
@@ -34,13 +33,12 @@ pub fn dispatch(
     terminal: &mut Terminal,
 ) -> Result<(), Stop> {
     match command {
-        Command::Build(options) if options.dry_run => dry_run::run(invocation, terminal)?,
-        Command::Build(options) if options.kernels_only || options.shard.is_some() => {
-            kernels_only::run(
-                invocation,
-                options.shard.map_or(Goal::Build, Goal::Shard),
-                terminal,
-            )?
+        Command::Build(options) if options.dry_run => dry_run::run(invocation, options, terminal)?,
+        Command::Build(Build {
+            shard: Some(shard), ..
+        }) => kernels_only::shard(invocation, *shard, terminal)?,
+        Command::Build(options) if options.kernels_only => {
+            kernels_only::build(invocation, terminal)?
         }
         Command::Build(options) => build::run(invocation, &options.selection, terminal)?,
         Command::Check(options) => check::run(invocation, Checker::Check, options, terminal)?,

@@ -5,10 +5,9 @@ use crate::cli::cargo::Package;
 use crate::cli::invocation::Invocation;
 use crate::cli::output::Terminal;
 use crate::cli::project::{Project, nothing_to_build};
-use crate::image::gpub::{BundleFile, Level, sizes};
+use crate::image::gpub::{BundleFile, sizes};
 use crate::image::inspect::Contents;
 use crate::manifest::{Fetch, Manifest};
-use crate::pipeline;
 use crate::plan::coverage::Coverage;
 use crate::support::error::{Error, Result};
 use crate::support::event::Reporter;
@@ -21,9 +20,7 @@ pub fn plan<'a>(
     terminal: &mut Terminal,
 ) -> Result<Project<'a>, Stop> {
     if invocation.is_stub() {
-        return Err(Error::input("a release cannot be a stub")
-            .help("unset GPU_BUILD_STUB and DOCS_RS")
-            .into());
+        return Err(cannot_be_a_stub().into());
     }
     if invocation.options.lists.detect {
         return Err(detected_list().into());
@@ -32,7 +29,7 @@ pub fn plan<'a>(
     if project.planned.list.used_detection {
         return Err(detected_list().into());
     }
-    if !project.planned.has_work() {
+    if !project.plan().has_work() {
         project.planned.announce(terminal);
         return Err(nothing_to_build().into());
     }
@@ -65,21 +62,16 @@ fn check_sources_are_pinned(project: &Project<'_>) -> Result<()> {
     Ok(())
 }
 
+pub fn cannot_be_a_stub() -> Error {
+    Error::input("a release cannot be a stub").help("unset GPU_BUILD_STUB and DOCS_RS")
+}
+
 fn detected_list() -> Error {
     Error::input("a release cannot be built from a detected list")
         .help("name its targets, in `archs` or with `--arch`")
 }
 
-/// A release gets the best compression, whatever the profile.
-pub fn options(invocation: &Invocation<'_>) -> Result<pipeline::Options> {
-    Ok(pipeline::Options {
-        compression: Level::Best,
-        is_release: true,
-        ..invocation.build_options()?
-    })
-}
-
-/// Holds a bundle against the manifest's `max-size`.
+/// Compares a bundle's size with the manifest's `max-size`.
 pub fn check_size(bundle: &BundleFile, manifest: &Manifest) -> Result<()> {
     let size = bundle.bytes.len() as u64;
     let Some(limit) = manifest.max_size.filter(|limit| size > *limit) else {

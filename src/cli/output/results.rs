@@ -5,13 +5,14 @@ use std::collections::BTreeSet;
 use std::panic::resume_unwind;
 use std::path::{Path, PathBuf};
 
+use gpu_bundle::Target;
 use gpu_bundle::internal::{Encoding, ImageRecord, Index};
-use gpu_bundle::{Backend, Target};
 
 use super::json::{LossyPath, Message};
 use super::{Terminal, shortened};
 use crate::cache::FileHashes;
 use crate::image::gpub::BundleFile;
+use crate::pipeline::LibraryFile;
 use crate::support::error::Result;
 use crate::support::event::Reporter;
 use crate::support::hash::Hash;
@@ -24,13 +25,6 @@ pub struct ResultsFolder {
     lock: PathBuf,
     /// The file that remembers the images' hashes, so that a build need not read them all.
     hashes: PathBuf,
-}
-
-pub struct Library {
-    pub name: String,
-    pub backend: Backend,
-    pub file_name: String,
-    pub archive: Vec<u8>,
 }
 
 impl ResultsFolder {
@@ -58,7 +52,7 @@ impl ResultsFolder {
         &self,
         bundle: &BundleFile,
         compiled: &BTreeSet<(String, Target)>,
-        libraries: Vec<Library>,
+        libraries: Vec<(LibraryFile, Vec<u8>)>,
         terminal: &mut Terminal,
     ) -> Result<()> {
         fs_err::create_dir_all(&self.path)?;
@@ -76,15 +70,15 @@ impl ResultsFolder {
         current.extend(
             libraries
                 .iter()
-                .map(|library| self.path.join(&library.file_name)),
+                .map(|(library, _)| self.path.join(&library.file_name)),
         );
         remove_all_but(&current, &self.path)?;
 
         self.write_images(bundle)?;
         files::write_if_changed(&self.bundle_path(), &bundle.bytes)?;
         self.report_bundle(bundle, compiled, terminal);
-        for library in libraries {
-            self.write_library(library, terminal)?;
+        for (library, archive) in libraries {
+            self.write_library(&library, &archive, terminal)?;
         }
         Ok(())
     }
@@ -157,16 +151,13 @@ impl ResultsFolder {
 
     fn write_library(
         &self,
-        Library {
-            name,
-            backend,
-            file_name,
-            archive,
-        }: Library,
+        library: &LibraryFile,
+        archive: &[u8],
         terminal: &mut Terminal,
     ) -> Result<()> {
-        let path = self.path.join(file_name);
-        files::write_if_changed(&path, &archive)?;
+        let backend = library.backend;
+        let path = self.path.join(&library.file_name);
+        files::write_if_changed(&path, archive)?;
         let size = text::bytes(archive.len() as u64);
         terminal.status(
             "Archived",
@@ -174,7 +165,7 @@ impl ResultsFolder {
         );
         terminal.json(Message::Library {
             package: &self.package,
-            name: &name,
+            name: &library.name,
             backend,
             path: LossyPath(&path),
         });

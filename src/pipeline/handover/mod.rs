@@ -1,8 +1,8 @@
 //! What passes between the subcommand and the build scripts that cargo runs for it: events as they
 //! happen, and a report that outlasts the run.
 //!
-//! The two sides may be of different releases. If their formats differ, the script reports through
-//! cargo, as it does for plain cargo.
+//! A dependency's script may be of another version. If its format differs, it reports through cargo,
+//! as it does under plain cargo.
 
 mod channel;
 mod programs;
@@ -16,7 +16,7 @@ use gpu_prebuilt::internal::{
 pub use self::channel::Listener;
 pub use self::channel::Sender;
 pub use self::programs::Programs;
-pub use self::report::{OutDir, Report, ReportedLibrary};
+pub use self::report::{OutDir, Report};
 use crate::support::env::Env;
 use crate::support::text;
 use crate::targets::{Detection, Device};
@@ -28,10 +28,9 @@ const FORMAT: &str = "5";
 pub const FAILED: &str = "the GPU kernels were not built";
 pub const KEEP_GOING_VARIABLE: &str = "__GPU_BUILD_KEEP_GOING";
 pub const QUICK_VARIABLE: &str = "__GPU_BUILD_QUICK";
-/// With it, scripts compile nothing. It lists the packages whose kernels are checked.
+/// Lists the packages whose kernels are checked. While it is set, no script compiles anything.
 pub const CHECK_VARIABLE: &str = "__GPU_BUILD_CHECK";
-/// It tells `include_bundle!` where the bundle is. Only a script that has built one in its latest
-/// run sets it.
+/// Tells `include_bundle!` where the bundle is. A script sets it only if its latest run built one.
 pub const BUNDLE_FOLDER_VARIABLE: &str = "GPU_BUNDLE_DIR";
 
 /// Whether a script's report has a variable because the script's own code may have set it for the

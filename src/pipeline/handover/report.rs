@@ -5,10 +5,11 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::io;
 use std::path::{Path, PathBuf};
 
-use gpu_bundle::{Backend, Target};
+use gpu_bundle::Target;
 use serde::{Deserialize, Serialize};
 
 use super::{FORMAT, Programs};
+use crate::pipeline::LibraryFile;
 use crate::support::event::Event;
 use crate::support::files;
 use crate::support::stamp::Stamps;
@@ -26,19 +27,12 @@ pub struct Report {
     pub standing_events: Vec<Event>,
     /// The modules and targets for which a compiler ran.
     pub compiled: BTreeSet<(String, Target)>,
-    pub libraries: Vec<ReportedLibrary>,
+    pub libraries: Vec<LibraryFile>,
     /// The variables that only the script has: those from cargo, and its own.
     pub variables: BTreeMap<String, String>,
-    /// Everything that the result rests on. Cargo compares only times, and only of some of these.
+    /// Everything that the result depends on. Cargo compares only times, and only of some of these.
     pub stamps: Stamps,
     pub programs: Programs,
-}
-
-#[derive(Serialize, Deserialize)]
-pub struct ReportedLibrary {
-    pub name: String,
-    pub backend: Backend,
-    pub file_name: String,
 }
 
 impl OutDir {

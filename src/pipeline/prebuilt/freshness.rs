@@ -5,25 +5,27 @@ use std::path::{Path, PathBuf};
 
 use gpu_prebuilt::internal::{Contents, Inputs, Place, PrebuiltFile, Today};
 
+use super::settings;
 use crate::pipeline::PlannedPackage;
-use crate::plan::{Configuration, Plan, VariableValues, prebuilt};
+use crate::plan::{Configuration, Plan, VariableValues};
 use crate::support::hash::Hash;
 use crate::toolchain::OptionValues;
 
-/// Each is a clause.
+/// Why a prebuilt file is stale, as a clause for each reason.
+#[derive(Default)]
 pub struct Changes {
     pub of_images: Vec<String>,
-    /// Those that leave the images as they are.
+    /// The changes that leave the images as they are.
     pub of_libraries: Vec<String>,
 }
 
 impl Changes {
-    /// `plan` is the package's own, or one for other targets.
-    pub fn of(file: &PrebuiltFile, plan: &Plan, package: &PlannedPackage<'_>) -> Self {
-        let today = today(plan, package);
-        let mut of_images = input_changes(file, plan, package);
-        of_images.extend(prebuilt::module_differences(&file.index, plan));
-        let mut of_libraries = prebuilt::library_differences(file, plan, today.triple);
+    pub fn of(file: &PrebuiltFile, package: &PlannedPackage<'_>) -> Self {
+        let plan = &package.plan;
+        let today = today(package);
+        let mut of_images = input_changes(file, package);
+        of_images.extend(settings::module_differences(&file.index, plan));
+        let mut of_libraries = settings::library_differences(file, plan, today.triple);
         if of_libraries.is_empty() && !plan.libraries.is_empty() {
             of_libraries = file.inputs.library_changes(&today);
         }
@@ -33,28 +35,25 @@ impl Changes {
         }
     }
 
-    pub fn all(self) -> Vec<String> {
-        [self.of_images, self.of_libraries].concat()
+    pub fn is_empty(&self) -> bool {
+        self.of_images.is_empty() && self.of_libraries.is_empty()
     }
 }
 
 /// The changes that bear on images and libraries alike.
-pub fn input_changes(
-    file: &PrebuiltFile,
-    plan: &Plan,
-    package: &PlannedPackage<'_>,
-) -> Vec<String> {
-    let today = today(plan, package);
+pub fn input_changes(file: &PrebuiltFile, package: &PlannedPackage<'_>) -> Vec<String> {
+    let plan = &package.plan;
+    let today = today(package);
     let mut changes = Vec::from_iter(file.change_of_name(&plan.package));
     changes.extend(file.inputs.changes(&today));
-    changes.extend(prebuilt::pin_differences(&file.index, plan));
+    changes.extend(settings::pin_differences(&file.index, plan));
     changes.extend(unrecorded_variable(
         &file.inputs,
         plan,
         &package.config,
         &today,
     ));
-    if let Some(bindings) = plan.bindings.as_deref().map(prebuilt::with_slashes) {
+    if let Some(bindings) = plan.bindings.as_deref().map(settings::with_slashes) {
         let path = plan.root.join(&bindings);
         let is_it = |place: &Place| file.inputs.path_of(place, &today).as_ref() == Some(&path);
         if !file.inputs.files.keys().any(is_it) {
@@ -64,7 +63,8 @@ pub fn input_changes(
     changes
 }
 
-pub fn today<'a>(plan: &'a Plan, package: &'a PlannedPackage<'_>) -> Today<'a> {
+pub fn today<'a>(package: &'a PlannedPackage<'_>) -> Today<'a> {
+    let plan = &package.plan;
     let Configuration { env, platform, .. } = &package.config;
     Today {
         root: &plan.root,
@@ -78,7 +78,7 @@ pub fn today<'a>(plan: &'a Plan, package: &'a PlannedPackage<'_>) -> Today<'a> {
     }
 }
 
-/// Earlier releases did not record the `${NAME}`s in `include` and `force-include`. The recorded
+/// The first prebuilt files do not record the `${NAME}`s in `include` and `force-include`. The recorded
 /// files still show where those led: the compilers looked below each of today's paths, and read
 /// nothing that today's settings do not lead to.
 fn unrecorded_variable(

@@ -1,8 +1,13 @@
-//! Decides how much of a build the package's prebuilt file can stand in for.
+//! Prebuilt crates, which carry their kernels so that their users need no compiler.
+//!
+//! This file decides how much of a build the package's prebuilt file can stand in for. [`freshness`]
+//! and [`settings`] compare the file with today's inputs and plan, and `make` writes it. The file's
+//! format, and the build script that does without this crate, are in the crate `gpu-prebuilt`.
 
 mod freshness;
 #[cfg(feature = "cli")]
-pub mod recording;
+pub mod make;
+pub mod settings;
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
@@ -12,73 +17,87 @@ use gpu_prebuilt::internal::{
     FETCH_KEY, FETCHED_FILE, Host, PrebuiltFile, local_copies, serves, sha256,
 };
 
-pub use self::freshness::{Changes, input_changes, today};
+use self::freshness::{Changes, today};
 use super::PlannedPackage;
+use super::resolve::CheckedInputs;
 use crate::fetch;
 use crate::image::gpub;
 use crate::manifest::{Manifest, Pin};
-use crate::plan::{Configuration, Plan, prebuilt};
+use crate::plan::{Configuration, Plan};
 use crate::support::env::Env;
 use crate::support::error::{Error, Result};
 use crate::support::event::Reporter;
 use crate::support::stamp::Stamps;
 use crate::support::text;
 
+/// How much of a build comes from the package's prebuilt file.
 pub enum Fit {
+    /// The manifest names no such file, or the goal is to compile.
+    Unused,
     /// Nothing has to be compiled.
     Whole(PrebuiltFile),
-    /// Only the libraries have to be, for this reason.
+    /// Only the libraries have to be compiled, for this reason.
     Modules(PrebuiltFile, String),
-    /// It cannot be used, for this reason.
-    Not(String),
+    /// Everything has to be compiled, for this reason.
+    Stale(String),
 }
 
-/// Returns `None` if the manifest names no prebuilt file. The files that the answer rests on go
-/// into `stamps`, and the folders into `listed_folders`. Where the file serves the list with other
-/// targets, those become the plan.
-pub fn fit(
-    package: &mut PlannedPackage<'_>,
-    stamps: &mut Stamps,
-    listed_folders: &mut BTreeSet<PathBuf>,
+impl Fit {
+    /// Why a compiler is needed although the package has a prebuilt file.
+    pub fn shortfall(&self) -> Option<String> {
+        match self {
+            Self::Unused | Self::Whole(_) => None,
+            Self::Modules(_, why) | Self::Stale(why) => {
+                Some(format!("the prebuilt bundle cannot be used: {why}"))
+            }
+        }
+    }
+}
+
+/// Compares the prebuilt file with the plan, and adds the inputs of that comparison to `checked`.
+/// Where the file serves the list with other targets, the returned package is planned for those.
+pub fn fit<'a>(
+    package: &PlannedPackage<'a>,
+    checked: &mut CheckedInputs,
     reporter: &mut dyn Reporter,
-) -> Option<Fit> {
-    stamps.add(package.plan.root.join(package.manifest.prebuilt.as_ref()?));
-    let read = locate(&package.manifest, package.config.env, reporter)
-        .and_then(|path| gpub::read_prebuilt(&path));
-    let mut file = match read {
+) -> (PlannedPackage<'a>, Fit) {
+    let Some(name) = &package.manifest.prebuilt else {
+        return (package.clone(), Fit::Unused);
+    };
+    checked.files.add(package.plan.root.join(name));
+    let path = locate(&package.manifest, package.config.env, reporter);
+    let mut file = match path.and_then(|path| gpub::read_prebuilt(&path)) {
         Ok(file) => file,
         Err(error) => {
-            return Some(Fit::Not(text::list(
-                [error.message()]
-                    .into_iter()
-                    .chain(error.details().notes.iter().map(String::as_str)),
-            )));
+            let notes = error.details().notes.iter().map(String::as_str);
+            let why = text::list([error.message()].into_iter().chain(notes));
+            return (package.clone(), Fit::Stale(why));
         }
     };
     let mut watch = |package: &PlannedPackage<'_>| {
-        let today = today(&package.plan, package);
-        stamps.merge(Stamps::take(file.inputs.file_paths(&today)));
-        listed_folders.extend(file.inputs.listed_folders(&today));
+        let today = today(package);
+        (checked.files).merge(Stamps::take(file.inputs.file_paths(&today)));
+        (checked.listed_folders).extend(file.inputs.listed_folders(&today));
     };
     watch(package);
-    let Changes {
-        of_images,
-        of_libraries,
-    } = changes_here(&file, &package.plan, package);
-    let mut is_whole = of_images.is_empty() && of_libraries.is_empty();
-    if !is_whole && adopt_its_targets(&file, package, reporter) {
-        // The adopted plan may read other variables.
-        watch(package);
-        is_whole = true;
+    let mut changes = changes_here(&file, package);
+    let mut package = package.clone();
+    if !changes.is_empty()
+        && let Some(adopted) = with_its_targets(&file, &package, reporter)
+    {
+        // The plan for the file's targets may read other variables.
+        watch(&adopted);
+        (package, changes) = (adopted, Changes::default());
     }
-    file.leave_out(&prebuilt::left_out(&file, &package.plan));
-    Some(if is_whole {
+    file.leave_out(&settings::left_out(&file, &package.plan));
+    let fit = if changes.is_empty() {
         Fit::Whole(file)
-    } else if of_images.is_empty() {
-        Fit::Modules(file, text::short_list(of_libraries))
+    } else if changes.of_images.is_empty() {
+        Fit::Modules(file, text::short_list(changes.of_libraries))
     } else {
-        Fit::Not(text::short_list(of_images))
-    })
+        Fit::Stale(text::short_list(changes.of_images))
+    };
+    (package, fit)
 }
 
 /// The prebuilt file: in the package, or else fetched from where the manifest pins it.
@@ -119,10 +138,10 @@ pub fn host<'a>(config: &'a Configuration<'_>) -> Host<'a> {
 }
 
 /// The file's libraries must also link on this machine.
-fn changes_here(file: &PrebuiltFile, plan: &Plan, package: &PlannedPackage<'_>) -> Changes {
+fn changes_here(file: &PrebuiltFile, package: &PlannedPackage<'_>) -> Changes {
     let host = host(&package.config);
-    let mut changes = Changes::of(file, plan, package);
-    for library in &plan.libraries {
+    let mut changes = Changes::of(file, package);
+    for library in &package.plan.libraries {
         let archive = file.archive(&library.name, host.triple);
         changes
             .of_libraries
@@ -131,40 +150,35 @@ fn changes_here(file: &PrebuiltFile, plan: &Plan, package: &PlannedPackage<'_>) 
     changes
 }
 
-/// Plans for the file's own list, if that includes the wanted one. With no compiler, it is enough
-/// that it has something which runs on each wanted GPU.
-fn adopt_its_targets(
+/// Plans for the file's own list, if that includes the wanted one. On a machine with no compiler, it
+/// is enough that the file has something that runs on each wanted GPU.
+fn with_its_targets<'a>(
     file: &PrebuiltFile,
-    package: &mut PlannedPackage<'_>,
+    package: &PlannedPackage<'a>,
     reporter: &mut dyn Reporter,
-) -> bool {
-    let wanted = package.list.targets.clone();
+) -> Option<PlannedPackage<'a>> {
+    let wanted = &package.list.targets;
     let mut held: BTreeSet<Target> = file.index.targets.iter().copied().collect();
     held.retain(|target| wanted.iter().any(|each| each.backend() == target.backend()));
-    let stood_in_for = &wanted - &held;
+    let stood_in_for = wanted - &held;
     let without_compiler = package.backends_without_compiler();
     if !stood_in_for.is_empty() && without_compiler.is_empty() {
-        return false;
+        return None;
     }
-    let Ok(plan) = package.plan_for(&held) else {
-        return false;
-    };
-    let is_fresh = changes_here(file, &plan, package).all().is_empty();
-    if !is_fresh || !serves_all(&plan, &package.plan) {
-        return false;
+    let mut adopted = package.with_targets(held.clone()).ok()?;
+    if !changes_here(file, &adopted).is_empty() || !serves_all(&adopted.plan, &package.plan) {
+        return None;
     }
     if !stood_in_for.is_empty() {
         reporter.warn(format!(
             "there is no compiler for {}, so the prebuilt {} of `{}` will serve; `cargo gpu-build toolchain install` gets one",
             text::short_list(&stood_in_for),
             text::short_list(&held),
-            plan.package
+            package.plan.package
         ));
-        package.missing_backends = without_compiler;
+        adopted.missing_backends = without_compiler;
     }
-    package.list.targets = held;
-    package.plan = plan;
-    true
+    Some(adopted)
 }
 
 /// Whether `held` has code of each source for every GPU for which `wanted` has.

@@ -9,7 +9,7 @@ use gpu_bundle::Target;
 use super::dry_run::{DryRun, PrintedCommand};
 use super::library::gencode_flags;
 use super::nvcc::Nvcc;
-use super::pipeline::placeholder;
+use super::printed_steps::placeholder;
 use super::{ArchGroup, Cuda, printed};
 use crate::job::{Action, Arg, Artifact, Command, Jobs, Output, Part, Recipe, Roots, Step};
 use crate::plan::LibraryPlan;

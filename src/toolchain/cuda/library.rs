@@ -48,9 +48,13 @@ fn add_jobs(
     let groups = arch_groups(source)?;
 
     let mut notes = Vec::new();
-    // Targets whose settings differ have no plain command, so the replay is the only way for them.
-    let prefers_one_command =
-        source.is_uniform() && (!host.flags.allows(Shortcut::FanOut) || host.wraps_nvcc());
+    // No plain command gives targets different settings, or shares PTX by the preprocessed text. For
+    // those the source is replayed even under GPU_BUILD_PLAIN or a wrapper.
+    let shares_ptx = groups.iter().any(|group| !group.ptx_peers.is_empty())
+        && host.flags.obstacle_to(Shortcut::FanOut).is_none();
+    let prefers_one_command = source.is_uniform()
+        && !shares_ptx
+        && (!host.flags.allows(Shortcut::FanOut) || host.wraps_nvcc());
     if !host.is_msvc && !prefers_one_command {
         let devices: Vec<Nvcc<'_>> = groups
             .iter()

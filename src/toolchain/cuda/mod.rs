@@ -9,11 +9,12 @@ mod library;
 mod module;
 mod nvcc;
 pub(super) mod options;
-mod pipeline;
 mod printed;
+mod printed_steps;
 mod private_copies;
 mod probe;
 mod replay;
+mod shared_ptx;
 mod signatures;
 
 use std::path::{Path, PathBuf};
@@ -147,11 +148,7 @@ impl Toolchain for Cuda {
         context: &JobContext<'_>,
         jobs: &mut Jobs,
     ) -> Result<Vec<(Target, Artifact)>> {
-        let mut images = Vec::new();
-        for group in ArchGroup::of(units.iter().copied()) {
-            images.extend(module::add_images(self, &group, context, jobs)?);
-        }
-        Ok(images)
+        module::add_images(self, &ArchGroup::of(units.iter().copied()), context, jobs)
     }
 
     fn check(
@@ -181,7 +178,7 @@ impl Toolchain for Cuda {
             sources.push(library::add_object(self, library, source, context, jobs)?);
         }
         let mut device_link = None;
-        if context.is_relocatable && !sources.is_empty() {
+        if library.is_relocatable && !sources.is_empty() {
             let objects = sources.iter().flat_map(|it| it.objects.clone()).collect();
             device_link = Some(device_link::add_jobs(
                 self, library, objects, context, jobs,
@@ -266,11 +263,20 @@ struct ArchGroup<'a> {
     source: &'a Path,
     settings: &'a Settings,
     targets: Vec<Target>,
+    /// Under `share-ptx`, the other cubins that may come from the same PTX as this group's.
+    ptx_peers: &'a [Target],
 }
 
 impl<'a> ArchGroup<'a> {
     fn of(units: impl IntoIterator<Item = &'a Unit>) -> Vec<Self> {
-        let parts = |unit: &'a Unit| (unit.target, &*unit.source, &*unit.settings);
+        let parts = |unit: &'a Unit| {
+            (
+                unit.target,
+                &*unit.source,
+                &*unit.settings,
+                &*unit.ptx_peers,
+            )
+        };
         Self::gather(units.into_iter().map(parts))
     }
 
@@ -279,12 +285,18 @@ impl<'a> ArchGroup<'a> {
         source: &'a Path,
         settings: &'a Settings,
     ) -> Vec<Self> {
-        Self::gather(targets.into_iter().map(|target| (target, source, settings)))
+        Self::gather(
+            targets
+                .into_iter()
+                .map(|target| (target, source, settings, &[][..])),
+        )
     }
 
-    fn gather(units: impl Iterator<Item = (Target, &'a Path, &'a Settings)>) -> Vec<Self> {
+    fn gather(
+        units: impl Iterator<Item = (Target, &'a Path, &'a Settings, &'a [Target])>,
+    ) -> Vec<Self> {
         let mut groups: Vec<Self> = Vec::new();
-        for (target, source, settings) in units {
+        for (target, source, settings, ptx_peers) in units {
             let (Kind::Cubin(arch) | Kind::Ptx(arch)) = target.kind() else {
                 continue;
             };
@@ -298,6 +310,7 @@ impl<'a> ArchGroup<'a> {
                     source,
                     settings,
                     targets: vec![target],
+                    ptx_peers,
                 }),
             }
         }
@@ -314,6 +327,10 @@ impl<'a> ArchGroup<'a> {
 
     fn has_cubin(&self) -> bool {
         self.targets.contains(&self.cubin())
+    }
+
+    fn has_ptx(&self) -> bool {
+        self.targets.contains(&self.ptx())
     }
 
     fn parts(&self) -> Vec<Part> {

@@ -35,6 +35,7 @@ pub struct Nvcc<'a> {
     pub plain_name: String,
     absolute_source: String,
     pub is_msvc: bool,
+    is_relocatable: bool,
 }
 
 impl<'a> Nvcc<'a> {
@@ -46,7 +47,13 @@ impl<'a> Nvcc<'a> {
     ) -> Result<Self> {
         let options = options::gather(settings, &context.plan.root, context.probe.env)?;
 
-        Self::new(cuda, source, options, &context.plan.package, context)
+        Ok(Self::new(
+            cuda,
+            source,
+            options,
+            &context.plan.package,
+            context,
+        ))
     }
 
     pub fn for_library(
@@ -58,7 +65,7 @@ impl<'a> Nvcc<'a> {
     ) -> Result<Self> {
         let host = context.host;
         let mut options = options::gather(settings, &context.plan.root, context.probe.env)?;
-        if !context.is_relocatable && library.built_sources().count() > 1 {
+        if !library.is_relocatable && library.built_sources().count() > 1 {
             let flags = private_copies::flags_to_keep_the_warning(&options);
             options.add(&flags, &options::SYNTAX, Tool::Driver, Origin::Compiler)?;
         }
@@ -87,7 +94,10 @@ impl<'a> Nvcc<'a> {
                 option.tool = Tool::Driver;
             }
         }
-        Self::new(cuda, source, options, &context.scope_of(library), context)
+        Ok(Self {
+            is_relocatable: library.is_relocatable,
+            ..Self::new(cuda, source, options, &context.scope_of(library), context)
+        })
     }
 
     /// `scope` keeps the source's internal names apart from those of another of its name.
@@ -97,18 +107,19 @@ impl<'a> Nvcc<'a> {
         options: Options,
         scope: &str,
         context: &'a JobContext<'a>,
-    ) -> Result<Self> {
+    ) -> Self {
         let flags = Flags::new(source, options, &cuda.compiler, context);
         let file_name = source.file_name().unwrap_or_default().to_string_lossy();
-        Ok(Self {
+        Self {
             cuda,
             context,
             source_id: flags.source_id(scope),
             plain_name: file_name.replace(|c: char| !c.is_ascii_alphanumeric() && c != '.', "_"),
             absolute_source: context.plan.root.join(source).display().to_string(),
             is_msvc: cfg!(windows) || context.host.platform.is_msvc(),
+            is_relocatable: false,
             flags,
-        })
+        }
     }
 
     /// The host compiler's flags, for every pass.
@@ -181,7 +192,7 @@ impl<'a> Nvcc<'a> {
         if !has_level {
             command = command.arg("-O3");
         }
-        if self.context.is_relocatable {
+        if self.is_relocatable {
             command = command.arg("-rdc=true");
         }
         if self.context.is_quick

@@ -5,7 +5,7 @@ use std::path::Path;
 
 use super::dry_run::{DryRun, PrintedCommand};
 use super::nvcc::Nvcc;
-use super::pipeline::placeholder;
+use super::printed_steps::placeholder;
 use crate::job::{Command, Compiler};
 use crate::support::error::{Error, Result};
 use crate::toolchain::JobContext;

@@ -6,8 +6,8 @@ use std::path::Path;
 use super::dry_run::{DryRun, PrintedCommand};
 use super::library::{OBJECT, gencode_flags};
 use super::nvcc::{self, Nvcc};
-use super::pipeline::{DeviceSteps, HostSteps, Stage, Unexpected, placeholder};
 use super::printed::{self, ask_for_steps};
+use super::printed_steps::{DeviceSteps, HostSteps, Stage, Unexpected, placeholder};
 use super::{ArchGroup, host_kernels};
 use crate::job::{
     Action, Arg, Artifact, Command, DEPFILE, JobId, Jobs, Output, Part, Recipe, Scan, SourceUse,
@@ -15,6 +15,7 @@ use crate::job::{
 };
 use crate::plan::LibrarySource;
 use crate::support::error::Result;
+use crate::support::files::rename;
 use crate::toolchain::JobContext;
 use crate::toolchain::options::{Shortcut, gnu};
 
@@ -32,11 +33,13 @@ struct Pass<'a> {
     run: DryRun,
 }
 
-/// A job whose first step is one of nvcc's front ends.
-struct FrontEnd {
-    parts: Vec<Part>,
-    recipe: Recipe,
-    writes_module_id: bool,
+/// One architecture's part of the replay.
+struct Device<'a> {
+    group: &'a ArchGroup<'a>,
+    pass: &'a Pass<'a>,
+    steps: DeviceSteps<'a>,
+    /// The name of the file from which every front end takes the names of internal symbols.
+    module_id: &'a str,
 }
 
 impl<'a> Replay<'a> {
@@ -60,73 +63,147 @@ impl<'a> Replay<'a> {
         })
     }
 
-    /// Returns the job that makes the object. It adds no job if the commands are not as expected.
+    /// Returns the job that makes the object. No job is added if the commands are not as expected.
     pub fn add_jobs(&self, jobs: &mut Jobs) -> Result<JobId, Unexpected> {
         let host = HostSteps::find(&self.host.run, self.groups)?;
         let mut devices = Vec::new();
         for (group, pass) in self.groups.iter().zip(&self.devices) {
-            devices.push((group, pass, DeviceSteps::find(&pass.run, group)?));
-        }
-        if !devices
-            .iter()
-            .any(|(_, _, steps)| steps.stubs == host.stubs)
-        {
-            return Err("no run of cicc writes the host's launch stubs".to_owned());
-        }
-        // nvcc takes the stubs from its last target. A kernel that a rule keeps from that target
-        // would then be registered for none, so such a target is passed over.
-        let is_excused = |target| self.source.excused_targets.contains(target);
-        let agreeing = devices
-            .iter()
-            .rfind(|(group, ..)| !group.targets.iter().any(is_excused));
-        let stubs = agreeing.map_or(host.stubs, |(_, _, steps)| steps.stubs);
-
-        let mut front_ends = vec![FrontEnd {
-            parts: vec![Part::Host],
-            recipe: self.host.host_recipe(&host),
-            writes_module_id: host.split.writes_module_id(),
-        }];
-        for (group, pass, steps) in devices {
-            front_ends.push(FrontEnd {
-                parts: group.parts(),
-                recipe: pass.device_recipe(&steps, group, stubs),
-                writes_module_id: steps.cicc.writes_module_id(),
+            devices.push(Device {
+                group,
+                pass,
+                steps: DeviceSteps::find(&pass.run, group)?,
+                module_id: host.module_id,
             });
         }
-        if front_ends
-            .iter()
-            .filter(|each| each.writes_module_id)
-            .count()
-            != 1
-        {
+        let stubs = self.stubs_for_host(&host, &devices)?;
+
+        // `None` is the host's front end. The one that writes the module ID runs before the others.
+        let mut front_ends: Vec<Option<&Device<'_>>> = vec![None];
+        front_ends.extend(devices.iter().map(Some));
+        let writes_id = |front_end: &Option<&Device<'_>>| {
+            (front_end.map_or(&host.split, |device| &device.steps.cicc)).writes_module_id()
+        };
+        if front_ends.iter().filter(|each| writes_id(each)).count() != 1 {
             return Err("the module ID is not written exactly once".to_owned());
         }
+        front_ends.sort_by_key(|each| !writes_id(each));
 
-        front_ends.sort_by_key(|each| !each.writes_module_id);
         let mut module_id: Option<Artifact> = None;
+        let mut added = Vec::new();
         let mut embedded = Vec::new();
-        for FrontEnd {
-            parts, mut recipe, ..
-        } in front_ends
-        {
-            let outputs = recipe.steps.iter().flat_map(|step| &step.writes);
-            let outputs: Vec<String> = outputs.map(|output| output.name.clone()).collect();
-            if let Some(file) = &module_id {
-                recipe.inputs.push((file.name.clone(), file.clone()));
-                recipe.steps[0].reads.push(file.name.clone());
-            } else {
-                recipe.steps[0].writes.push(Output::file(host.module_id));
-            }
+        for front_end in front_ends {
+            let (parts, mut recipe) = match front_end {
+                Some(device) => (device.group.parts(), device.recipe(&added)),
+                None => (vec![Part::Host], self.host.host_recipe(&host)),
+            };
+            (recipe.inputs).extend(module_id.clone().map(|file| (file.name.clone(), file)));
             let job = jobs.add(&self.source.path, parts, recipe);
             module_id.get_or_insert(job.file(host.module_id));
-            for name in &outputs {
-                let local_name = if name == stubs { host.stubs } else { name };
-                embedded.push((local_name.to_owned(), job.file(name)));
+            let Some(device) = front_end else {
+                embedded.push((host.split.output.to_owned(), job.file(host.split.output)));
+                continue;
+            };
+            added.push((device, job));
+            embedded.extend(
+                device
+                    .images()
+                    .map(|name| (name.to_owned(), job.file(name))),
+            );
+            if device.steps.stubs == stubs {
+                embedded.push((host.stubs.to_owned(), job.file(stubs)));
             }
         }
         let embed = self.host.embed_recipe(&host, embedded);
         Ok(jobs.add(&self.source.path, vec![Part::Embed], embed))
     }
+
+    /// nvcc takes the launch stubs from its last target. A kernel that a rule keeps from that target
+    /// would then be registered for none, so such a target is passed over.
+    fn stubs_for_host<'s>(
+        &self,
+        host: &HostSteps<'s>,
+        devices: &[Device<'s>],
+    ) -> Result<&'s str, Unexpected> {
+        if !devices.iter().any(|it| it.steps.stubs == host.stubs) {
+            return Err("no run of cicc writes the host's launch stubs".to_owned());
+        }
+        let is_excused = |target| self.source.excused_targets.contains(target);
+        let agreeing = (devices.iter()).rfind(|it| !it.group.targets.iter().any(is_excused));
+        Ok(agreeing.map_or(host.stubs, |device| device.steps.stubs))
+    }
+}
+
+impl Device<'_> {
+    /// `added` are the devices that have their jobs already, and so can be this one's leaders.
+    fn recipe(&self, added: &[(&Device<'_>, JobId)]) -> Recipe {
+        let group = self.group;
+        let leaders = added.iter().filter(|(it, _)| group.may_follow(it.group));
+        let leaders = leaders.map(|&(leader, job)| {
+            (leader.group).as_leader(job, leader.scan(), self.steps_after(leader))
+        });
+        Recipe {
+            scans: vec![self.scan()],
+            steps: [self.front_end()].into_iter().chain(self.ptxas()).collect(),
+            sharing: group.sharing(leaders.collect(), self.pass.nvcc),
+            ..self.pass.recipe()
+        }
+    }
+
+    /// The names of the PTX and the cubin, as far as they go into the object.
+    fn images(&self) -> impl Iterator<Item = &str> {
+        let ptx = self.group.has_ptx().then_some(self.steps.cicc.output);
+        (ptx.into_iter()).chain(self.steps.ptxas.as_ref().map(|ptxas| ptxas.output))
+    }
+
+    fn scan(&self) -> Scan {
+        (self.pass).scan(&self.steps.preprocess, nvcc::summarise_device)
+    }
+
+    fn front_end(&self) -> Step {
+        let DeviceSteps { cicc, stubs, .. } = &self.steps;
+        let ptx = Output::image(cicc.output, self.group.ptx());
+        let mut step = Step::compile(self.pass.device_tool(cicc.command), ptx);
+        step.writes.push(Output::file(stubs));
+        with_module_id(step, cicc, self.module_id)
+    }
+
+    fn ptxas(&self) -> Option<Step> {
+        let ptxas = self.steps.ptxas.as_ref()?;
+        Some(Step::convert(
+            self.pass.device_tool(ptxas.command),
+            vec![self.steps.cicc.output.to_owned()],
+            Output::image(ptxas.output, self.group.cubin()),
+        ))
+    }
+
+    /// The steps that assemble a leader's PTX. A listed `compute_` target still gets its own PTX.
+    fn steps_after(&self, leader: &Device<'_>) -> Vec<Step> {
+        let files = |it: &Device<'_>| [it.steps.cicc.output, it.steps.stubs].map(str::to_owned);
+        let (theirs, ours) = (files(leader), files(self));
+        let take_files = Step {
+            reads: theirs.to_vec(),
+            writes: ours.iter().map(|name| Output::file(name)).collect(),
+            actions: vec![Action::call("rename the leader's files", move |folder| {
+                let mut names = theirs.iter().zip(&ours);
+                Ok(names.try_for_each(|(old, new)| rename(folder.join(old), folder.join(new)))?)
+            })],
+            sources: SourceUse::None,
+        };
+        let mut steps = vec![leader.front_end(), take_files];
+        steps.extend(self.ptxas());
+        steps.extend(self.group.has_ptx().then(|| self.front_end()));
+        steps
+    }
+}
+
+/// Declares that a front end's step writes the module ID, or else reads it.
+fn with_module_id(mut step: Step, front_end: &Stage<'_>, module_id: &str) -> Step {
+    if front_end.writes_module_id() {
+        step.writes.push(Output::file(module_id));
+    } else {
+        step.reads.push(module_id.to_owned());
+    }
+    step
 }
 
 fn dry_run(
@@ -166,38 +243,9 @@ impl Pass<'_> {
         );
         Recipe {
             scans: vec![self.scan(&host.preprocess, nvcc::summarise_host)],
-            steps: vec![step],
+            steps: vec![with_module_id(step, &host.split, host.module_id)],
             ..self.recipe()
         }
-    }
-
-    fn device_recipe(
-        &self,
-        device: &DeviceSteps<'_>,
-        group: &ArchGroup<'_>,
-        wanted_stubs: &str,
-    ) -> Recipe {
-        let mut recipe = self.recipe();
-        recipe.scans = vec![self.scan(&device.preprocess, nvcc::summarise_device)];
-
-        let ptx = device.cicc.output;
-        let mut front_end = Step::compile(
-            self.device_tool(device.cicc.command),
-            Output::image(ptx, group.ptx()),
-        );
-        if device.stubs == wanted_stubs {
-            front_end.writes.push(Output::file(device.stubs));
-        }
-        recipe.steps.push(front_end);
-        if let Some(ptxas) = &device.ptxas {
-            let cubin = Output::image(ptxas.output, group.cubin());
-            recipe.steps.push(Step::convert(
-                self.device_tool(ptxas.command),
-                vec![ptx.to_owned()],
-                cubin,
-            ));
-        }
-        recipe
     }
 
     fn embed_recipe(&self, host: &HostSteps<'_>, files: Vec<(String, Artifact)>) -> Recipe {

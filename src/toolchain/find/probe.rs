@@ -61,7 +61,7 @@ impl<'a> Probe<'a> {
         self.compiler_files.borrow().clone()
     }
 
-    pub(in crate::toolchain) fn command(&self, program: &Path) -> Command {
+    pub fn command(&self, program: &Path) -> Command {
         self.environment.process(program)
     }
 
@@ -78,11 +78,7 @@ impl<'a> Probe<'a> {
         self.run_in(&folder, command)
     }
 
-    pub(in crate::toolchain) fn run_in(
-        &self,
-        working_folder: &Path,
-        command: &mut Command,
-    ) -> Result<Exit> {
+    pub fn run_in(&self, working_folder: &Path, command: &mut Command) -> Result<Exit> {
         let folder = self.scratch.folder()?;
         command.current_dir(working_folder).envs(folder.variables());
         let exit = process::run(command, &folder.join("log"), self.time_limit)?;

@@ -34,7 +34,6 @@ pub struct Clang<'a> {
     /// The ID from which both sides of a library's source derive the names of static kernels. No
     /// header depends on it, so it stays out of what sources share.
     pub source_id: Option<String>,
-    pub is_relocatable: bool,
 }
 
 impl Hip {
@@ -57,12 +56,15 @@ impl<'a> Clang<'a> {
             compiler: hip.compiler.clone(),
             base,
             source_id: None,
-            is_relocatable: false,
         }
     }
 
     /// Clang as it must run for code that links into a program for cargo's target.
-    pub fn for_libraries(hip: &'a Hip, context: &'a JobContext<'a>) -> Result<Self> {
+    pub fn for_library(
+        hip: &'a Hip,
+        library: &LibraryPlan,
+        context: &'a JobContext<'a>,
+    ) -> Result<Self> {
         let platform = &context.host.platform;
         let base = hip
             .base_command()
@@ -71,25 +73,20 @@ impl<'a> Clang<'a> {
                 (true, false) => "-fms-runtime-lib=dll",
                 (false, _) => "-fPIC",
             });
-        let (base, compiler) = for_cargos_target(base, hip, context)?;
+        let (mut base, compiler) = for_cargos_target(base, hip, context)?;
+        if library.is_relocatable {
+            // The new driver leaves the device link to a wrapper around the program's own linker.
+            let has_two_drivers = hip.installation.llvm >= FIRST_LLVM_WITH_TWO_DRIVERS;
+            base =
+                (base.arg("-fgpu-rdc")).args(has_two_drivers.then_some("--no-offload-new-driver"));
+        }
         Ok(Self {
             hip,
             context,
             compiler,
             base,
             source_id: None,
-            is_relocatable: false,
         })
-    }
-
-    pub fn relocatable(mut self) -> Self {
-        self.is_relocatable = true;
-        self.base = self.base.arg("-fgpu-rdc");
-        // The new driver leaves the device link to a wrapper around the program's own linker.
-        if self.hip.installation.llvm >= FIRST_LLVM_WITH_TWO_DRIVERS {
-            self.base = self.base.arg("--no-offload-new-driver");
-        }
-        self
     }
 
     /// Whether a pass for the host alone obeys `-cuid`. If it is given no bundle, it then refers to

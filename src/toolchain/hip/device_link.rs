@@ -32,7 +32,7 @@ pub fn add_jobs(
     jobs: &mut Jobs,
 ) -> Result<Objects> {
     check_targets(library)?;
-    let mut clang = Clang::for_libraries(hip, context)?.relocatable();
+    let mut clang = Clang::for_library(hip, library, context)?;
     let compiler = clang.compiler.clone();
     let new_recipe = || Recipe::new(&compiler, Roots::new(&compiler.roots, &[]));
     let mut embed = new_recipe();
@@ -89,7 +89,7 @@ pub fn add_jobs(
         ));
     }
 
-    embed.steps = vec![embed::step(&clang, embed.input_names(), context)];
+    embed.steps = vec![embed::step(&clang, embed.input_names(), true, context)];
     container::add_step(&mut embed, images);
     let job = jobs.add(&name, vec![Part::Merge], embed);
     Ok(Objects {

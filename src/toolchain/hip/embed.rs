@@ -20,15 +20,20 @@ const BUNDLE_PREFIX: &str = "__hip_fatbin";
 /// Relocatable objects share one handle, so that the runtime is given their bundle only once.
 const HANDLE_PREFIX: &str = "__hip_gpubin_handle";
 
-/// It reads the `host_objects` and the bundle from the job's folder.
-pub fn step(clang: &Clang<'_>, host_objects: Vec<String>, context: &JobContext<'_>) -> Step {
+/// The step reads the `host_objects` and the bundle from the job's folder. The bundle of a relocatable
+/// library `is_renamed_later`, when the library is sealed.
+pub fn step(
+    clang: &Clang<'_>,
+    host_objects: Vec<String>,
+    is_renamed_later: bool,
+    context: &JobContext<'_>,
+) -> Step {
     let assemble = Command::new(&clang.compiler.program)
         .args(clang::target_flag(context))
         .args(["-Qunused-arguments", "-c", "-I"])
         .args([Arg::job_file(""), Arg::job_file(ASSEMBLY)])
         .output(DEVICE_OBJECT);
     let reads = [&host_objects[..], &[container::FILE.to_owned()]].concat();
-    let is_renamed_later = clang.is_relocatable;
     let write = move |folder: &Path| {
         let wanted = undefined_symbols(folder, &host_objects)?;
         if wanted.contains(BUNDLE_PREFIX) && !is_renamed_later {

@@ -26,7 +26,7 @@ pub fn add_objects(
     context: &JobContext<'_>,
     jobs: &mut Jobs,
 ) -> Result<SourceObjects> {
-    let mut clang = Clang::for_libraries(hip, context)?;
+    let mut clang = Clang::for_library(hip, library, context)?;
     let flags = clang.flags(&source.path, &source.host_settings, Some(library))?;
     clang.source_id = Some(flags.source_id(&context.scope_of(library)));
     let list_kernels = |jobs: &mut Jobs| host_kernels::add_job(&clang, &source.path, &flags, jobs);
@@ -84,7 +84,7 @@ fn add_compilation(
     embed.inputs.push((HOST_OBJECT.to_owned(), host.clone()));
     embed
         .steps
-        .push(embed::step(clang, embed.input_names(), context));
+        .push(embed::step(clang, embed.input_names(), false, context));
     container::add_step(&mut embed, images);
     Ok(vec![
         host,

@@ -145,7 +145,7 @@ impl Toolchain for Hip {
         jobs: &mut Jobs,
     ) -> Result<()> {
         match library {
-            Some(_) => Clang::for_libraries(self, context)?.add_check(unit, jobs),
+            Some(library) => Clang::for_library(self, library, context)?.add_check(unit, jobs),
             None => Clang::for_modules(self, context).add_check(unit, jobs),
         }
     }
@@ -156,7 +156,7 @@ impl Toolchain for Hip {
         context: &JobContext<'_>,
         jobs: &mut Jobs,
     ) -> Result<Objects> {
-        if context.is_relocatable && library.units().next().is_some() {
+        if library.is_relocatable && library.units().next().is_some() {
             return device_link::add_jobs(self, library, context, jobs);
         }
         let sources = library.built_sources();
@@ -178,7 +178,7 @@ impl Toolchain for Hip {
         settings: &Settings,
         context: &JobContext<'_>,
     ) -> Result<(Recipe, Scan)> {
-        let clang = Clang::for_libraries(self, context)?;
+        let clang = Clang::for_library(self, library, context)?;
         let flags = clang.flags(&source.path, settings, Some(library))?;
         let pass = clang.with_source(clang.host_pass(&flags), &flags);
         Ok((

@@ -7,7 +7,7 @@ use gpu_bundle::Target;
 
 use super::clang::Clang;
 use crate::job::preprocessed::{Line, Marker, lines};
-use crate::job::{Action, KeyScope, Output, Recipe, Roots, SourceUse, Step};
+use crate::job::{Action, KeyScope, Output, Recipe, Roots, Sharing, SourceUse, Step};
 use crate::signature::debug_info;
 use crate::support::hash::Hash;
 use crate::support::os::find_bytes;
@@ -39,7 +39,12 @@ pub fn add_step(recipe: &mut Recipe, clang: &Clang<'_>, flags: &Flags, target: T
         let for_any_target = clang.base.clone().args(flags.args(|_| true));
         let key = for_any_target.key(&recipe.roots, KeyScope::Everything);
         step.sources = SourceUse::Types(Hash::of(&key));
-        recipe.digest_types = Some(digest_types);
+        recipe.sharing = Some(Sharing {
+            step: recipe.steps.len(),
+            digest: digest_types,
+            compiles_scanned_text: false,
+            leaders: Vec::new(),
+        });
     }
     recipe.steps.push(step);
 }

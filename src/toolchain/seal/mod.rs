@@ -87,7 +87,7 @@ pub fn add_jobs(
     context: &JobContext<'_>,
     jobs: &mut Jobs,
 ) -> Result<SealedLibrary> {
-    if context.is_relocatable && !context.host.makes_elf() {
+    if library.is_relocatable && !context.host.makes_elf() {
         return Err(Error::input(format!(
             "the library `{}` needs relocatable device code, which is not supported with MSVC",
             library.name

@@ -3,15 +3,17 @@
 
 use std::time::Duration;
 
-use anyhow::Result;
+use anyhow::{Context, Result};
+use duct::cmd;
 
 use super::trace::Trace;
 use super::{
     Bench, compare, compare_median, compare_with_cargo_metadata, cpu_time, time, time_and_memory,
 };
-use crate::corpus::{Checkout, Corpus};
+use crate::corpus::{CUDA_MODULES, Checkout, Corpus};
 use crate::fresh_folder;
-use crate::run::run_all;
+use crate::run::{quietly, run_all};
+use crate::toolchains::Toolchain;
 
 /// The median of three, unless `BENCH_ROUNDS` says otherwise.
 fn rounds() -> Result<usize> {
@@ -68,6 +70,56 @@ pub fn against_the_compiler(
     let cache = checkout.root.join("cache");
     let idle = checkout.gpu_build(&bench.tool, &cache, &["--kernels-only"])?;
     compare_with_cargo_metadata(&idle, &checkout.root)
+}
+
+/// A cold build with `share-ptx`, against nvcc's ordinary command for each target.
+pub fn with_shared_ptx(
+    bench: &Bench,
+    toolchain: Toolchain,
+    targets: &'static [&'static str],
+) -> Result<()> {
+    let checkout = Checkout {
+        toolchain,
+        ..check_out(bench, &CUDA_MODULES, targets, "cold")?
+    };
+    checkout.write_manifest(false, "cuda.share-ptx = true\n")?;
+    let release = quietly(&cmd!(toolchain.compiler()?, "--version"))?;
+    println!(
+        "  {}",
+        release.lines().nth(3).context("nvcc has no release")?
+    );
+    let mut times = Vec::new();
+    for _ in 0..rounds()? {
+        let running = start(bench, &checkout, &["--kernels-only", "--timings"])?;
+        let alone = cpu_time(|| run_all(checkout.plain_expressions(&[])?))?;
+        times.push((cpu_time_of(running)?, alone));
+    }
+    compare_median("cold with share-ptx, against nvcc alone", times);
+    let trace = Trace::read(&checkout.root.join("target/gpu/timings.json"))?;
+    trace.print_profile();
+    let (simulated, least) = trace.simulate(64);
+    compare(
+        "64 simulated cores, against the least possible",
+        simulated,
+        least,
+    );
+
+    // The plain cubin of each follower gives way to that of nvcc's own `-gencode`.
+    let mut commands = Vec::new();
+    for ((source, target), mut words) in checkout.pairs().zip(checkout.plain_commands(&[])?) {
+        if let Some(leader) = trace.leader_of(source, target) {
+            words.retain(|word| !word.starts_with("-arch="));
+            let virtual_arch = leader.replace("sm_", "compute_");
+            words.push(format!("-gencode=arch={virtual_arch},code={target}"));
+            commands.push(cmd(&words[0], &words[1..]).dir(&checkout.root));
+        }
+    }
+    let followers = commands.len();
+    run_all(commands)?;
+    checkout.compare_with_plain()?;
+    let all = checkout.pairs().count();
+    println!("  {followers} of {all} cubins come from another target's PTX, and all equal nvcc's");
+    Ok(())
 }
 
 /// Each side has all cores to itself, so this alone is not run at once.

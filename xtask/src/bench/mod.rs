@@ -35,6 +35,12 @@ const PARTS: &[Part] = &[
     ("cuda-cold", |bench| {
         cold::against_the_compiler(bench, &CUDA_MODULES, MANY_CUDA_TARGETS)
     }),
+    ("share-ptx-12", |bench| {
+        cold::with_shared_ptx(bench, Toolchain::Cuda12(9), MANY_CUDA_TARGETS)
+    }),
+    ("share-ptx-13", |bench| {
+        cold::with_shared_ptx(bench, Toolchain::NewestCuda13, MANY_CUDA_TARGETS)
+    }),
     ("hip-wall", |bench| {
         cold::wall_time(bench, &HIP_MODULES, HIP_TARGETS)
     }),

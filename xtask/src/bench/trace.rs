@@ -15,8 +15,8 @@ struct Task {
     source: String,
     target: String,
     time: Duration,
-    /// Whether it ran only ptxas, on the PTX of another target's job.
-    is_follower: bool,
+    /// The target whose PTX the task has assembled, if that is not its own.
+    leader: Option<String>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -24,6 +24,7 @@ enum Stage {
     Prelude,
     Scan,
     Headers,
+    SharedStep,
     Compile,
     Compress,
 }
@@ -41,8 +42,15 @@ impl Trace {
         for task in &self.0 {
             *times.entry(task.stage).or_default() += task.time;
         }
-        let followers = self.0.iter().filter(|task| task.is_follower).count();
-        println!("  time in each stage: {times:.1?}; {followers} jobs took another's PTX");
+        println!("  time in each stage: {times:.1?}");
+    }
+
+    pub fn leader_of(&self, source: &str, target: &str) -> Option<&str> {
+        let mut tasks = self
+            .0
+            .iter()
+            .filter(|it| it.source == source && it.target == target);
+        tasks.find_map(|task| task.leader.as_deref())
     }
 
     /// Gives each free core the first task that is ready. Returns when the last one ends, and the
@@ -67,7 +75,7 @@ impl Trace {
                 let may_start =
                     running.len() < cores && !unfinished.iter().any(|other| task.needs(other));
                 if may_start {
-                    running.push((now + self.time_on_a_core(task), task));
+                    running.push((now + task.time, task));
                 }
                 !may_start
             });
@@ -77,14 +85,6 @@ impl Trace {
             now = next_end;
             running.retain(|(end, _)| *end > now);
         }
-    }
-
-    /// With cores to spare, a follower waits on one for the PTX. So it is taken to last as long as
-    /// the longest job of its source.
-    fn time_on_a_core(&self, task: &Task) -> Duration {
-        let is_awaited = |other: &&Task| task.is_follower && other.source == task.source;
-        let awaited = self.0.iter().filter(is_awaited).map(|other| other.time);
-        awaited.max().unwrap_or(task.time)
     }
 }
 
@@ -96,20 +96,29 @@ impl Task {
             "prelude" => Stage::Prelude,
             "scan" => Stage::Scan,
             "headers" => Stage::Headers,
+            "shared" => Stage::SharedStep,
             "compress" => Stage::Compress,
             _ => Stage::Compile,
         };
-        let commands = event["args"]["commands"].to_string();
+        let reason = event["args"]["reason"].as_str().unwrap_or_default();
+        let leader = reason.split_once("it shares the PTX of ");
         Some(Self {
             stage,
-            source: what.to_owned(),
-            target: target.to_owned(),
+            source: what.rsplit(' ').next()?.to_owned(),
+            target: target.trim_end_matches(']').to_owned(),
             time: Duration::from_micros(event["dur"].as_u64()?),
-            is_follower: commands.contains(" -cubin ") && !commands.contains(" -ptx "),
+            leader: leader.map(|(_, target)| target.to_owned()),
         })
     }
 
     fn needs(&self, other: &Self) -> bool {
-        other.stage < self.stage && (other.target == self.target || self.stage == Stage::Compress)
+        match (self.stage, other.stage) {
+            (Stage::Compress, earlier) => earlier < Stage::Compress,
+            (Stage::SharedStep, Stage::Scan) | (Stage::Compile, Stage::SharedStep) => {
+                other.source == self.source
+            }
+            (Stage::Compile, Stage::Scan) => false,
+            (later, earlier) => earlier < later && other.target == self.target,
+        }
     }
 }

@@ -11,7 +11,7 @@ use super::{ReleaseFiles, sha256};
 use crate::cli::output::json;
 use crate::cli::project::Project;
 use crate::image::inspect::{self, Depth};
-use crate::pipeline::Outputs;
+use crate::pipeline::Built;
 use crate::plan::coverage::{Coverage, notable_gpus};
 use crate::support::error::Result;
 use crate::support::hash::Hash;
@@ -33,7 +33,7 @@ pub struct EarlierRelease {
     pub files: Vec<ReleaseFile>,
 }
 
-pub fn write(project: &Project<'_>, outputs: &Outputs, files: &ReleaseFiles) -> Result<Vec<u8>> {
+pub fn write(project: &Project<'_>, outputs: &Built, files: &ReleaseFiles) -> Result<Vec<u8>> {
     let index = &outputs.bundle.index;
     let compilers = outputs.compilers.iter().map(|compiler| {
         json!({ "backend": compiler.backend, "name": compiler.name, "version": compiler.version })

@@ -14,7 +14,7 @@ use crate::cli::Stop;
 use crate::cli::invocation::Invocation;
 use crate::cli::output::json::{LossyPath, Message};
 use crate::cli::output::{Terminal, shortened};
-use crate::pipeline;
+use crate::pipeline::goals::{self, WithContainers};
 use crate::support::event::Reporter;
 use crate::support::text;
 use crate::targets;
@@ -32,27 +32,23 @@ pub fn run(
     terminal: &mut Terminal,
 ) -> Result<(), Stop> {
     let out = std::path::absolute(out)?;
-    let mut project = release::plan(invocation, invocation.one_package("dist")?, terminal)?;
-    let options = pipeline::Options {
-        containers: true,
-        ..release::options(invocation)?
-    };
-    let mut outputs = project.build(&options, terminal)?;
-    let bundle = &outputs.bundle;
+    let project = release::plan(invocation, invocation.one_package("dist")?, terminal)?;
+    let WithContainers { built, containers } = project.run(goals::dist, terminal)?;
+    let bundle = &built.bundle;
     release::check_size(bundle, project.manifest())?;
 
     let package = &project.package.name;
     let bundle_name = format!("{package}.gpub");
     let mut files = ReleaseFiles::from([(bundle_name.clone(), bundle.bytes.clone())]);
-    for container in outputs.containers.drain(..) {
+    for container in containers {
         files.insert(
             format!("modules/{}", container.file_name()),
             container.contents,
         );
     }
-    for library in &outputs.libraries {
+    for library in &built.libraries {
         files.insert(
-            format!("lib/{}", library.file_name),
+            format!("lib/{}", library.file.file_name),
             library.archive.clone(),
         );
     }
@@ -64,7 +60,7 @@ pub fn run(
     }
     files.insert(
         MANIFEST.to_owned(),
-        manifest::write(&project, &outputs, &files)?,
+        manifest::write(&project, &built, &files)?,
     );
     files.insert(CHECKSUMS.to_owned(), checksum_lines(&files).into_bytes());
     install::replace_contents(&out, package, &files)?;
@@ -79,12 +75,12 @@ pub fn run(
         package,
         path: LossyPath(&out.join(bundle_name)),
     });
-    for library in &outputs.libraries {
+    for library in &built.libraries {
         terminal.json(Message::Library {
             package,
-            name: &library.name,
-            backend: library.backend,
-            path: LossyPath(&out.join("lib").join(&library.file_name)),
+            name: &library.file.name,
+            backend: library.file.backend,
+            path: LossyPath(&out.join("lib").join(&library.file.file_name)),
         });
     }
     Ok(())

@@ -9,6 +9,7 @@ use crate::cli::commands::targets;
 use crate::cli::invocation::Invocation;
 use crate::cli::output::Terminal;
 use crate::manifest::{ListKey, Manifest, TABLE_NAME};
+use crate::plan::can_share_ptx;
 use crate::support::error::{Error, Result};
 use crate::support::event::Reporter;
 use crate::support::text;
@@ -35,15 +36,24 @@ pub fn add_archs(
                 .help("pass `--arch gfx90a,sm_80` or `--detect`"),
         );
     }
-    let archs = Array::from_iter(text::strings(targets::without_package(
-        invocation, terminal,
-    )?));
-    insert(
-        document,
-        &["package", "metadata", TABLE_NAME],
-        "archs",
-        archs,
-    )
+    let targets = targets::without_package(invocation, terminal)?;
+    let table = ["package", "metadata", TABLE_NAME];
+    let archs = Array::from_iter(text::strings(&targets));
+    insert(document, &table, "archs", archs)?;
+    if targets
+        .iter()
+        .filter(|target| can_share_ptx(**target))
+        .count()
+        > 1
+    {
+        insert(
+            document,
+            &[&table[..], &["cuda"]].concat(),
+            "share-ptx",
+            true,
+        )?;
+    }
+    Ok(())
 }
 
 pub fn add_sources(

@@ -67,8 +67,8 @@ pub fn run(
     };
     if options.files.is_empty() {
         for package in invocation.packages_to_plan()? {
-            let mut project = Project::load_to_build(invocation, package, terminal)?;
-            let outputs = project.build(&invocation.build_options()?, terminal)?;
+            let project = Project::load_to_build(invocation, package, terminal)?;
+            let outputs = project.build(terminal)?;
             let mut contents = inspect::read_all(outputs.files(), Depth::Kernels)?;
             keep_kernels(&mut contents, &options.kernel);
             inspection.show(contents, None, false, terminal);

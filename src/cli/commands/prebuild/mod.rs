@@ -1,9 +1,7 @@
 //! `prebuild`: the bundle and the libraries, written into the crate so that its users need no
 //! compiler.
 
-mod hosts;
 mod packaging;
-mod record;
 mod save;
 
 use std::path::Path;
@@ -12,6 +10,7 @@ use gpu_prebuilt::internal::{FETCH_KEY, Link, PrebuiltFile, record_path};
 
 use super::release;
 use crate::cli::Stop;
+use crate::cli::cargo::rustc;
 use crate::cli::invocation::Invocation;
 use crate::cli::output::json::{LossyPath, Message};
 use crate::cli::output::{Terminal, shortened};
@@ -19,8 +18,10 @@ use crate::cli::project::Project;
 use crate::image::gpub::{self, BundleFile};
 use crate::install::sha256_of;
 use crate::manifest::{Manifest, Pin};
-use crate::pipeline;
-use crate::plan::prebuilt;
+use crate::pipeline::goals;
+use crate::pipeline::prebuilt::locate;
+use crate::pipeline::prebuilt::make::hosts::Hosts;
+use crate::pipeline::prebuilt::make::lock;
 use crate::support::error::{Error, Result};
 use crate::support::event::Reporter;
 use crate::support::text;
@@ -37,11 +38,15 @@ pub fn run(
         };
         has_found = true;
         let path = package.root().join(name);
-        let mut project = release::plan(invocation, package, terminal)?;
+        let project = release::plan(invocation, package, terminal)?;
+        let hosts = Hosts {
+            package: &project.planned,
+            platform_of: &|triple| rustc::platform(Some(triple), invocation.env()),
+        };
         let file = if only_check {
-            check(invocation, &project, &path, terminal)?
+            check(&project, &hosts, &path, terminal)?
         } else {
-            write(invocation, &mut project, &path, terminal)?
+            write(&project, &hosts, &path, terminal)?
         };
         if package.is_publishable {
             let is_fetched = pinned_hash(project.manifest()).is_some();
@@ -61,36 +66,29 @@ pub fn run(
 }
 
 fn write(
-    invocation: &Invocation<'_>,
-    project: &mut Project<'_>,
+    project: &Project<'_>,
+    hosts: &Hosts<'_, '_>,
     path: &Path,
     terminal: &mut Terminal,
 ) -> Result<PrebuiltFile> {
-    let options = pipeline::Options {
-        portable_libraries: true,
-        ..release::options(invocation)?
-    };
-    let outputs = project.build(&options, terminal)?;
-    let mut file = PrebuiltFile::parse(&outputs.bundle.bytes).map_err(Error::input)?;
-    file.index.properties = prebuilt::properties(project.plan());
-    file.inputs =
-        pipeline::prebuilt::recording::inputs_of(&project.planned, &outputs.dependencies)?;
-    file.archives = outputs.archives;
+    let mut file = project.run(goals::prebuild, terminal)?;
     announce_libraries(&file, terminal);
     for variable in file.inputs.flags.keys() {
         terminal.note(&format!(
             "{variable} is set, so only builds with the same value can use the file"
         ));
     }
-    if let Some(earlier) = earlier_libraries(invocation, project, terminal)? {
-        hosts::keep_others(&mut file, earlier, invocation, project, terminal)?;
+    if let Some(earlier) = earlier_libraries(project, terminal)? {
+        hosts.keep_others(&mut file, earlier, terminal)?;
     }
 
     let whole = BundleFile::parse(file.to_bytes())?;
     release::check_size(&whole, project.manifest())?;
-    let record =
-        record::of(&file, &whole.bytes, invocation, project)?.map(|record| record::text(&record));
-    let has_written = save::both(path, &whole.bytes, record.as_deref())?;
+    let mut lock_text = None;
+    if project.package.engine_feature().is_some() {
+        lock_text = Some(lock::text(&lock::of(&file, &whole.bytes, hosts)?));
+    }
+    let has_written = save::both(path, &whole.bytes, lock_text.as_deref())?;
     let mut contents = text::count(file.index.images.len(), "image");
     if !file.archives.is_empty() {
         contents += &format!(", {}", text::count(file.archives.len(), "archive"));
@@ -109,17 +107,20 @@ fn write(
 
 /// The file that is about to be replaced, if it could have libraries for other hosts.
 fn earlier_libraries(
-    invocation: &Invocation<'_>,
     project: &Project<'_>,
     terminal: &mut Terminal,
 ) -> Result<Option<PrebuiltFile>> {
     if project.manifest().libraries.is_empty() {
         return Ok(None);
     }
-    let path = pipeline::prebuilt::locate(project.manifest(), invocation.env(), terminal).map_err(|error| {
+    let path = locate(project.manifest(), project.invocation.env(), terminal).map_err(|error| {
         error
-            .note("the pinned prebuilt file may have libraries for other hosts, which would be lost")
-            .help(format!("to do without them, remove `fetch.{FETCH_KEY}` until the new file is uploaded"))
+            .note(
+                "the pinned prebuilt file may have libraries for other hosts, which would be lost",
+            )
+            .help(format!(
+                "to do without them, remove `fetch.{FETCH_KEY}` until the new file is uploaded"
+            ))
     })?;
     Ok(gpub::read_prebuilt(&path).ok())
 }
@@ -142,8 +143,8 @@ fn announce_libraries(file: &PrebuiltFile, terminal: &mut Terminal) {
 }
 
 fn check(
-    invocation: &Invocation<'_>,
     project: &Project<'_>,
+    hosts: &Hosts<'_, '_>,
     path: &Path,
     terminal: &mut Terminal,
 ) -> Result<PrebuiltFile> {
@@ -153,17 +154,17 @@ fn check(
             .notes(reasons.into_iter().take(SHOWN_REASONS))
             .help("run `cargo gpu-build prebuild`")
     };
-    let found = pipeline::prebuilt::locate(project.manifest(), invocation.env(), terminal)?;
+    let found = locate(project.manifest(), project.invocation.env(), terminal)?;
     let file =
         gpub::read_prebuilt(&found).map_err(|error| stale(vec![error.message().to_owned()]))?;
-    let mut differences = hosts::differences(&file, invocation, project)?;
+    let names_a_host = project.invocation.options.cargo.target.is_some();
+    let mut differences = hosts.differences(&file, names_a_host)?;
     if has_another_pin(project.manifest(), &found)? {
         differences.push(format!("`fetch.{FETCH_KEY}` pins another file"));
     }
-    if differences.is_empty()
-        && let Some(expected) = record::of(&file, &fs_err::read(&found)?, invocation, project)?
-    {
-        differences = record::differences(&record_path(path), &expected, &file, project)?;
+    if differences.is_empty() && project.package.engine_feature().is_some() {
+        let expected = lock::of(&file, &fs_err::read(&found)?, hosts)?;
+        differences = lock::differences(&record_path(path), &expected, &file, &project.planned)?;
     }
     if !differences.is_empty() {
         return Err(stale(differences));

@@ -8,7 +8,7 @@ use crate::cli::cargo::{CargoArgs, Package};
 use crate::cli::invocation::Invocation;
 use crate::cli::output::{Terminal, shortened};
 use crate::install::sha256_of;
-use crate::plan::prebuilt;
+use crate::pipeline::prebuilt::settings;
 use crate::support::error::Result;
 use crate::support::event::Reporter;
 use crate::support::{os, text};
@@ -107,7 +107,7 @@ fn cargo_package(
 
 /// Prints what the manifest needs for the prebuilt file to live at a URL.
 pub fn print_lines_for_url(package: &Package, path: &Path, terminal: &mut Terminal) -> Result<()> {
-    let name = prebuilt::with_slashes(path.strip_prefix(package.root()).unwrap_or(path));
+    let name = settings::with_slashes(path.strip_prefix(package.root()).unwrap_or(path));
     terminal.note(&format!(
         "upload {name}, and put these lines into Cargo.toml with its address"
     ));

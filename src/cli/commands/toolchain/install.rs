@@ -36,12 +36,7 @@ pub fn run(invocation: &Invocation<'_>, options: &Install, terminal: &mut Termin
     if requests.iter().any(|request| request.is_pinned) {
         lock_file = Some(invocation.workspace()?.root.join(Lock::FILE_NAME));
     }
-    let session = Session::open(
-        &invocation.machine,
-        Path::new(""),
-        &ToolchainPins::new(),
-        None,
-    )?;
+    let session = Session::for_probes(&invocation.machine, &ToolchainPins::new())?;
     let cargo = &invocation.options.cargo;
     let mut installer = Installer {
         store: &store,

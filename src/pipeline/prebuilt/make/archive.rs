@@ -5,27 +5,30 @@ use std::path::Path;
 
 use gpu_prebuilt::internal::{Archive, Link};
 
-use super::host::plain_source::HostCompiler;
-use super::{JobContext, LinkItem, Toolchain};
 use crate::image::gpub::frames::compress;
 use crate::image::linkage::{self, GlobalSymbol};
-use crate::plan::{LibraryPlan, prebuilt};
+use crate::pipeline::BuiltLibrary;
+use crate::pipeline::prebuilt::settings;
+use crate::plan::LibraryPlan;
 use crate::support::error::{Error, Result};
 use crate::support::{files, text};
+use crate::toolchain::{HostCompiler, JobContext, LinkItem, Toolchain};
 
 const SYSTEM_LIBRARIES: &[&str] = &["libc.so.6", "libm.so.6", "libstdc++.so.6"];
 
 pub fn gather(
     library: &LibraryPlan,
-    own_archive: &[u8],
-    items: &[LinkItem],
+    built: &BuiltLibrary,
     toolchain: &dyn Toolchain,
     context: &JobContext<'_>,
 ) -> Result<Archive> {
     let platform = &context.host.platform;
-    let mut statics = vec![own_archive.to_vec()];
-    let mut links = vec![(library.name.clone(), Link::Static(compress(own_archive)?))];
-    for item in items {
+    let mut statics = vec![built.archive.clone()];
+    let mut links = vec![(
+        library.name.clone(),
+        Link::Static(compress(&built.archive)?),
+    )];
+    for item in &built.link.clone()? {
         links.push(match item {
             LinkItem::System(name) => (name.clone(), Link::System),
             LinkItem::Shared { name, file } => {
@@ -59,7 +62,7 @@ pub fn gather(
         library: library.name.clone(),
         triple: platform.triple.clone(),
         backend: library.backend,
-        settings: prebuilt::library_settings(context.plan, library),
+        settings: settings::library_settings(context.plan, library),
         links,
         needs,
     })

@@ -15,27 +15,29 @@ use crate::support::stamp::Stamp;
 use crate::support::{self, lock, os};
 
 /// The stamps of a job's inputs, and of every link and folder on the way to them.
-pub struct Witness {
-    own: Entries,
-    shared: Arc<Entries>,
+pub struct Snapshot {
+    own: StampedPaths,
+    shared: Arc<StampedPaths>,
 }
 
 /// Thousands of scanned jobs can be waiting for their turn, and most have seen the same of the
 /// toolchain's headers. This keeps one copy for them.
 #[derive(Default)]
-pub struct SharedStamps(Mutex<HashMap<Hash, Weak<Entries>>>);
+pub struct SharedStamps(Mutex<HashMap<Hash, Weak<StampedPaths>>>);
 
 #[derive(Default, PartialEq)]
-struct Entries(HashMap<OsString, Option<Entry>>);
+struct StampedPaths(HashMap<OsString, Option<StampedPath>>);
 
 #[derive(Clone, Copy, PartialEq)]
-struct Entry {
+struct StampedPath {
     stamp: Stamp,
-    /// Whether it is a folder in which a new file would be read.
+    /// Whether the path is a folder in which a new file would be read.
     is_searched: bool,
 }
 
-pub enum Disturbance {
+/// The more serious kind comes first.
+#[derive(PartialEq, Eq, PartialOrd, Ord)]
+pub enum Change {
     /// An input or a link to one has changed.
     File(PathBuf),
     /// A header may have come and gone in a folder, though more likely it was an editor's file.
@@ -45,59 +47,58 @@ pub enum Disturbance {
 /// When each stamp that seemed too new was first seen. A file server's clock can be ahead of ours,
 /// so that its files would never be old enough by their own times.
 #[derive(Default)]
-pub struct Sightings(Mutex<HashMap<Stamp, Duration>>);
+pub struct FirstSeen(Mutex<HashMap<Stamp, Duration>>);
 
-impl Witness {
+impl Snapshot {
     pub fn new(
         own: impl IntoIterator<Item = PathBuf>,
         shared: impl IntoIterator<Item = PathBuf>,
         copies: &SharedStamps,
     ) -> Self {
         Self {
-            own: Entries::take(own),
+            own: StampedPaths::take(own),
             shared: copies.take(shared),
         }
     }
 
-    /// What may have changed since `start` although it has this stamp now, and the time from which
-    /// that can no longer be so.
-    pub fn too_new(
-        &self,
-        start: Duration,
-        sightings: &Sightings,
-    ) -> Option<(Disturbance, Duration)> {
+    /// Finds an input whose stamp is so recent that it may have been written after `start`. Also
+    /// returns the time after which a new scan can trust that stamp.
+    pub fn too_new(&self, start: Duration, first_seen: &FirstSeen) -> Option<(Change, Duration)> {
         let now = support::now();
         let mut latest = start;
         let mut paths = Vec::new();
         for (path, entry) in self.entries() {
-            if entry.stamp.settles_at(now) < start || entry.is_mere_traffic(entry.stamp) {
+            if entry.stamp.settles_at(now) < start || entry.has_only_unrelated_changes(entry.stamp)
+            {
                 continue;
             }
-            let first_seen = *lock(&sightings.0).entry(entry.stamp).or_insert(now);
-            let settles_at = entry.stamp.settles_at(first_seen);
+            let seen_at = *lock(&first_seen.0).entry(entry.stamp).or_insert(now);
+            let settles_at = entry.stamp.settles_at(seen_at);
             if settles_at >= start {
                 latest = latest.max(settles_at);
                 paths.push((path, entry));
             }
         }
-        Some((worst(paths)?, latest))
+        Some((most_serious(paths)?, latest))
     }
 
     /// What has changed since the stamps were taken.
-    pub fn disturbance(&self) -> Option<Disturbance> {
+    pub fn change(&self) -> Option<Change> {
         let mut changed = Vec::new();
         for (path, entry) in self.entries() {
             let stamp = path
                 .symlink_metadata()
                 .map(|metadata| Stamp::from_metadata(path, &metadata));
-            if !stamp.is_ok_and(|stamp| stamp == entry.stamp || entry.is_mere_traffic(stamp)) {
+            if !stamp
+                .is_ok_and(|stamp| stamp == entry.stamp || entry.has_only_unrelated_changes(stamp))
+            {
                 changed.push((path, entry));
             }
         }
-        worst(changed)
+        most_serious(changed)
     }
 
-    fn entries(&self) -> impl Iterator<Item = (&Path, Entry)> {
+    fn entries(&self) -> impl Iterator<Item = (&Path, StampedPath)> {
         self.own
             .0
             .iter()
@@ -107,10 +108,10 @@ impl Witness {
 }
 
 impl SharedStamps {
-    fn take(&self, paths: impl IntoIterator<Item = PathBuf>) -> Arc<Entries> {
+    fn take(&self, paths: impl IntoIterator<Item = PathBuf>) -> Arc<StampedPaths> {
         let paths: Vec<OsString> = paths.into_iter().map(OsString::from).collect();
         let key = Hash::of(&paths);
-        let entries = Entries::take(paths);
+        let entries = StampedPaths::take(paths);
         let mut copies = lock(&self.0);
         match copies.get(&key).and_then(Weak::upgrade) {
             Some(copy) if *copy == entries => copy,
@@ -123,7 +124,7 @@ impl SharedStamps {
     }
 }
 
-impl Entries {
+impl StampedPaths {
     fn take(paths: impl IntoIterator<Item = impl AsRef<Path>>) -> Self {
         let mut entries = Self::default();
         for path in paths {
@@ -138,7 +139,7 @@ impl Entries {
             return;
         }
         let metadata = path.symlink_metadata().ok();
-        let entry = metadata.as_ref().map(|metadata| Entry {
+        let entry = metadata.as_ref().map(|metadata| StampedPath {
             stamp: Stamp::from_metadata(path, metadata),
             is_searched: false,
         });
@@ -159,7 +160,7 @@ impl Entries {
     fn mark_as_searched(&mut self, folder: &Path) {
         match self.0.get_mut(folder.as_os_str()) {
             Some(Some(entry)) if entry.stamp.is_folder => entry.is_searched = true,
-            // It is a link, so the new file would appear where that leads.
+            // The folder is a link, so the new file would appear where the link leads.
             Some(Some(_)) => {
                 if let Ok(real) = os::real_path(folder)
                     && real != folder
@@ -173,9 +174,10 @@ impl Entries {
     }
 }
 
-impl Entry {
-    /// Whether `stamp` shows only files coming and going in a folder that is merely passed through.
-    fn is_mere_traffic(self, stamp: Stamp) -> bool {
+impl StampedPath {
+    /// Whether the path is a folder on the way to an input, and `stamp` shows only that other files
+    /// were added to it or removed.
+    fn has_only_unrelated_changes(self, stamp: Stamp) -> bool {
         stamp.is_folder
             && !self.is_searched
             && stamp.is_same_file_as(self.stamp)
@@ -183,11 +185,11 @@ impl Entry {
     }
 }
 
-fn worst(changed: Vec<(&Path, Entry)>) -> Option<Disturbance> {
+fn most_serious(changed: Vec<(&Path, StampedPath)>) -> Option<Change> {
     match changed.iter().find(|(_, entry)| !entry.stamp.is_folder) {
-        Some((path, _)) => Some(Disturbance::File(path.to_path_buf())),
+        Some((path, _)) => Some(Change::File(path.to_path_buf())),
         None if changed.is_empty() => None,
-        None => Some(Disturbance::Folder),
+        None => Some(Change::Folder),
     }
 }
 
@@ -199,7 +201,7 @@ mod tests {
 
     use super::*;
 
-    /// What a witness of `current/v.h` and of the absent `first/v.h` says after a change.
+    /// What a snapshot of `current/v.h` and of the absent `first/v.h` says after a change.
     fn after(change: &str) -> &'static str {
         let root = tempfile::tempdir().unwrap();
         let path = |name: &str| root.path().join(name);
@@ -208,13 +210,13 @@ mod tests {
         }
         fs::write(path("lib-1/v.h"), "1").unwrap();
         symlink("lib-1", path("current")).unwrap();
-        let witness = Witness::new(
+        let snapshot = Snapshot::new(
             [path("current/v.h")],
             [path("first/v.h")],
             &SharedStamps::default(),
         );
-        let sightings = Sightings::default();
-        while witness.too_new(support::now(), &sightings).is_some() {
+        let first_seen = FirstSeen::default();
+        while snapshot.too_new(support::now(), &first_seen).is_some() {
             std::thread::sleep(Duration::from_millis(5));
         }
         let mut shell = std::process::Command::new("sh");
@@ -226,10 +228,10 @@ mod tests {
                 .unwrap()
                 .success()
         );
-        match witness.disturbance() {
+        match snapshot.change() {
             None => "nothing",
-            Some(Disturbance::File(_)) => "file",
-            Some(Disturbance::Folder) => "folder",
+            Some(Change::File(_)) => "file",
+            Some(Change::Folder) => "folder",
         }
     }
 
@@ -248,16 +250,16 @@ mod tests {
     }
 
     #[test]
-    fn witnesses_share_their_stamps_only_while_those_are_equal() {
+    fn snapshots_share_their_stamps_only_while_those_are_equal() {
         let root = tempfile::tempdir().unwrap();
         let header = root.path().join("v.h");
         let copies = SharedStamps::default();
-        let witness = || Witness::new([], [header.clone()], &copies);
-        let before = witness();
+        let snapshot = || Snapshot::new([], [header.clone()], &copies);
+        let before = snapshot();
         fs::write(&header, "1").unwrap();
-        assert!(!Arc::ptr_eq(&before.shared, &witness().shared));
+        assert!(!Arc::ptr_eq(&before.shared, &snapshot().shared));
         // Other tests make and remove folders above that header.
-        let quiet = || Witness::new([], ["/usr/include/stdio.h".into()], &copies);
+        let quiet = || Snapshot::new([], ["/usr/include/stdio.h".into()], &copies);
         assert!(Arc::ptr_eq(&quiet().shared, &quiet().shared));
     }
 

@@ -1,27 +1,29 @@
-//! The files that a finished build rests on, for cargo to watch and for a prebuilt bundle to
+//! The files and programs that a finished build depends on, for cargo to watch and for a prebuilt bundle to
 //! record.
 
 use std::collections::BTreeSet;
 use std::path::PathBuf;
+use std::rc::Rc;
 use std::sync::Arc;
 
 use super::Session;
+use super::handover::Programs;
+use super::resolve::{CheckedInputs, Resolved};
 use crate::cache::Cache;
 use crate::engine::Results;
 use crate::support::error::Result;
 use crate::support::stamp::{Stamp, Stamps};
+use crate::toolchain::Selected;
 
 /// Most builds never ask for these files, so they are listed only on demand.
 #[derive(Default)]
 pub struct Dependencies {
     pub(super) results: Results,
-    /// It is `None` if no job was looked at.
+    /// `None` for a stub or a prebuilt file, which have no jobs.
     cache: Option<Arc<Cache>>,
     compiler_files: Stamps,
-    /// The bindings, and a prebuilt bundle with all that it records.
-    pub(super) checked_files: Stamps,
-    /// The folders whose listings a prebuilt bundle records.
-    pub(super) listed_folders: BTreeSet<PathBuf>,
+    checked: CheckedInputs,
+    pub programs: Programs,
 }
 
 #[derive(Default)]
@@ -36,20 +38,34 @@ pub struct Watched {
 }
 
 impl Dependencies {
-    pub(super) fn new(results: Results, session: &Session<'_>) -> Self {
+    pub(super) fn without_jobs(resolved: &Resolved<'_>) -> Self {
+        Self {
+            checked: resolved.checked.clone(),
+            programs: Programs::new(&[], &resolved.package),
+            ..Self::default()
+        }
+    }
+
+    pub(super) fn of_jobs(
+        resolved: &Resolved<'_>,
+        session: &Session<'_>,
+        toolchains: &[Rc<Selected>],
+        results: Results,
+    ) -> Self {
         Self {
             results,
             cache: Some(session.cache.clone()),
             compiler_files: session.toolchains.probe.compiler_files(),
-            ..Self::default()
+            checked: resolved.checked.clone(),
+            programs: Programs::new(toolchains, &resolved.package),
         }
     }
 
     pub fn watched(&self) -> Result<Watched> {
         let mut watched = Watched {
-            by_cargo: self.checked_files.clone(),
+            by_cargo: self.checked.files.clone(),
             is_already_stale: self.results.untracked().next().is_some(),
-            searched: self.listed_folders.clone(),
+            searched: self.checked.listed_folders.clone(),
             ..Watched::default()
         };
         let searched = self.results.searched_folders().into_iter();

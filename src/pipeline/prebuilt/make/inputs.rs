@@ -5,16 +5,17 @@ use std::path::{Path, PathBuf};
 
 use gpu_prebuilt::internal::{Base, Contents, Inputs, Names, Place, Today, Value, Variable};
 
-use super::freshness::today;
 use crate::job::includes::{self, Request};
+use crate::pipeline::prebuilt::freshness::today;
+use crate::pipeline::prebuilt::settings;
 use crate::pipeline::{Dependencies, PlannedPackage};
-use crate::plan::{Plan, prebuilt};
+use crate::plan::Plan;
 use crate::support::error::{Error, Result};
 use crate::support::os;
 use crate::toolchain::OptionValues;
 
-/// All that a finished build rests on, but for its compilers.
-pub fn inputs_of(package: &PlannedPackage<'_>, build: &Dependencies) -> Result<Inputs> {
+/// All that a finished build depends on, except for its compilers.
+pub fn of_build(package: &PlannedPackage<'_>, build: &Dependencies) -> Result<Inputs> {
     if let Some(job) = build.results.untracked().next() {
         let message = format!(
             "{} cannot be prebuilt, since what it reads cannot all be tracked",
@@ -27,7 +28,7 @@ pub fn inputs_of(package: &PlannedPackage<'_>, build: &Dependencies) -> Result<I
             ));
     }
     let plan = &package.plan;
-    let today = today(plan, package);
+    let today = today(package);
     let mut places = Places::new(package)?;
     places.folders.extend(today.header_path());
 
@@ -179,7 +180,7 @@ impl<'a> Places<'a> {
     fn as_written(&self, path: &Path, is_absolute: bool) -> BTreeSet<Place> {
         let below = |base: Base, folder: &Path| {
             let rest: PathBuf = path.strip_prefix(folder).ok()?.components().collect();
-            let path = prebuilt::with_slashes(&rest);
+            let path = settings::with_slashes(&rest);
             Some(Place { base, path })
         };
         let nearest = |place: &Place| place.path.len();
@@ -194,7 +195,7 @@ impl<'a> Places<'a> {
         if places.is_empty() {
             let folders = self.folders.iter();
             let by_folder =
-                folders.filter_map(|each| below(Base::Folder(prebuilt::with_slashes(each)), each));
+                folders.filter_map(|each| below(Base::Folder(settings::with_slashes(each)), each));
             places.extend(by_folder.min_by_key(nearest));
         }
         places

@@ -7,11 +7,11 @@ use std::path::PathBuf;
 use gpu_bundle::{Backend, Version};
 
 use super::ThisMachine;
-use super::prebuilt::locate;
 use crate::fetch;
 use crate::image::gpub::BundleFile;
 use crate::manifest::Manifest;
-use crate::plan::{Machine, TargetList, VariableValues, prebuilt};
+use crate::pipeline::prebuilt::{locate, settings};
+use crate::plan::{Machine, TargetList, VariableValues};
 use crate::support::env::Env;
 use crate::support::error::Result;
 use crate::support::event::Reporter;
@@ -58,7 +58,7 @@ pub fn toolkits(
     }
     let mut recorded = |backend: Backend| {
         let bundle = BundleFile::read(&locate(manifest, &machine.env, reporter).ok()?).ok()?;
-        prebuilt::recorded_toolkit(&bundle.index, backend)
+        settings::recorded_toolkit(&bundle.index, backend)
     };
     let version = |backend: Backend| {
         Some((

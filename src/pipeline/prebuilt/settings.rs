@@ -8,12 +8,12 @@ use std::path::{MAIN_SEPARATOR, Path};
 
 use gpu_bundle::internal::Index;
 use gpu_bundle::{Backend, Target, Version};
-
 use gpu_prebuilt::internal::PrebuiltFile;
 
-use super::{LibraryPlan, LibrarySource, Module, Plan, Unit};
 use crate::manifest::Runtime;
+use crate::plan::{LibraryPlan, LibrarySource, Module, Plan, Unit};
 use crate::support::hash::Hash;
+use crate::support::text;
 
 const UNIT_PREFIX: &str = "unit:";
 const TOOLKIT_PREFIX: &str = "toolkit:";
@@ -108,7 +108,16 @@ fn unit_key(module: &str, target: Target) -> String {
 }
 
 fn unit_value(plan: &Plan, unit: &Unit) -> String {
-    Hash::of(&(source_name(plan, &unit.source), unit.settings.fingerprint())).short()
+    Hash::of(&(source_name(plan, &unit.source), fingerprint(unit))).short()
+}
+
+/// Under `share-ptx`, a unit's image also depends on which lower targets are listed.
+fn fingerprint(unit: &Unit) -> Hash {
+    let leaders = text::strings(unit.ptx_leaders());
+    if leaders.is_empty() {
+        return unit.settings.fingerprint();
+    }
+    Hash::of(&(unit.settings.fingerprint(), leaders))
 }
 
 fn source_name(plan: &Plan, path: &Path) -> String {
@@ -124,7 +133,7 @@ pub fn library_settings(plan: &Plan, library: &LibraryPlan) -> String {
     let describe = |source: &LibrarySource| {
         let units = source.row.units.iter();
         let units: Vec<(String, Hash)> = units
-            .map(|unit| (unit.target.to_string(), unit.settings.fingerprint()))
+            .map(|unit| (unit.target.to_string(), fingerprint(unit)))
             .collect();
         (
             source_name(plan, &source.path),

@@ -1,4 +1,4 @@
-//! Writes the record from which `gpu-prebuilt` does a build script's work without the engine.
+//! Writes `prebuilt.lock`, from which `gpu-prebuilt` does a build script's work without this crate.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::Path;
@@ -9,39 +9,29 @@ use gpu_prebuilt::internal::{
 };
 use toml_edit::{Array, ArrayOfTables, DocumentMut, Item, Table, value};
 
-use super::hosts;
-use crate::cli::invocation::Invocation;
-use crate::cli::output::shortened;
-use crate::cli::project::Project;
+use super::hosts::Hosts;
+use super::inputs::{Places, variables_of};
 use crate::manifest::{ListKey, Manifest};
-use crate::pipeline::prebuilt::recording::{Places, variables_of};
-use crate::pipeline::prebuilt::{Changes, today};
-use crate::pipeline::{PlannedPackage, cfgs, codegen};
-use crate::plan::{feature_key, prebuilt};
+use crate::pipeline::PlannedPackage;
+use crate::pipeline::prebuilt::freshness::{Changes, today};
+use crate::pipeline::prebuilt::settings;
+use crate::pipeline::rust::{cfgs, codegen};
+use crate::plan::feature_key;
 use crate::support::error::{Error, Result};
 use crate::support::text;
 
 /// With more than this, only the sets that differ in one feature from the built one are tried.
 const MOST_FEATURES_TO_COMBINE: usize = 8;
 
-/// Returns `None` for a package that always has the engine.
-pub fn of(
-    file: &PrebuiltFile,
-    file_bytes: &[u8],
-    invocation: &Invocation<'_>,
-    project: &Project<'_>,
-) -> Result<Option<Record>> {
-    if project.package.engine_feature().is_none() {
-        return Ok(None);
-    }
-    let manifest = project.manifest();
+pub fn of(file: &PrebuiltFile, file_bytes: &[u8], hosts: &Hosts<'_, '_>) -> Result<Record> {
+    let manifest = &hosts.package.manifest;
     if manifest.inherited.contains(&ListKey::Archs) || manifest.inherited.contains(&ListKey::Sets) {
         return Err(Error::input(
             "without the engine, a change to the workspace's list would go unseen",
         )
         .help("give the package its own `archs` and `sets`"));
     }
-    let manifest_text = fs_err::read_to_string(&project.package.manifest_path)?;
+    let manifest_text = fs_err::read_to_string(manifest.root.join("Cargo.toml"))?;
     let mut record = Record {
         checksum: light::hash(file_bytes),
         keys: light::key_hashes(&manifest_text).map_err(Error::input)?,
@@ -49,11 +39,11 @@ pub fn of(
         list_variables: manifest.archs_from.iter().cloned().collect(),
         ..Record::default()
     };
-    for config in hosts::configurations(file, invocation, project)? {
+    for config in hosts.configurations(file)? {
         for features in feature_sets(&record.features, &config.features) {
             let mut config = config.clone();
             config.features = features.iter().map(|name| feature_key(name)).collect();
-            if let Ok(planned) = hosts::plan(project, config)
+            if let Ok(planned) = hosts.plan(config)
                 && let Some(variant) = variant(file, &planned, features)?
                 && !record.variants.contains(&variant)
             {
@@ -62,17 +52,19 @@ pub fn of(
             }
         }
     }
-    Ok(Some(record))
+    Ok(record)
 }
 
-/// Each reason for which the script would refuse the record at `path`, or do the wrong thing with it.
+/// Each reason for which the script would refuse the lock at `path`, or do the wrong thing with it.
 pub fn differences(
     path: &Path,
     expected: &Record,
     file: &PrebuiltFile,
-    project: &Project<'_>,
+    package: &PlannedPackage<'_>,
 ) -> Result<Vec<String>> {
-    let mismatch = vec![format!("{} does not match it", shortened(path))];
+    let root = &package.manifest.root;
+    let name = path.strip_prefix(root).unwrap_or(path).display();
+    let mismatch = vec![format!("{name} does not match it")];
     let Ok(written) = Record::parse(&fs_err::read_to_string(path).unwrap_or_default()) else {
         return Ok(mismatch);
     };
@@ -93,11 +85,11 @@ pub fn differences(
     {
         return Ok(mismatch);
     }
-    let manifest_text = fs_err::read_to_string(&project.package.manifest_path)?;
+    let manifest_text = fs_err::read_to_string(root.join("Cargo.toml"))?;
     let mut differences = written.key_changes(&manifest_text).map_err(Error::input)?;
     let without_engine = Today {
         blake3: None,
-        ..today(project.plan(), &project.planned)
+        ..today(package)
     };
     differences.extend(written.inputs_with(file).changes(&without_engine));
     Ok(differences)
@@ -199,12 +191,12 @@ fn variant(
         cfgs: named_cfgs(planned),
         ..Variant::default()
     };
-    if planned.has_work() {
-        if !Changes::of(file, plan, planned).all().is_empty() {
+    if plan.has_work() {
+        if !Changes::of(file, planned).is_empty() {
             return Ok(None);
         }
         variant.targets = text::strings(plan.all_targets());
-        variant.left_out = prebuilt::left_out(file, plan);
+        variant.left_out = settings::left_out(file, plan);
     }
     if !plan.libraries.is_empty() || manifest.rules.iter().any(|rule| rule.platform.is_some()) {
         variant.triple = config.platform.triple.clone();

@@ -1,15 +1,14 @@
 //! The machines that a list of targets can ask about: this one, another, or none.
 
 use std::cell::{Cell, OnceCell};
-use std::path::Path;
 use std::sync::Arc;
 
 use gpu_bundle::{Backend, Version};
 
-use super::{Session, handover};
 use crate::detect;
 use crate::exec::Scratch;
 use crate::manifest::ToolchainPins;
+use crate::pipeline::{Session, handover};
 use crate::plan::{Machine, Platform};
 use crate::support::env::Env;
 use crate::support::error::{Error, Result};
@@ -66,7 +65,7 @@ impl Machine for ThisMachine {
     }
 
     fn toolkit(&self, backend: Backend, pins: &ToolchainPins) -> Result<Version> {
-        let session = Session::open(self, Path::new(""), pins, None)?;
+        let session = Session::for_probes(self, pins)?;
         let selected = session.toolchains.select(backend, None, &mut Silent)?;
         Ok(selected.toolchain.compiler().version)
     }

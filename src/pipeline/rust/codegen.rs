@@ -75,7 +75,8 @@ mod tests {
 
     #[test]
     fn data_near_two_gib_is_named_before_the_linker_fails() {
-        let (index, _) = Index::decode(include_bytes!("../../bundle/tests/data/v1.gpub")).unwrap();
+        let (index, _) =
+            Index::decode(include_bytes!("../../../bundle/tests/data/v1.gpub")).unwrap();
         let mut events = Vec::new();
         check_size(1 << 30, &index, &mut events).unwrap();
         assert!(events.is_empty());

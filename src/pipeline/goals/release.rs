@@ -1,0 +1,58 @@
+//! The goals whose results must be the same on every machine. Only the command line has them.
+
+use gpu_prebuilt::internal::PrebuiltFile;
+
+use super::{Built, Goal, Shard, WithContainers};
+use crate::bindings::Compiled;
+use crate::pipeline::prebuilt::make;
+use crate::pipeline::resolve::resolve;
+use crate::pipeline::{Options, PlannedPackage, bindings, compile};
+use crate::support::error::Result;
+use crate::support::event::Reporter;
+
+pub fn signatures(
+    package: &PlannedPackage<'_>,
+    options: &Options,
+    reporter: &mut dyn Reporter,
+) -> Result<Vec<Compiled>> {
+    let resolved = resolve(package, Goal::Signatures, reporter)?;
+    compile::one(&resolved, options, reporter, |finished, _| {
+        bindings::gather(&finished)
+    })
+}
+
+/// Runs one share of each package's jobs, in one pool.
+pub fn shard(
+    packages: &[&PlannedPackage<'_>],
+    shard: Shard,
+    options: &Options,
+    reporter: &mut dyn Reporter,
+) -> Result<Vec<Result<()>>> {
+    let goal = Goal::Shard(shard);
+    compile::all(packages, goal, options, reporter, |_, _| Ok(()))
+}
+
+pub fn dist(
+    package: &PlannedPackage<'_>,
+    options: &Options,
+    reporter: &mut dyn Reporter,
+) -> Result<WithContainers> {
+    let resolved = resolve(package, Goal::Dist, reporter)?;
+    compile::one(&resolved, options, reporter, WithContainers::compiled)
+}
+
+/// Returns the prebuilt file with the libraries of this build's host.
+pub fn prebuild(
+    package: &PlannedPackage<'_>,
+    options: &Options,
+    reporter: &mut dyn Reporter,
+) -> Result<PrebuiltFile> {
+    let resolved = resolve(package, Goal::Prebuild, reporter)?;
+    compile::one(&resolved, options, reporter, |finished, reporter| {
+        let session = finished.session;
+        let toolchains = finished.jobs.libraries.iter();
+        let toolchains = Vec::from_iter(toolchains.map(|library| library.selected.clone()));
+        let built = Built::compiled(finished, reporter)?;
+        make::file(&resolved.package, &built, &toolchains, session)
+    })
+}

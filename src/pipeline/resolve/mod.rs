@@ -1,0 +1,180 @@
+//! Turns the plan that was asked for into the plan that is built. Nothing plans again after this.
+//!
+//! Three things can make the two differ: a prebuilt file that serves the list with other targets, an
+//! optional backend with no compiler, and a detected GPU that no compiler here can build for.
+
+mod announce;
+mod external;
+mod machine;
+mod package;
+
+use std::collections::BTreeSet;
+use std::path::PathBuf;
+use std::rc::Rc;
+
+pub use self::machine::ThisMachine;
+pub use self::package::PlannedPackage;
+use super::prebuilt::{self, Fit};
+use super::{Goal, Session, wants_quick};
+use crate::support::error::{Error, Result};
+use crate::support::event::{Reporter, Silent};
+use crate::support::stamp::Stamps;
+use crate::support::text;
+use crate::toolchain;
+
+/// A package with its final plan.
+pub struct Resolved<'a> {
+    pub package: PlannedPackage<'a>,
+    pub goal: Goal,
+    /// How much of the plan needs no compiler.
+    pub prebuilt: Fit,
+    pub checked: CheckedInputs,
+}
+
+/// The inputs that a build checks although no job reads them.
+#[derive(Clone, Default)]
+pub struct CheckedInputs {
+    /// The bindings, and a prebuilt file with all the files that it records.
+    pub files: Stamps,
+    /// The folders whose listings a prebuilt file records.
+    pub listed_folders: BTreeSet<PathBuf>,
+}
+
+/// Resolves the plan, announces it, and downloads the pinned sources that it needs.
+pub fn resolve<'a>(
+    planned: &PlannedPackage<'a>,
+    goal: Goal,
+    reporter: &mut dyn Reporter,
+) -> Result<Resolved<'a>> {
+    let resolved = choose_targets(planned, goal, reporter)?;
+    if matches!(resolved.prebuilt, Fit::Whole(_)) {
+        return Ok(resolved);
+    }
+    let shortfall = resolved.prebuilt.shortfall();
+    let fetched = resolved.package.fetch(reporter);
+    (fetched.and_then(|()| read_flags(resolved))).map_err(|error| error.notes(shortfall))
+}
+
+/// The same for `--dry-run`, without the downloads. A flag may name a file in a folder that is not
+/// known or not fetched yet, and the flags are then left unread.
+#[cfg(feature = "cli")]
+pub fn preview<'a>(
+    planned: &PlannedPackage<'a>,
+    goal: Goal,
+    reporter: &mut dyn Reporter,
+) -> Result<Resolved<'a>> {
+    let resolved = choose_targets(planned, goal, reporter)?;
+    let is_prebuilt = matches!(resolved.prebuilt, Fit::Whole(_));
+    if is_prebuilt || !resolved.package.plan.variables.are_all_at_hand() {
+        return Ok(resolved);
+    }
+    read_flags(resolved)
+}
+
+fn choose_targets<'a>(
+    planned: &PlannedPackage<'a>,
+    goal: Goal,
+    reporter: &mut dyn Reporter,
+) -> Result<Resolved<'a>> {
+    if goal.is_release() && wants_quick(planned.config.env) {
+        return Err(Error::input("a release cannot be built with `--quick`").help("leave it out"));
+    }
+    let plan = &planned.plan;
+    let mut checked = CheckedInputs {
+        files: Stamps::take(plan.bindings.iter().map(|file| plan.root.join(file))),
+        ..CheckedInputs::default()
+    };
+    let (mut package, prebuilt) = match goal {
+        Goal::Embed => prebuilt::fit(planned, &mut checked, reporter),
+        _ => (planned.clone(), Fit::Unused),
+    };
+    let is_prebuilt = matches!(prebuilt, Fit::Whole(_));
+    if !is_prebuilt && goal != Goal::Stub {
+        if !goal.is_release() {
+            package = without_missing_backends(package, reporter)?;
+        }
+        package = without_unservable_gpus(package, reporter)?;
+    }
+    package.announce(reporter);
+    if is_prebuilt {
+        let text = format!("the kernels of {} need no compiler", plan.package);
+        reporter.status("Prebuilt", text);
+    }
+    Ok(Resolved {
+        package,
+        goal,
+        prebuilt,
+        checked,
+    })
+}
+
+/// Leaves out each optional backend that is needed and has no compiler. A library may then turn to
+/// another backend, which may be missing too.
+fn without_missing_backends<'a>(
+    mut package: PlannedPackage<'a>,
+    reporter: &mut dyn Reporter,
+) -> Result<PlannedPackage<'a>> {
+    loop {
+        let mut missing = package.backends_without_compiler().into_iter();
+        let Some(backend) = missing.find(|backend| package.manifest.is_optional(*backend)) else {
+            return Ok(package);
+        };
+        let (dropped, kept): (BTreeSet<_>, _) =
+            (package.list.targets.iter()).partition(|target| target.backend() == backend);
+        reporter.warn(format!(
+            "no {} compiler was found, so `{}` is built without {}; `cargo gpu-build toolchain \
+             install` gets one",
+            backend.name().to_uppercase(),
+            package.plan.package,
+            text::short_list(dropped)
+        ));
+        package = package.with_targets(kept)?;
+        package.missing_backends.push(backend);
+    }
+}
+
+/// Leaves out each detected GPU that no compiler here can serve. Such a GPU often only drives the
+/// display, and must not block the rest.
+fn without_unservable_gpus<'a>(
+    package: PlannedPackage<'a>,
+    reporter: &mut dyn Reporter,
+) -> Result<PlannedPackage<'a>> {
+    let detected = &package.list.detected & &package.list.targets;
+    if detected.is_empty() {
+        return Ok(package);
+    }
+    let session = Session::for_probes(package.machine, &package.manifest.toolchains)?;
+    let mut unservable = Vec::new();
+    for target in detected {
+        let selected = (session.toolchains).select(target.backend(), None, &mut Silent);
+        if let Err(error) = selected.and_then(|it| it.toolchain.check_target(target)) {
+            unservable.push((target, error));
+        }
+    }
+    // If nothing would remain, the build itself gives the error.
+    if unservable.is_empty() || unservable.len() == package.list.targets.len() {
+        return Ok(package);
+    }
+    let mut kept = package.list.targets.clone();
+    for (target, error) in unservable {
+        let why = error.message();
+        reporter.warn(format!("the detected {target} is left out: {why}"));
+        kept.remove(&target);
+    }
+    package.with_targets(kept)
+}
+
+/// Refuses the flags that no compiler may get, and decides which libraries are relocatable.
+fn read_flags(mut resolved: Resolved<'_>) -> Result<Resolved<'_>> {
+    let package = &mut resolved.package;
+    let env = package.config.env;
+    toolchain::check_flags(&package.plan, env)?;
+    if !package.plan.libraries.is_empty() {
+        let mut plan = package.plan_for(&package.list.targets)?;
+        for library in &mut plan.libraries {
+            library.is_relocatable = toolchain::is_relocatable(library, &plan.root, env)?;
+        }
+        package.plan = Rc::new(plan);
+    }
+    Ok(resolved)
+}
