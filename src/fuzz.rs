@@ -9,7 +9,7 @@ use crate::image::inspect::{self, Depth};
 use crate::image::kernels::{Argument, Kernel};
 use crate::job::{Roots, depfile, includes};
 use crate::manifest::{self, Pattern};
-use crate::signature::{Side, compare, debug_info, lowered_c};
+use crate::signature::{Comparison, debug_info, lowered_c};
 use crate::support::text;
 use crate::targets::{self, Item, Selector};
 use crate::toolchain::hip::pch;
@@ -90,36 +90,30 @@ pub fn signatures(data: &[u8]) {
         arguments: vec![argument; 16],
         ..Kernel::default()
     }];
-    let lowered = lowered_c::read(&lowered_c::Files {
+    let variables = [("v".to_owned(), 8)].into();
+    let lowered = lowered_c::read(&lowered_c::FrontEndOutput {
         lowered: &text,
+        users_lowered: &text,
         stubs: &text,
         source: &text,
         kernels: &kernels,
+        variables: &variables,
     });
-    let file = bindings::read::File::parse(&text).unwrap_or_default();
-    for signatures in [lowered, debug_info::read(&text)] {
-        for signature in signatures.kernels.values() {
-            let seen = Side {
-                signature,
-                types: &signatures.types,
-            };
-            let hidden_enums = &signatures.hidden_enums;
-            assert_eq!(compare(seen, seen, hidden_enums), Ok(Default::default()));
+    debug_info::read_functions(data).ok();
+    let file = bindings::read::BindingsFile::parse(&text).unwrap_or_default();
+    for signatures in [lowered, debug_info::read_kernels(&text)] {
+        let (types, hidden_enums) = (&signatures.types, &signatures.hidden_enums);
+        for seen in signatures.kernels.values() {
+            let with_itself = Comparison::on_device(types, types, hidden_enums);
+            assert_eq!(with_itself.kernels(seen, seen), Ok(Default::default()));
             for module in file.modules.values() {
                 for kernel in &module.kernels {
-                    compare(
-                        Side {
-                            signature: &kernel.signature,
-                            types: &module.types,
-                        },
-                        seen,
-                        hidden_enums,
-                    )
-                    .ok();
+                    let comparison = Comparison::on_device(&module.types, types, hidden_enums);
+                    comparison.kernels(&kernel.signature, seen).ok();
                 }
             }
         }
-        signatures.verified(&kernels).ok();
+        signatures.verified(&kernels, &variables).ok();
     }
 }
 

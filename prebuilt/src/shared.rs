@@ -157,11 +157,16 @@ pub fn gnu_triple(triple: &str) -> String {
     triple.replace("-unknown-", "-")
 }
 
+/// A stub sets this cfg to the name of each library that it leaves out. The bindings then define the
+/// library's functions.
+pub const STUB_CFG: &str = "gpu_stub";
+
 /// The warning that a stub build gives for each library.
 pub fn stub_warning(library: &str, package: &str) -> String {
     format!(
-        "this is a stub, which leaves out the library `{library}` of {package}, so a program that \
-         calls it will not link; unset GPU_BUILD_STUB and DOCS_RS to build one"
+        "this is a stub, which leaves out the library `{library}` of {package}, so a call of it \
+         stops the program, or does not link if the bindings do not declare it; unset \
+         GPU_BUILD_STUB and DOCS_RS to build the library"
     )
 }
 

@@ -1,35 +1,47 @@
-//! The typed Rust interface of a package's kernels: a checked-in file that one command writes, and
-//! that every build compares with what it has compiled.
+//! The typed Rust interface of a package's modules and libraries: a checked-in file that one command
+//! writes, and that every build compares with what it has compiled.
 
 mod check;
 mod constants;
 #[cfg(feature = "cli")]
 mod merge;
 mod names;
+#[cfg(feature = "cli")]
+mod prototype;
 pub mod read;
 #[cfg(feature = "cli")]
 mod write;
 
-use gpu_bundle::Target;
+use std::path::Path;
+use std::sync::Arc;
+
+use gpu_bundle::{Backend, Target};
 
 pub use self::check::check;
 pub use self::constants::{Constant, Constants};
 pub use self::names::with_cpp_names;
 #[cfg(feature = "cli")]
 pub use self::write::write;
-use crate::signature::Signatures;
+use crate::signature::{Functions, Signatures};
 
 pub const COMMAND: &str = "cargo gpu-build bindings";
 
-/// What a build has learnt of one module.
-pub struct Compiled {
-    pub module: String,
-    /// They are in the order of their targets.
-    pub images: Vec<CompiledImage>,
-    /// Whether no other build could have a kernel that this one lacks.
-    pub is_complete: bool,
+/// What the compilers have described of a package. It has an entry for each module and library of
+/// the manifest, even one that this build leaves out.
+#[derive(Default)]
+pub struct Interfaces {
+    pub modules: Vec<CompiledModule>,
+    pub libraries: Vec<CompiledLibrary>,
     /// Whether whoever builds can write the file again. The user of a published crate cannot.
     pub is_authors: bool,
+}
+
+pub struct CompiledModule {
+    pub name: String,
+    /// The images, in the order of their targets.
+    pub images: Vec<CompiledImage>,
+    /// Whether no other build could have a kernel or a variable that this one lacks.
+    pub is_complete: bool,
 }
 
 pub struct CompiledImage {
@@ -37,8 +49,47 @@ pub struct CompiledImage {
     /// The types and enums have been given [their names in C++](with_cpp_names).
     pub signatures: Signatures,
     pub constants: Constants,
-    /// Whether the file must have all of its kernels. It was not written for any other target.
+    /// Whether the file was written for this target, and so must have all of its kernels.
     pub must_be_bound: bool,
+}
+
+pub struct CompiledLibrary {
+    pub name: String,
+    /// The sources that go into the library. To write the file, those of every backend are here.
+    pub sources: Vec<CompiledSource>,
+    pub unused_fallbacks: Vec<CompiledFallback>,
+    /// Whether no other build could have a function that this one lacks.
+    pub is_complete: bool,
+}
+
+pub struct CompiledSource {
+    pub path: Arc<Path>,
+    pub backend: Backend,
+    pub functions: Functions,
+    pub is_fallback: bool,
+    /// Whether the file was written with this source, and so must have all of its functions.
+    pub must_be_bound: bool,
+}
+
+/// A rule's `fallback` files, in a build that has the sources which they would replace.
+pub struct CompiledFallback {
+    pub files: Vec<CompiledSource>,
+    /// Those sources, as positions in [`CompiledLibrary::sources`].
+    pub replaced: Vec<usize>,
+    /// Whether the rule has a `cfg`, by which Rust can avoid a function that the files lack.
+    pub has_cfg: bool,
+}
+
+impl Interfaces {
+    /// The Rust module of a library. A kernel module of the same name keeps that name.
+    fn library_identifier(&self, library: &CompiledLibrary) -> String {
+        let name = module_identifier(&library.name);
+        let mut modules = self.modules.iter();
+        if modules.any(|module| module_identifier(&module.name) == name) {
+            return format!("{name}_library");
+        }
+        name
+    }
 }
 
 /// The Rust module of a kernel module: `attn_fwd` for `attn/fwd`.

@@ -1,14 +1,10 @@
 //! From the compilers' symbols to names in C++ that suit both vendors, and from those to Rust's.
 
-use std::collections::BTreeMap;
-
 use cpp_demangle::DemangleOptions;
 
 use crate::image::demangle;
 use crate::signature::builtin::{HIP_VECTOR, name_of_hip_vector, neutral_name};
-use crate::signature::{Enumerators, Enums, HOLDING, Signatures, identifier};
-use crate::support::error::{Error, Result};
-use crate::support::event::Reporter;
+use crate::signature::{Enumerators, Enums, HOLDING, Signature, Signatures, identifier};
 use crate::support::text;
 
 const KEYWORDS: &str = "abstract as async await become box break const continue do dyn else enum \
@@ -16,11 +12,11 @@ const KEYWORDS: &str = "abstract as async await become box break const continue 
     ref return static struct trait true try type typeof unsafe unsized use virtual where while yield";
 
 /// The names that the generated code uses itself.
-const RESERVED: &str = "CStr In Kernel None Option Out Self Some c_void core gpu_bundle str \
-    bool f32 f64 i8 i16 i32 i64 isize u8 u16 u32 u64 usize";
+const RESERVED: &str = "CStr In Kernel None Option Out Self Some c_char c_long c_ulong c_void \
+    core gpu_bundle str bool f32 f64 i8 i16 i32 i64 isize u8 u16 u32 u64 usize";
 
-/// The longer spellings come first.
-const NUMBERS: &[(&str, &str)] = &[
+/// The names of numbers in C++ and in Rust. The longer spellings come first.
+pub const NUMBERS: &[(&str, &str)] = &[
     ("unsigned long long", "u64"),
     ("unsigned long", "u64"),
     ("unsigned int", "u32"),
@@ -42,25 +38,27 @@ const NUMBERS: &[(&str, &str)] = &[
 #[derive(Clone)]
 pub struct CppName {
     pub text: String,
-    /// Those that stand in it, for which the symbol has only numbers.
+    /// The enumerators in `text`, for which the symbol has only numbers.
     pub enumerators: Enumerators,
 }
 
 /// The name of a type.
 pub fn in_cpp(symbol: &str) -> String {
-    CppName::new(symbol, &BTreeMap::new()).text
+    CppName::new(symbol, &Enums::new()).text
 }
 
 /// Replaces a compiler's own keys for types and enums.
 pub fn with_cpp_names(mut signatures: Signatures) -> Signatures {
     let Signatures {
         kernels,
+        variables,
         types,
         enums,
         hidden_enums,
         ..
     } = &mut signatures;
-    types.rename(kernels.values_mut(), in_cpp);
+    let parameters = kernels.values_mut().flat_map(Signature::types_mut);
+    types.rename(parameters.chain(variables.values_mut()), in_cpp);
     types.rename_bases(in_cpp);
     for enums in [enums, hidden_enums] {
         let old = std::mem::take(enums).into_iter();
@@ -152,87 +150,37 @@ fn pieces(mut text: &str) -> impl Iterator<Item = &str> {
     })
 }
 
+/// Splits a text that starts with a bracket into the items within that pair, and the rest.
+pub fn split_list(text: &str) -> Option<(Vec<&str>, &str)> {
+    let mut items = Vec::new();
+    let mut start = 1;
+    let mut depth = 0;
+    for (position, byte) in text.bytes().enumerate() {
+        match byte {
+            b'(' | b'[' | b'<' => depth += 1,
+            b'>' if text[..position].ends_with('-') => {}
+            b')' | b']' | b'>' => depth -= 1,
+            _ if position == 0 => return None,
+            _ => {}
+        }
+        if depth == 0 || (depth == 1 && byte == b',') {
+            items.push(text.get(start..position)?.trim());
+            start = position + 1;
+        }
+        if depth == 0 {
+            items.retain(|item| !item.is_empty());
+            return Some((items, &text[start..]));
+        }
+    }
+    None
+}
+
 pub fn is_keyword(name: &str) -> bool {
     KEYWORDS.split(' ').any(|keyword| keyword == name)
 }
 
-/// A name as Rust's source has it.
-pub fn escaped(name: &str) -> String {
-    let prefix = if is_keyword(name) { "r#" } else { "" };
-    format!("{prefix}{name}")
-}
-
-/// The Rust names of a module's types and kernels, by their names in C++.
-pub struct RustNames {
-    pub types: BTreeMap<String, String>,
-    pub kernels: BTreeMap<String, String>,
-}
-
-impl RustNames {
-    /// Where several want one name, none of them gets it. So code that has used that name stops
-    /// compiling, and never reaches another kernel.
-    pub fn new<'a>(
-        module: &str,
-        types: impl Iterator<Item = &'a String>,
-        kernels: impl Iterator<Item = &'a String>,
-        reporter: &mut dyn Reporter,
-    ) -> Result<Self> {
-        let mut warn = |text: String| reporter.warn(format!("in `{module}`, {text}"));
-        let types = settle(types.map(|cpp| (cpp, camel_case(cpp))).collect(), &mut warn);
-        let mut wishes = Vec::new();
-        for cpp in kernels {
-            let mut name = camel_case(cpp);
-            if types.values().any(|taken| *taken == name) {
-                warn(format!(
-                    "`{name}` is a type, so the kernel `{cpp}` is `{name}Kernel`"
-                ));
-                name += "Kernel";
-            }
-            wishes.push((cpp, name));
-        }
-        let kernels = settle(wishes, &mut warn);
-
-        let mut owners = BTreeMap::new();
-        for (cpp, name) in types.iter().chain(&kernels) {
-            if let Some(rival) = owners.insert(name, cpp) {
-                let message =
-                    format!("in `{module}`, `{rival}` and `{cpp}` would both be `{name}`");
-                return Err(Error::input(message).help("rename one"));
-            }
-        }
-        Ok(Self { types, kernels })
-    }
-}
-
-fn settle(
-    wishes: Vec<(&String, String)>,
-    warn: &mut impl FnMut(String),
-) -> BTreeMap<String, String> {
-    let mut claimants: BTreeMap<String, Vec<&String>> = BTreeMap::new();
-    for (cpp, wish) in wishes {
-        claimants.entry(wish).or_default().push(cpp);
-    }
-    let mut names = BTreeMap::new();
-    for (wish, claimants) in claimants {
-        for &cpp in &claimants {
-            let mut name = wish.clone();
-            if claimants.len() > 1 {
-                name = unreserved(identifier(cpp));
-                if name == wish {
-                    name.push('_');
-                }
-                warn(format!(
-                    "several names come to `{wish}`, so `{cpp}` is `{name}`"
-                ));
-            }
-            names.insert(cpp.clone(), name);
-        }
-    }
-    names
-}
-
-/// Makes `OpsScaleF32_4` of `ops::scale<float, 4>`.
-fn camel_case(cpp: &str) -> String {
+/// The words of a name, with one or more `_` between them. Numbers get their names in Rust.
+pub fn words(cpp: &str) -> String {
     let cpp = cpp.split_once(HOLDING).map_or(cpp, |(name, _)| name);
     let (name, mut rest) = cpp.split_at(cpp.find(['<', '(']).unwrap_or(cpp.len()));
     let mut spelled = identifier(name);
@@ -250,9 +198,13 @@ fn camel_case(cpp: &str) -> String {
         spelled += &format!("_{}", identifier(word));
         rest = &rest[taken.len()..];
     }
+    spelled
+}
 
+/// Makes `OpsScaleF32_4` of `ops::scale<float, 4>`.
+pub fn camel_case(cpp: &str) -> String {
     let mut camel = String::new();
-    for (first, others) in spelled
+    for (first, others) in words(cpp)
         .split('_')
         .filter_map(|word| word.split_at_checked(1))
     {
@@ -276,7 +228,7 @@ fn camel_case(cpp: &str) -> String {
     })
 }
 
-fn unreserved(mut name: String) -> String {
+pub fn unreserved(mut name: String) -> String {
     if is_keyword(&name) || RESERVED.split(' ').any(|reserved| reserved == name) {
         name.push('_');
     }

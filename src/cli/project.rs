@@ -37,6 +37,15 @@ impl<'a> Project<'a> {
         package: &'a Package,
         terminal: &mut Terminal,
     ) -> Result<Self> {
+        Self::load_with(invocation, package, |_| {}, terminal)
+    }
+
+    fn load_with(
+        invocation: &'a Invocation<'a>,
+        package: &'a Package,
+        adjust: impl FnOnce(&mut Configuration<'_>),
+        terminal: &mut Terminal,
+    ) -> Result<Self> {
         terminal.learn_packages(invocation.workspace()?);
         let manifest = Manifest::load(&package.manifest_path)?;
         let mut config = Configuration::new(
@@ -45,6 +54,7 @@ impl<'a> Project<'a> {
             invocation.platform(manifest.needs_platform())?,
         );
         config.unset_variables = UnsetVariables::AreLeftAsWritten;
+        adjust(&mut config);
         let planned =
             PlannedPackage::new(&invocation.machine, Rc::new(manifest), config, terminal)?;
         Ok(Self {
@@ -119,6 +129,18 @@ impl<'a> Project<'a> {
         if invocation.is_stub() {
             return Ok(project);
         }
+        let must_run_script = project.may_use_script_variables();
+        project.with_all_variables(must_run_script, terminal)
+    }
+
+    /// The same, with each library planned for every backend that it could have.
+    pub fn load_to_bind(
+        invocation: &'a Invocation<'a>,
+        package: &'a Package,
+        terminal: &mut Terminal,
+    ) -> Result<Self, Stop> {
+        let adjust = |config: &mut Configuration<'_>| config.has_every_backend = true;
+        let project = Self::load_with(invocation, package, adjust, terminal)?;
         let must_run_script = project.may_use_script_variables();
         project.with_all_variables(must_run_script, terminal)
     }

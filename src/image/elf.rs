@@ -86,6 +86,40 @@ impl<'a> Elf<'a> {
         }
     }
 
+    /// The contents of an object's debug section, with its offsets into the other debug sections
+    /// filled in. They are empty if there is no such section.
+    pub fn debug_section(&self, name: &str) -> Result<Vec<u8>, Malformed> {
+        let Some((index, section)) = self.sections.section_by_name(LE, name.as_bytes()) else {
+            return Ok(Vec::new());
+        };
+        let mut bytes = self.data(section)?.to_vec();
+        let symbols = self.sections.symbols(LE, self.bytes, SHT_SYMTAB);
+        let symbols = symbols.or(Err(DAMAGED))?;
+        let offset_of = |position: usize, addend: i64| {
+            let position = object::SymbolIndex(position);
+            let symbol = symbols.symbol(position).ok()?;
+            let target = symbols.symbol_section(LE, symbol, position).ok()??;
+            let flags = self.sections.section(target).ok()?.sh_flags(LE);
+            let offset = symbol.st_value(LE).wrapping_add_signed(addend);
+            (flags.0 & SHF_ALLOC.0 == 0).then_some(offset as u32)
+        };
+        let is_its_own = |it: &&SectionHeader64<LE>| it.sh_info(LE) as usize == index.0;
+        for table in self.sections.iter().filter(is_its_own) {
+            let Some((relocations, _)) = table.rela(LE, self.bytes).or(Err(DAMAGED))? else {
+                continue;
+            };
+            for each in relocations {
+                let symbol = each.r_sym(LE, false) as usize;
+                if let Some(offset) = offset_of(symbol, each.r_addend.get(LE)) {
+                    let place = bytes.get_mut(each.r_offset.get(LE) as usize..);
+                    let place = place.and_then(|rest| rest.first_chunk_mut());
+                    *place.ok_or(DAMAGED)? = offset.to_le_bytes();
+                }
+            }
+        }
+        Ok(bytes)
+    }
+
     /// The symbols of the table of this type, `SHT_SYMTAB` or `SHT_DYNSYM`, in its order.
     pub fn symbols(&self, table_type: SectionType) -> Result<Vec<Symbol<'a>>, Malformed> {
         let table = self

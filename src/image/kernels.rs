@@ -161,7 +161,7 @@ fn of_ptx(text: &str) -> Vec<Kernel> {
 }
 
 /// A parameter is written as `.param .u64 name`, or as `.param .align 8 .b8 name[24]`.
-fn ptx_argument(parameter: &str) -> Option<Argument> {
+pub(super) fn ptx_argument(parameter: &str) -> Option<Argument> {
     let bits: u64 = parameter.split_whitespace().find_map(|word| {
         word.strip_prefix('.')?
             .strip_prefix(['b', 'u', 's', 'f'])?

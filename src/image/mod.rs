@@ -18,6 +18,7 @@ pub mod nvidia;
 pub mod offload_bundle;
 pub mod relocatable;
 mod size_table;
+pub mod variables;
 
 use gpu_bundle::internal::{Encoding, Kind};
 use gpu_bundle::{Target, Version};

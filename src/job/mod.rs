@@ -68,6 +68,8 @@ pub enum Part {
     HostText,
     /// The list of the kernels that a source's host code registers.
     HostKernels,
+    /// The signatures of the C functions that a library's source defines.
+    Functions,
     Archive,
     /// A vendor's container of a module's images, with this extension.
     Container(&'static str),
@@ -190,7 +192,7 @@ impl Job {
     /// The verb of the job's status line, in cargo's style.
     pub fn verb(&self) -> Option<&'static str> {
         match self.parts[..] {
-            [Part::HostText | Part::HostKernels] => None,
+            [Part::HostText | Part::HostKernels | Part::Functions] => None,
             [Part::Check(_)] => Some("Checked"),
             [Part::Link(_) | Part::LinkAndCompile(_)] => Some("Linked"),
             _ if self.only_packs() => Some("Packed"),
@@ -210,6 +212,7 @@ impl fmt::Display for Part {
             Self::Merge => f.write_str("merge"),
             Self::HostText => f.write_str("host text"),
             Self::HostKernels => f.write_str("host check"),
+            Self::Functions => f.write_str("functions"),
             Self::Archive => f.write_str("archive"),
             Self::Container(extension) => f.write_str(extension),
         }

@@ -1,14 +1,18 @@
-//! Gathers what a build has learnt of its kernels, for the file of bindings.
+//! Gathers what the compilers have described of a package, for the file of bindings.
 
 use std::collections::BTreeSet;
+use std::path::Path;
 
 use gpu_bundle::Target;
 
 use super::PlannedPackage;
 use super::compile::Finished;
-use crate::bindings::{Compiled, CompiledImage, Constant, Constants, with_cpp_names};
+use crate::bindings::{
+    CompiledFallback, CompiledImage, CompiledLibrary, CompiledModule, CompiledSource, Constant,
+    Constants, Interfaces, with_cpp_names,
+};
 use crate::manifest::Rule;
-use crate::plan::{Module, Unit, expand_sets};
+use crate::plan::{LibrarySource, Unit, expand_sets};
 use crate::support::error::Result;
 use crate::support::event::Reporter;
 use crate::support::text;
@@ -24,63 +28,158 @@ pub fn check(finished: &Finished<'_>, reporter: &mut dyn Reporter) -> Result<()>
     }
 }
 
-/// Returns an entry for each of the plan's modules, even one with no image.
-pub fn gather(finished: &Finished<'_>) -> Result<Vec<Compiled>> {
+pub fn gather(finished: &Finished<'_>) -> Result<Interfaces> {
     let package = &finished.resolved.package;
     let PlannedPackage { manifest, plan, .. } = package;
-    let items = expand_sets(
-        manifest,
-        manifest.lists.archs.as_deref().unwrap_or_default(),
-    )?;
-    let listed: BTreeSet<Target> = items.iter().filter_map(Item::target).collect();
+    let archs = manifest.lists.archs.as_deref().unwrap_or_default();
+    let items = expand_sets(manifest, archs)?;
+    let is_built = |item: &Item| item.target().is_some_and(|it| plan.targets.contains(&it));
     // The user of a published crate cannot write its bindings again, and may have a compiler that
     // gives it other kernels. Only a wrong signature must stop that build.
     let is_authors = !manifest.is_packaged;
-    let has_whole_list = !items.is_empty()
-        && items.iter().all(|item| {
-            item.target()
-                .is_some_and(|target| plan.targets.contains(&target))
-        });
-
-    let mut modules: Vec<Compiled> = plan
-        .modules
-        .iter()
-        .map(|module| Compiled {
-            module: module.name.clone(),
-            images: Vec::new(),
-            is_authors,
-            is_complete: is_authors && has_whole_list && !varies_between_builds(module, package),
-        })
-        .collect();
-    for image in &finished.jobs.images {
-        let units = &plan.modules[image.module].row.units;
-        let Some(unit) = units.iter().find(|unit| unit.target == image.target) else {
-            continue;
-        };
-        let file = finished.read(&signatures::beside(&image.file, image.target))?;
-        let is_listed = listed.is_empty()
-            || listed.contains(&unit.listed)
-            || !plan.targets.contains(&unit.listed);
-        modules[image.module].images.push(CompiledImage {
-            target: image.target,
-            signatures: with_cpp_names(signatures::decode(&file)?),
-            constants: constants(unit, package)?,
-            must_be_bound: is_authors && is_listed,
-        });
-    }
-    Ok(modules)
-}
-
-/// Whether another feature, platform or toolkit may give a module other kernels.
-fn varies_between_builds(module: &Module, package: &PlannedPackage<'_>) -> bool {
-    let units = &module.row.units;
-    let mut rules = package.manifest.rules.iter().zip(&package.sources.rules);
-    rules.any(|(rule, files)| {
-        depends_on_the_build(rule)
-            && (units.is_empty() || units.iter().any(|unit| files.cover(&unit.source)))
+    let gatherer = Gatherer {
+        finished,
+        package,
+        listed: items.iter().filter_map(Item::target).collect(),
+        has_everything: is_authors && !items.is_empty() && items.iter().all(is_built),
+    };
+    let modules = (0..plan.modules.len()).map(|position| gatherer.module(position));
+    let libraries = (0..manifest.libraries.len()).map(|position| gatherer.library(position));
+    Ok(Interfaces {
+        modules: modules.collect::<Result<_>>()?,
+        libraries: libraries.collect::<Result<_>>()?,
+        is_authors,
     })
 }
 
+struct Gatherer<'a> {
+    finished: &'a Finished<'a>,
+    package: &'a PlannedPackage<'a>,
+    /// The targets of the manifest's own list, for which the bindings are written.
+    listed: BTreeSet<Target>,
+    /// Whether the author is building that whole list.
+    has_everything: bool,
+}
+
+impl Gatherer<'_> {
+    /// `position` is among the plan's modules.
+    fn module(&self, position: usize) -> Result<CompiledModule> {
+        let module = &self.package.plan.modules[position];
+        let units = &module.row.units;
+        let mut images = Vec::new();
+        for image in &self.finished.jobs.images {
+            let is_its_unit =
+                |unit: &&Unit| image.module == position && unit.target == image.target;
+            let Some(unit) = units.iter().find(is_its_unit) else {
+                continue;
+            };
+            let file = signatures::beside(&image.file, image.target);
+            images.push(CompiledImage {
+                target: image.target,
+                signatures: with_cpp_names(signatures::decode(&self.finished.read(&file)?)?),
+                constants: constants(unit, self.package)?,
+                must_be_bound: self.must_be_bound(unit),
+            });
+        }
+        let is_prebuilt = images.len() < units.len();
+        let varies = match units.first() {
+            Some(_) => (units.iter()).any(|it| self.rules_of(&it.source).any(depends_on_the_build)),
+            None => self.package.manifest.rules.iter().any(depends_on_the_build),
+        };
+        Ok(CompiledModule {
+            name: module.name.clone(),
+            images,
+            is_complete: self.has_everything && !is_prebuilt && !varies,
+        })
+    }
+
+    /// `position` is among the manifest's libraries.
+    fn library(&self, position: usize) -> Result<CompiledLibrary> {
+        let PlannedPackage { manifest, plan, .. } = self.package;
+        let library = &manifest.libraries[position];
+        let mut compiled = CompiledLibrary {
+            name: library.name.clone(),
+            sources: Vec::new(),
+            unused_fallbacks: Vec::new(),
+            is_complete: false,
+        };
+        let files = &self.package.sources.libraries[position];
+        let varies = (files.paths()).any(|path| self.rules_of(path).any(depends_on_the_build));
+        let plans = plan.libraries.iter().enumerate();
+        for (position, planned) in plans.filter(|(_, it)| it.name == library.name) {
+            let first = compiled.sources.len();
+            (compiled.sources).extend(self.sources(position, planned.all_built_sources())?);
+            for fallback in &planned.unused_fallbacks {
+                let is_replaced =
+                    |it: &usize| fallback.replaced.contains(&compiled.sources[*it].path);
+                compiled.unused_fallbacks.push(CompiledFallback {
+                    files: self.sources(position, fallback.files.iter())?,
+                    replaced: (first..compiled.sources.len())
+                        .filter(is_replaced)
+                        .collect(),
+                    has_cfg: fallback.has_cfg,
+                });
+            }
+            let is_passed_over =
+                |it: &Target| it.backend() != planned.backend && library.allows(it.backend());
+            compiled.is_complete =
+                self.has_everything && !varies && !self.listed.iter().any(is_passed_over);
+        }
+        let is_real = |source: &CompiledSource| !source.is_fallback;
+        compiled.is_complete &=
+            !compiled.sources.is_empty() && compiled.sources.iter().all(is_real);
+        Ok(compiled)
+    }
+
+    /// `library` is a position among the plan's libraries. With MSVC, no source is described.
+    fn sources<'s>(
+        &self,
+        library: usize,
+        sources: impl Iterator<Item = &'s LibrarySource>,
+    ) -> Result<Vec<CompiledSource>> {
+        let mut compiled = Vec::new();
+        for source in sources {
+            let mut files = self.finished.jobs.functions.iter();
+            let Some((_, file)) = files.find(|(key, _)| **key == (library, &*source.path)) else {
+                continue;
+            };
+            compiled.push(CompiledSource {
+                path: source.path.clone(),
+                backend: self.package.plan.libraries[library].backend,
+                functions: signatures::decode(&self.finished.read(file)?)?,
+                is_fallback: source.is_fallback,
+                must_be_bound: source.row.units.iter().any(|it| self.must_be_bound(it))
+                    && !self.rules_of(&source.path).any(may_hide_from_the_author),
+            });
+        }
+        Ok(compiled)
+    }
+
+    fn must_be_bound(&self, unit: &Unit) -> bool {
+        let is_listed = self.listed.is_empty()
+            || self.listed.contains(&unit.listed)
+            || !self.package.plan.targets.contains(&unit.listed);
+        is_listed && !self.package.manifest.is_packaged
+    }
+
+    /// The rules whose `sources` match a file, whether or not they hold in this build.
+    fn rules_of(&self, source: &Path) -> impl Iterator<Item = &Rule> {
+        let rules = self.package.manifest.rules.iter();
+        let rules = rules.zip(&self.package.sources.rules);
+        rules.filter_map(move |(rule, files)| files.cover(source).then_some(rule))
+    }
+}
+
+/// Whether a rule may give this build functions that the author lacks with all features on.
+fn may_hide_from_the_author(rule: &Rule) -> bool {
+    let takes_away = rule
+        .feature
+        .as_ref()
+        .is_some_and(|it| it.must_be_on == rule.skip);
+    takes_away || rule.platform.is_some() || !rule.toolkit.is_empty()
+}
+
+/// Whether another feature, platform or toolkit may give a rule's sources other contents.
 fn depends_on_the_build(rule: &Rule) -> bool {
     rule.feature.is_some() || rule.platform.is_some() || !rule.toolkit.is_empty()
 }

@@ -1,6 +1,8 @@
 //! Asks the toolchains for the jobs of a plan, and keeps track of which file will be what.
 
-use std::collections::BTreeSet;
+use std::collections::btree_map::Entry;
+use std::collections::{BTreeMap, BTreeSet};
+use std::path::Path;
 use std::rc::Rc;
 
 use gpu_bundle::{Backend, Target};
@@ -16,7 +18,7 @@ use crate::plan::{LibraryPlan, Plan, Platform, Row, Unit};
 use crate::support::error::{Error, ErrorKind, Result};
 use crate::support::event::Reporter;
 use crate::support::text;
-use crate::toolchain::{HostTools, Selected};
+use crate::toolchain::{HostTools, Selected, functions};
 
 pub struct PackageJobs<'a> {
     /// The engine takes these once all have been added.
@@ -25,6 +27,9 @@ pub struct PackageJobs<'a> {
     pub images: Vec<ModuleImage>,
     pub containers: Vec<Container<Artifact>>,
     pub libraries: Vec<LibraryJobs<'a>>,
+    /// The file of each library source's functions, by the library's position in the plan and the
+    /// source's path.
+    pub functions: BTreeMap<(usize, &'a Path), Artifact>,
     /// The toolchains that the jobs use.
     pub toolchains: Vec<Rc<Selected>>,
     plan: &'a Plan,
@@ -53,6 +58,7 @@ impl<'a> PackageJobs<'a> {
             images: Vec::new(),
             containers: Vec::new(),
             libraries: Vec::new(),
+            functions: BTreeMap::new(),
             toolchains: Vec::new(),
             plan: &package.plan,
             manifest: &package.manifest,
@@ -63,7 +69,10 @@ impl<'a> PackageJobs<'a> {
             (Goal::Stub, _) | (_, Fit::Whole(_)) => {}
             (_, Fit::Modules(..)) => gathered.add_libraries(reporter)?,
             (Goal::Check, _) => gathered.add_checks(reporter)?,
-            (Goal::Signatures, _) => gathered.add_modules(false, reporter)?,
+            (Goal::Signatures, _) => {
+                gathered.add_modules(false, reporter)?;
+                gathered.add_functions(reporter)?;
+            }
             (goal, _) => {
                 gathered.add_modules(matches!(goal, Goal::Containers | Goal::Dist), reporter)?;
                 gathered.add_libraries(reporter)?;
@@ -145,6 +154,33 @@ impl<'a> PackageJobs<'a> {
                 &context,
                 &mut self.jobs,
             )?);
+        }
+        self.add_functions(reporter)
+    }
+
+    /// Adds the jobs that describe the libraries' functions, if the package has bindings.
+    fn add_functions(&mut self, reporter: &mut dyn Reporter) -> Result<()> {
+        let plan = self.plan;
+        if plan.bindings.is_none() || plan.libraries.is_empty() {
+            return Ok(());
+        }
+        let host = HostTools::for_libraries(self.platform, self.session.toolchains.probe.env)?;
+        if !host.makes_elf() {
+            return Ok(());
+        }
+        let context = self.session.job_context(plan, &host);
+        for (position, library) in plan.libraries.iter().enumerate() {
+            let targets = library.units().map(|unit| unit.target).collect();
+            let selected = self.toolchain_for(library.backend, &targets, &host, reporter)?;
+            let fallbacks = library.unused_fallbacks.iter().flat_map(|it| &it.files);
+            for source in library.all_built_sources().chain(fallbacks) {
+                if let Entry::Vacant(entry) = self.functions.entry((position, &source.path)) {
+                    let (toolchain, jobs) = (&*selected.toolchain, &mut self.jobs);
+                    entry.insert(functions::add_job(
+                        library, source, toolchain, &context, jobs,
+                    )?);
+                }
+            }
         }
         Ok(())
     }

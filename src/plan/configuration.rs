@@ -24,6 +24,9 @@ pub struct Configuration<'a> {
     pub fetch_folders: BTreeMap<String, PathBuf>,
     /// The toolkits' versions. These are looked up only if a rule has a `toolkit` condition.
     pub toolkits: BTreeMap<Backend, Version>,
+    /// Whether a library is planned once for each backend that it could have. Such a plan serves
+    /// to write the bindings, and cannot be built.
+    pub has_every_backend: bool,
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -52,6 +55,7 @@ impl<'a> Configuration<'a> {
             unset_variables: UnsetVariables::AreErrors,
             fetch_folders: BTreeMap::new(),
             toolkits: BTreeMap::new(),
+            has_every_backend: false,
         }
     }
 

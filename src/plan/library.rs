@@ -33,8 +33,19 @@ pub struct LibraryPlan {
     pub sources: Vec<LibrarySource>,
     /// The C and C++ files that are built, which have no device code.
     pub plain_sources: Vec<LibrarySource>,
+    /// The fallbacks that are not built, and that a package with bindings compares with its sources.
+    pub unused_fallbacks: Vec<UnusedFallback>,
     /// What a program may ask of it at run time.
     pub record: gpu_bundle::Library,
+}
+
+#[derive(Debug)]
+pub struct UnusedFallback {
+    pub files: Vec<LibrarySource>,
+    /// The built sources that the files would replace.
+    pub replaced: Vec<Arc<Path>>,
+    /// Whether the rule has a `cfg`.
+    pub has_cfg: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -54,11 +65,16 @@ pub struct LibrarySource {
     /// The targets whose kernels may differ from the host's, since a rule's `host` key says so.
     pub excused_targets: BTreeSet<Target>,
     pub language: Language,
+    pub is_fallback: bool,
 }
 
 impl LibraryPlan {
     pub fn units(&self) -> impl Iterator<Item = &Unit> {
         self.sources.iter().flat_map(|source| &source.row.units)
+    }
+
+    fn has_device_code(&self) -> bool {
+        self.units().next().is_some()
     }
 
     /// What a link of some units gets: their settings if they agree, and else the library's own.
@@ -77,6 +93,11 @@ impl LibraryPlan {
     /// The sources that go into the archive.
     pub fn built_sources(&self) -> impl Iterator<Item = &LibrarySource> {
         self.sources.iter().filter(|source| source.is_built())
+    }
+
+    /// The same with the plain C and C++ files.
+    pub fn all_built_sources(&self) -> impl Iterator<Item = &LibrarySource> {
+        self.built_sources().chain(&self.plain_sources)
     }
 }
 
@@ -116,6 +137,14 @@ pub fn add<'a>(
             };
             candidates.extend(planner.plan(files)?);
         }
+    }
+    if rules.config.has_every_backend && candidates.len() > 1 {
+        // A backend for which only plain sources remain is never chosen over another.
+        if candidates.iter().any(LibraryPlan::has_device_code) {
+            candidates.retain(LibraryPlan::has_device_code);
+        }
+        plan.libraries.extend(candidates);
+        return Ok(());
     }
     let Some(mut chosen) = choose(candidates, library, rules, plan)? else {
         explain_absence(library, rules, plan);
@@ -180,6 +209,7 @@ fn leave_out_hip_sources<'a>(
             host_alternatives: Vec::new(),
             excused_targets: BTreeSet::new(),
             language: Language::Gpu,
+            is_fallback: false,
         });
     }
     Ok(())
@@ -195,9 +225,8 @@ fn choose(
     let manifest = rules.manifest;
     let name = &library.name;
     // Plain sources can be built for any backend, and so speak for none.
-    let has_device_code = |candidate: &LibraryPlan| candidate.units().next().is_some();
-    if candidates.iter().any(has_device_code) {
-        candidates.retain(has_device_code);
+    if candidates.iter().any(LibraryPlan::has_device_code) {
+        candidates.retain(LibraryPlan::has_device_code);
     } else {
         candidates.truncate(1);
     }
@@ -270,6 +299,7 @@ impl Planner<'_, '_> {
         }
         let library = self.library;
         let link = self.link(&all);
+        let unused_fallbacks = self.unused_fallbacks(&all)?;
         let (sources, mut plain_sources): (Vec<_>, Vec<_>) = all
             .into_iter()
             .partition(|source| source.language == Language::Gpu);
@@ -290,6 +320,7 @@ impl Planner<'_, '_> {
             record: self.record(&sources),
             sources,
             plain_sources,
+            unused_fallbacks,
         }))
     }
 
@@ -305,7 +336,10 @@ impl Planner<'_, '_> {
             if let Some(fallback) = self.source(&files, Language::Gpu)?
                 && sources.iter().all(|source| source.path != fallback.path)
             {
-                sources.push(fallback);
+                sources.push(LibrarySource {
+                    is_fallback: true,
+                    ..fallback
+                });
             }
         }
         Ok(sources)
@@ -332,6 +366,7 @@ impl Planner<'_, '_> {
             language: if is_c(path) { Language::C } else { language },
             row,
             host_settings,
+            is_fallback: false,
         }))
     }
 
@@ -370,6 +405,37 @@ impl Planner<'_, '_> {
             }
         }
         record
+    }
+
+    /// The user of a published crate cannot mend a fallback, and is spared the comparison.
+    fn unused_fallbacks(&mut self, sources: &[LibrarySource]) -> Result<Vec<UnusedFallback>> {
+        let manifest = self.rules.manifest;
+        let mut unused = Vec::new();
+        if manifest.bindings.is_none() || manifest.is_packaged {
+            return Ok(unused);
+        }
+        // A file that is not built must set no cfg.
+        let cfgs = self.rules.cfgs.clone();
+        for enabled in self.rules.enabled.clone() {
+            let covered = sources.iter().filter(|it| enabled.files.cover(&it.path));
+            let built = covered.filter(|it| it.is_built() && !it.is_fallback);
+            let replaced: Vec<_> = built.map(|it| it.path.clone()).collect();
+            if replaced.is_empty() {
+                continue;
+            }
+            let mut files = Vec::new();
+            for fallback in enabled.files.fallback.values() {
+                let file = self.source(fallback, Language::Gpu)?;
+                files.extend(file.filter(LibrarySource::is_built));
+            }
+            unused.extend((!files.is_empty()).then(|| UnusedFallback {
+                files,
+                replaced,
+                has_cfg: enabled.rule.cfg.is_some(),
+            }));
+        }
+        self.rules.cfgs = cfgs;
+        Ok(unused)
     }
 
     /// The fallbacks of each rule that covers some of `sources`, of which none is built.

@@ -257,6 +257,13 @@ impl SourceFiles {
     }
 }
 
+impl LibraryFiles {
+    pub fn paths(&self) -> impl Iterator<Item = &Path> {
+        let of_gpus = self.gpu.values().flat_map(SourceFiles::paths);
+        of_gpus.chain(self.plain.iter().map(|path| &**path))
+    }
+}
+
 impl RuleFiles {
     /// Whether the rule's `sources` match a file. They never match the rule's own fallback.
     pub fn cover(&self, source: &Path) -> bool {

@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 use std::path::PathBuf;
 
 use gpu_bundle::Backend;
+use gpu_prebuilt::internal::STUB_CFG;
 
 use super::directives::Directives;
 use super::reporter::ScriptReporter;
@@ -57,6 +58,14 @@ pub fn deliver(
     );
     for (key, value) in cfgs::of(plan, &package.manifest) {
         directives.add(key, value);
+    }
+    if built.bundle.index.stub {
+        // The plan of a stub may have no targets, and then has no libraries either.
+        for library in &package.manifest.libraries {
+            if package.config.passes(library.feature.as_ref()) {
+                directives.add("rustc-cfg", format!("{STUB_CFG}=\"{}\"", library.name));
+            }
+        }
     }
     let host = prebuilt::host(&package.config);
     let mut libraries = Vec::new();

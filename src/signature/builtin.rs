@@ -2,6 +2,7 @@
 //! them, and HIP's are nests of unions.
 
 use super::{Definition, Field, Layout, Scalar, Type, Types};
+use crate::support::text;
 
 /// The start of a vector's name, the type of its lanes in C++, and that type.
 const LANES: &[(&str, &str, Scalar)] = &[
@@ -29,6 +30,38 @@ pub fn neutral_name(name: &str) -> Option<&str> {
     let is_known = is_float.iter().any(|start| rest.starts_with(start))
         && (Scalar::from_cpp(rest).is_some() || packed_floats(rest).is_some());
     is_known.then_some(rest)
+}
+
+/// Whether a pointer to this struct is a stream, an event or another handle that a program only
+/// passes on. Most such structs are never defined. The others change from release to release.
+pub fn is_vendors_handle(name: &str, is_defined: bool) -> bool {
+    const DEFINED: &[&str] = &["cudaDeviceProp", "hipDeviceProp_t", "_IO_FILE"];
+    const STARTS: &[&str] = &[
+        "CU",
+        "cuda",
+        "cublas",
+        "cudnn",
+        "curand",
+        "cusolver",
+        "cusparse",
+        "nccl",
+        "hip",
+        "ihip",
+        "_rocblas",
+        "_rocsparse",
+        "rocrand",
+        "miopen",
+    ];
+    text::starts_with_any(name, if is_defined { DEFINED } else { STARTS })
+}
+
+/// Whether an enum is a status or a selector that each vendor has under its own name, and that
+/// gains values in every release.
+pub fn is_vendors_enum(name: &str) -> bool {
+    const NAMES: &str = "cudaError hipError_t cudaError_enum cudaMemcpyKind hipMemcpyKind \
+        cudaDataType_t hipDataType cublasStatus_t hipblasStatus_t rocblas_status_ cudnnStatus_t \
+        miopenStatus_t cusparseStatus_t hipsparseStatus_t ncclResult_t";
+    NAMES.split(' ').any(|each| each == name)
 }
 
 /// CUDA's name for a HIP vector. `arguments` are like `float, 4U`.

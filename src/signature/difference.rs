@@ -1,21 +1,19 @@
 //! Compares two signatures whose types are keyed by their names in C++.
 //!
-//! One side may know less. nvcc gives an enum with a stated base as that integer, and does not
-//! define a struct that is never read.
+//! The `known` side is the file of bindings, or an earlier target. The `seen` side is what a
+//! compiler has just described, and may tell less: nvcc gives an enum with a stated base as that
+//! integer, and does not define a struct that is never read.
 
 use std::collections::BTreeSet;
 
 use super::{
-    Definition, Enumerators, Enums, HOLDING, Member, Obstacle, Place, Scalar, Signature, Type,
-    Types,
+    AGAIN, Definition, Enumerators, Enums, Function, HOLDING, Member, Obstacle, Parameter, Place,
+    Scalar, Signature, Style, Type, Types,
 };
 use crate::support::text;
 
-#[derive(Clone, Copy)]
-pub struct Side<'a> {
-    pub signature: &'a Signature,
-    pub types: &'a Types,
-}
+/// The types that have other names on the two sides, if nothing else differs.
+pub type Verdict = Result<BTreeSet<Renamed>, Difference>;
 
 /// The first place in which two signatures differ, and what each has there.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -33,37 +31,14 @@ pub struct Renamed {
     pub seen: String,
 }
 
-/// Fails if `seen` contradicts `known`. `hidden_enums` are those that an integer of `seen` may be.
-pub fn compare<'a>(
-    known: Side<'a>,
-    seen: Side<'a>,
-    hidden_enums: &'a Enums,
-) -> Result<BTreeSet<Renamed>, Difference> {
-    let names = |side: Side<'_>| {
-        let parameters = side.signature.parameters.iter();
-        format!("({})", text::list(parameters.map(|each| &each.name)))
-    };
-    same("its parameters are", names(known), names(seen))?;
-    let pairs = known.signature.parameters.iter();
-    let pairs = pairs.zip(&seen.signature.parameters).rev();
-    let mut comparison = Comparison {
-        known: known.types,
-        seen: seen.types,
-        hidden_enums,
-        pending: pairs
-            .map(|(a, b)| (a.name.clone(), a.ty.clone(), b.ty.clone()))
-            .collect(),
-        visited: BTreeSet::new(),
-        renamed: BTreeSet::new(),
-    };
-    comparison.run()?;
-    Ok(comparison.renamed)
-}
-
-struct Comparison<'a> {
+pub struct Comparison<'a> {
     known: &'a Types,
     seen: &'a Types,
+    /// The enums that an integer of `seen` may stand for.
     hidden_enums: &'a Enums,
+    style: Style,
+    /// Whether `seen` is a fallback, which may do without the headers of the types it points to.
+    is_fallback: bool,
     /// Each is a place, such as `tile.rows`, and both sides' types there.
     pending: Vec<(String, Type, Type)>,
     /// The pairs of named types that have been met, since a struct may point to itself.
@@ -71,18 +46,94 @@ struct Comparison<'a> {
     renamed: BTreeSet<Renamed>,
 }
 
-impl Comparison<'_> {
-    fn run(&mut self) -> Result<(), Difference> {
+impl<'a> Comparison<'a> {
+    pub fn on_device(known: &'a Types, seen: &'a Types, hidden_enums: &'a Enums) -> Self {
+        Self {
+            known,
+            seen,
+            hidden_enums,
+            style: Style::KernelMessage,
+            is_fallback: false,
+            pending: Vec::new(),
+            visited: BTreeSet::new(),
+            renamed: BTreeSet::new(),
+        }
+    }
+
+    pub fn on_host(known: &'a Types, seen: &'a Types) -> Self {
+        static NO_ENUMS: Enums = Enums::new();
+        Self {
+            style: Style::Library,
+            ..Self::on_device(known, seen, &NO_ENUMS)
+        }
+    }
+
+    pub fn with_fallback(known: &'a Types, seen: &'a Types) -> Self {
+        Self {
+            is_fallback: true,
+            ..Self::on_host(known, seen)
+        }
+    }
+
+    pub fn kernels(mut self, known: &Signature, seen: &Signature) -> Verdict {
+        self.add_parameters(&known.parameters, &seen.parameters)?;
+        self.run()
+    }
+
+    pub fn functions(mut self, known: &Function, seen: &Function) -> Verdict {
+        let arity = |it: &Function| if it.is_variadic { "" } else { "not " };
+        let [ours, theirs] = [known, seen].map(|it| format!("{}variadic", arity(it)));
+        same("it is", ours, theirs)?;
+        let results = (known.result.clone(), seen.result.clone());
+        self.pending
+            .push(("return".to_owned(), results.0, results.1));
+        self.add_parameters(&known.parameters, &seen.parameters)?;
+        self.run()
+    }
+
+    /// `place` is what a message calls the value.
+    pub fn values(mut self, place: &str, known: &Type, seen: &Type) -> Verdict {
+        self.pending
+            .push((place.to_owned(), known.clone(), seen.clone()));
+        self.run()
+    }
+
+    fn add_parameters(
+        &mut self,
+        known: &[Parameter],
+        seen: &[Parameter],
+    ) -> Result<(), Difference> {
+        let pairs = known.iter().zip(seen);
+        // A fallback that ignores its parameters often leaves them without names.
+        let has_moved = |(ours, theirs): (&Parameter, &Parameter)| {
+            ours.name != theirs.name && known.iter().any(|other| other.name == theirs.name)
+        };
+        if !self.is_fallback || known.len() != seen.len() || pairs.clone().any(has_moved) {
+            let [ours, theirs] = [known, seen]
+                .map(|list| format!("({})", text::list(list.iter().map(|each| &each.name))));
+            same("its parameters are", ours, theirs)?;
+        }
+        for (ours, theirs) in pairs.rev() {
+            self.pending
+                .push((ours.name.clone(), ours.ty.clone(), theirs.ty.clone()));
+        }
+        Ok(())
+    }
+
+    fn run(mut self) -> Verdict {
         while let Some((place, known, seen)) = self.pending.pop() {
             if !self.compare(&place, &known, &seen)? {
                 return Err(Difference {
-                    subject: format!("`{place}` is"),
-                    known: describe(&known, self.known),
-                    seen: describe(&seen, self.seen),
+                    subject: match place.as_str() {
+                        "return" => "its result is".to_owned(),
+                        _ => format!("`{place}` is"),
+                    },
+                    known: describe(&known, self.known, self.style),
+                    seen: describe(&seen, self.seen, self.style),
                 });
             }
         }
-        Ok(())
+        Ok(self.renamed)
     }
 
     /// Returns whether the types agree. An error is a difference that has its own words.
@@ -96,7 +147,9 @@ impl Comparison<'_> {
             (_, Some(Opaque(_, Obstacle::Undescribed, members))) if members.is_empty() => {
                 return Ok(have_one_size);
             }
-            (Some(Enum(_, ours)), None) if have_one_size && is_integer(seen) => {
+            (Some(Enum(_, ours)), None)
+                if have_one_size && is_integer(seen) && self.style != Style::Library =>
+            {
                 return self.compare_with_hidden_enum(place, &names.0, ours);
             }
             (Some(ours), Some(theirs)) => (ours, theirs),
@@ -114,6 +167,15 @@ impl Comparison<'_> {
             }
             _ => false,
         };
+        // Rust allocates what a library's function gets, so it must align that enough.
+        if let (Some(ours), Some(theirs)) = (ours.layout(), theirs.layout())
+            && agree
+            && self.style == Style::Library
+            && ours.align < theirs.align
+        {
+            let subject = format!("the alignment of `{place}` is");
+            same(&subject, ours.align.to_string(), theirs.align.to_string())?;
+        }
         let are_structs = matches!((ours, theirs), (Struct(..), Struct(..)));
         if (agree || are_structs)
             && self.visited.insert(names.clone())
@@ -169,7 +231,18 @@ impl Comparison<'_> {
                     is_const: other,
                     to: b,
                 },
-            ) => Ok(is_const == other && self.compare(place, a, b)?),
+            ) => {
+                let stands_in = self.is_fallback && may_stand_in(b, a);
+                Ok(is_const == other && (stands_in || self.compare(place, a, b)?))
+            }
+            (Type::Function(a), Type::Function(b)) => {
+                let shape = |it: &Function| (it.parameters.len(), it.is_variadic);
+                let mut agree = shape(a) == shape(b);
+                for (a, b) in a.types().zip(b.types()) {
+                    agree = agree && self.compare(place, a, b)?;
+                }
+                Ok(agree)
+            }
             (
                 Array { length, of: a },
                 Array {
@@ -248,9 +321,22 @@ impl Comparison<'_> {
     }
 }
 
+/// Whether a fallback may point to `seen` in place of `known`: to `void` in place of anything, or to
+/// an integer in place of a small float of its size.
+fn may_stand_in(seen: &Type, known: &Type) -> bool {
+    match (seen, known) {
+        (Type::Void, _) => true,
+        (Type::Scalar { scalar: bits, .. }, Type::Scalar { scalar: float, .. }) => {
+            let is_small_float = float.size() <= 2 && !is_integer(known);
+            is_small_float && Scalar::integer(float.size(), false) == Some(*bits)
+        }
+        _ => false,
+    }
+}
+
 /// Whether two compilers, or two releases of a library, may give one type these two names.
 fn may_be_one_name(known: &str, seen: &str) -> bool {
-    let [known, seen] = [known, seen].map(without_versions);
+    let [known, seen] = [known, seen].map(|name| without_versions(name.trim_end_matches(AGAIN)));
     // Clang tells no namespace of a type that has no linkage.
     let ends_with = |long: &str, short: &str| long.ends_with(&format!("::{short}"));
     let is_unnamed = |name: &str| name.starts_with("unnamed") || name.contains("{unnamed");
@@ -302,14 +388,18 @@ fn is_integer(ty: &Type) -> bool {
             || Scalar::integer(scalar.size(), scalar.is_signed()) == Some(scalar.underlying()))
 }
 
-fn describe(ty: &Type, types: &Types) -> String {
+fn describe(ty: &Type, types: &Types, style: Style) -> String {
     let inner = ty.innermost();
+    let name = match ty {
+        Type::Void => "()".to_owned(),
+        _ => ty.in_rust(style, &str::to_owned),
+    };
     match (types.get(inner), types.layout_of(inner)) {
         (Some(Definition::Opaque(_, obstacle, _)), Some(layout)) => {
-            format!("`{ty}` of {} opaque bytes ({obstacle})", layout.size)
+            format!("`{name}` of {} opaque bytes ({obstacle})", layout.size)
         }
-        (Some(_), Some(layout)) => format!("`{ty}` of {} bytes", layout.size),
-        _ => format!("`{ty}`"),
+        (Some(_), Some(layout)) => format!("`{name}` of {} bytes", layout.size),
+        _ => format!("`{name}`"),
     }
 }
 

@@ -39,7 +39,7 @@ impl Member {
         }
     }
 
-    /// The member as a class has it that derives from `base`.
+    /// Marks the member as one that its class inherits from `base`.
     pub(super) fn inherited(mut self, base: &str, is_virtual: bool) -> Self {
         match self.virtual_base {
             Some(_) => {}
@@ -81,7 +81,7 @@ impl Member {
     }
 }
 
-/// It displays as `4`, or as `bits 64..67`.
+/// Where a member lies. A place displays as `4`, or as `bits 64..67`.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 pub enum Place {
     Offset(u64),
@@ -104,8 +104,8 @@ impl Definition {
         }
     }
 
-    /// The members as an owner has them, in which this base class or anonymous member lies at
-    /// `offset`.
+    /// The members of this base class or anonymous member, with their places in a struct that has
+    /// it at `offset`.
     pub(super) fn members_at(&self, offset: Option<u64>) -> impl Iterator<Item = Member> + use<> {
         let members = self.members().unwrap_or_default().into_iter();
         members.take(MOST_INHERITED).map(move |member| Member {

@@ -1,10 +1,13 @@
-//! The parameters of kernels, with their names and types, as the compilers describe them.
+//! The interfaces of kernels, device variables and C functions, as the compilers describe them.
 //!
-//! Text goes in and types come out. What cannot be understood is opaque, and is never guessed.
+//! A compiler's output goes in and types come out. A type that is not understood is opaque, and is
+//! never guessed.
 
 pub mod builtin;
 pub mod debug_info;
 mod difference;
+mod function;
+mod in_rust;
 pub mod lowered_c;
 mod member;
 mod scalar;
@@ -15,21 +18,29 @@ use std::fmt;
 
 use serde::{Deserialize, Serialize};
 
-pub use self::difference::{Difference, Renamed, Side, compare};
+pub use self::difference::{Comparison, Difference, Renamed, Verdict};
+pub use self::function::{Function, Functions, Unbindable};
+pub use self::in_rust::{C_INTEGERS, Repr, Style};
 pub use self::member::{Member, Place};
 pub use self::scalar::Scalar;
 
 /// How deep types may nest, which keeps a damaged description from overflowing the stack.
 pub const DEEPEST_TYPE: usize = 64;
 pub const POINTER_BYTES: u64 = 8;
-/// It stands between the name that a [nameless](Types::nameless) type gets and what that holds.
+/// Separates the name of a [nameless](Types::nameless) type from what that type holds.
 pub const HOLDING: &str = " of ";
+/// Ends the key of a type whose name another type has too.
+pub const AGAIN: &str = " again";
 
-/// The kernels of one image.
+/// The kernels and variables of one image.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Signatures {
-    /// They are keyed by their symbols.
+    /// The kernels, by symbol.
     pub kernels: BTreeMap<String, Signature>,
+    /// The types of the `__device__` and `__constant__` variables, by symbol.
+    pub variables: BTreeMap<String, Type>,
+    /// The symbols of the variables that a program cannot find in the image, since they are static.
+    pub static_variables: Vec<String>,
     pub types: Types,
     /// The symbols of the kernels in anonymous namespaces, which have a hash that no file can know.
     pub anonymous: Vec<String>,
@@ -53,7 +64,7 @@ pub struct Parameter {
     pub ty: Type,
 }
 
-/// It displays as Rust, without lifetimes.
+/// A type displays as it does in a message about a kernel.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub enum Type {
     Void,
@@ -72,6 +83,8 @@ pub enum Type {
     },
     /// A key of [`Types`]. A compiler's keys are plain names or mangled ones.
     Named(String),
+    /// A pointer to a function of the host.
+    Function(Box<Function>),
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -79,7 +92,7 @@ pub struct Types(pub BTreeMap<String, Definition>);
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub enum Definition {
-    /// Its layout is not known. Its members are listed if those are.
+    /// The layout is not known. The members are listed if they are known.
     Incomplete(Vec<Member>),
     /// Rust gets only its bytes. Its members are listed if they are known.
     Opaque(Layout, Obstacle, Vec<Member>),
@@ -112,6 +125,8 @@ pub enum Obstacle {
     Virtual,
     OddLayout,
     NotInRust,
+    /// A class of the host that only C++ can copy or destroy. Rust only ever points to one.
+    OnlyForCpp,
     /// Another compiler may be able to describe it.
     Undescribed,
 }
@@ -128,27 +143,49 @@ impl Signatures {
 }
 
 impl Signature {
-    /// Each parameter gets a name of its own. Those of a pack share one, and some have none.
     fn new(parameters: Vec<(Option<String>, Type)>) -> Self {
-        let plain = |(position, (name, _)): (usize, &(Option<String>, Type))| match name {
-            Some(name) => identifier(name),
-            None => format!("arg{position}"),
-        };
-        let names: Vec<String> = parameters.iter().enumerate().map(plain).collect();
-        let mut taken: BTreeSet<String> = names.iter().cloned().collect();
-        let mut signature = Self::default();
-        for (position, (_, ty)) in parameters.into_iter().enumerate() {
-            let mut name = names[position].clone();
-            if names.iter().filter(|other| **other == name).count() > 1 {
-                name += &position.to_string();
-                while !taken.insert(name.clone()) {
-                    name.push('_');
-                }
-            }
-            signature.parameters.push(Parameter { name, ty });
+        Self {
+            parameters: name_parameters(parameters),
+            max_threads: None,
         }
-        signature
     }
+
+    pub fn types(&self) -> impl Iterator<Item = &Type> {
+        self.parameters.iter().map(|each| &each.ty)
+    }
+
+    pub fn types_mut(&mut self) -> impl Iterator<Item = &mut Type> {
+        self.parameters.iter_mut().map(|each| &mut each.ty)
+    }
+}
+
+/// Gives each parameter a name of its own. Those of a pack share one in C++, and some have none.
+fn name_parameters(parameters: Vec<(Option<String>, Type)>) -> Vec<Parameter> {
+    let plain = |(position, (name, _)): (usize, &(Option<String>, Type))| match name {
+        Some(name) => identifier(name),
+        None => format!("arg{position}"),
+    };
+    let names: Vec<String> = parameters.iter().enumerate().map(plain).collect();
+    let mut taken: BTreeSet<String> = names.iter().cloned().collect();
+    let mut named = Vec::new();
+    for (position, (_, ty)) in parameters.into_iter().enumerate() {
+        let mut name = names[position].clone();
+        if names.iter().filter(|other| **other == name).count() > 1 {
+            name += &position.to_string();
+            while !taken.insert(name.clone()) {
+                name.push('_');
+            }
+        }
+        named.push(Parameter { name, ty });
+    }
+    named
+}
+
+/// Whether a variable's symbol is one that the user chose. The others belong to a compiler, to a
+/// function, or to an anonymous namespace. Clang adds a suffix to a `__managed__` variable's.
+fn may_be_bound(symbol: &str) -> bool {
+    let is_local = symbol.starts_with("_ZZ") || symbol.contains("_GLOBAL__N");
+    !is_local && !symbol.starts_with("__") && !symbol.contains(['.', '$'])
 }
 
 /// A name from C++ as one that Rust can have, if need be as a raw identifier. Other letters than
@@ -187,7 +224,24 @@ impl Type {
         }
     }
 
-    pub fn innermost_mut(&mut self) -> &mut Self {
+    /// The keys of the named types that it mentions.
+    pub fn keys(&self) -> Vec<&String> {
+        match self.innermost() {
+            Self::Named(key) => vec![key],
+            Self::Function(function) => function.types().flat_map(Self::keys).collect(),
+            _ => Vec::new(),
+        }
+    }
+
+    fn keys_mut(&mut self) -> Vec<&mut String> {
+        match self.innermost_mut() {
+            Self::Named(key) => vec![key],
+            Self::Function(function) => function.types_mut().flat_map(Self::keys_mut).collect(),
+            _ => Vec::new(),
+        }
+    }
+
+    fn innermost_mut(&mut self) -> &mut Self {
         match self {
             Self::Pointer { to: inner, .. } | Self::Array { of: inner, .. } => {
                 inner.innermost_mut()
@@ -209,7 +263,7 @@ impl Types {
         match ty {
             Type::Void => None,
             Type::Scalar { scalar, .. } => Some(Layout::natural(scalar.size())),
-            Type::Pointer { .. } => Some(Layout::natural(POINTER_BYTES)),
+            Type::Pointer { .. } | Type::Function(_) => Some(Layout::natural(POINTER_BYTES)),
             Type::Array { of, length } => {
                 let Layout { size, align } = self.layout_of(of)?;
                 let size = size.checked_mul(*length)?;
@@ -217,6 +271,20 @@ impl Types {
             }
             Type::Named(_) => self.get(ty)?.layout(),
         }
+    }
+
+    /// The keys of all the named types that `roots` lead to.
+    pub fn reachable<'a>(&'a self, roots: impl IntoIterator<Item = &'a Type>) -> BTreeSet<String> {
+        let mut pending: Vec<&String> = roots.into_iter().flat_map(Type::keys).collect();
+        let mut keys = BTreeSet::new();
+        while let Some(key) = pending.pop() {
+            if keys.insert(key.clone())
+                && let Some(definition) = self.0.get(key)
+            {
+                pending.extend(definition.member_types().into_iter().flat_map(Type::keys));
+            }
+        }
+        keys
     }
 
     fn add(&mut self, key: &str, definition: Definition) -> Type {
@@ -242,30 +310,29 @@ impl Types {
         self.add(&key, Definition::Opaque(layout, obstacle, Vec::new()))
     }
 
-    /// Gives types new keys, here and in `signatures`. Keys that would be equal are kept apart.
+    /// Gives types new keys, here and in `uses`. Keys that would be equal are kept apart.
     pub fn rename<'a>(
         &mut self,
-        signatures: impl Iterator<Item = &'a mut Signature>,
+        uses: impl Iterator<Item = &'a mut Type>,
         new_key: impl Fn(&str) -> String,
     ) {
         let mut new_keys = BTreeMap::new();
         for (key, definition) in std::mem::take(&mut self.0) {
             let mut name = new_key(&key);
             while self.0.contains_key(&name) {
-                name += " again";
+                name += AGAIN;
             }
             new_keys.insert(key, name.clone());
             self.0.insert(name, definition);
         }
         let rename = |ty: &mut Type| {
-            if let Type::Named(key) = ty.innermost_mut()
-                && let Some(name) = new_keys.get(key)
-            {
-                key.clone_from(name);
+            for key in ty.keys_mut() {
+                if let Some(name) = new_keys.get(key) {
+                    key.clone_from(name);
+                }
             }
         };
-        let parameters = signatures.flat_map(|signature| &mut signature.parameters);
-        parameters.for_each(|parameter| rename(&mut parameter.ty));
+        uses.for_each(rename);
         let members = self.0.values_mut().flat_map(Definition::member_types_mut);
         members.for_each(rename);
     }
@@ -315,14 +382,7 @@ impl From<Scalar> for Type {
 
 impl fmt::Display for Type {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match self {
-            Self::Void => f.write_str("c_void"),
-            Self::Scalar { scalar, .. } => f.write_str(scalar.in_rust()),
-            Self::Pointer { is_const: true, to } => write!(f, "In<{to}>"),
-            Self::Pointer { to, .. } => write!(f, "Out<{to}>"),
-            Self::Array { of, length } => write!(f, "[{of}; {length}]"),
-            Self::Named(key) => f.write_str(key),
-        }
+        f.write_str(&self.in_rust(Style::KernelMessage, &str::to_owned))
     }
 }
 
@@ -335,6 +395,7 @@ impl fmt::Display for Obstacle {
             Self::Virtual => "it has something virtual",
             Self::OddLayout => "Rust cannot lay its fields out as C++ does",
             Self::NotInRust => "Rust has no such type",
+            Self::OnlyForCpp => "only C++ can copy or destroy it",
             Self::Undescribed => "the compiler does not describe all of it",
         })
     }

@@ -1,9 +1,10 @@
-//! Holds signatures against the image that they were compiled with.
+//! Compares signatures with the image that they were compiled with.
 
 use std::collections::BTreeMap;
 
 use super::{Layout, Signature, Signatures, Types};
 use crate::image::kernels::Kernel;
+use crate::image::variables::Sizes;
 use crate::support::error::{Error, Result};
 use crate::support::text;
 
@@ -11,8 +12,18 @@ use crate::support::text;
 const LARGEST_BLOCK: u64 = 1024;
 
 impl Signatures {
-    /// Returns the signatures of the image's kernels that can be bound, with its launch bounds.
-    pub fn verified(mut self, image: &[Kernel]) -> Result<Self> {
+    /// Keeps the kernels and variables of the image that can be bound, and adds its launch bounds.
+    pub fn verified(mut self, image: &[Kernel], variables: &Sizes) -> Result<Self> {
+        self.variables
+            .retain(|symbol, _| variables.contains_key(symbol));
+        for (symbol, ty) in &self.variables {
+            let size = variables[symbol];
+            if self.types.layout_of(ty).map(|layout| layout.size) != Some(size) {
+                return Err(Error::compiler(format!(
+                    "the variable `{symbol}` has {size} bytes in its image, which `{ty}` has not"
+                )));
+            }
+        }
         let mut kernels = BTreeMap::new();
         for kernel in image {
             let name = &kernel.name;
@@ -86,7 +97,7 @@ mod tests {
     use crate::image::kernels::Argument;
     use crate::signature::Scalar;
 
-    /// Holds `k(uint8_t a, uint64_t b)` against an image with these offsets and sizes.
+    /// Compares `k(uint8_t a, uint64_t b)` with an image with these offsets and sizes.
     fn verdict(arguments: &[(u64, u64)]) -> String {
         let parameters = [("a", Scalar::U8), ("b", Scalar::U64)]
             .map(|(name, scalar)| (Some(name.to_owned()), scalar.into()));
@@ -103,7 +114,7 @@ mod tests {
             arguments: arguments.iter().map(argument).collect(),
             ..Kernel::default()
         }];
-        let verified = signatures.verified(&image);
+        let verified = signatures.verified(&image, &Sizes::new());
         verified.map_or_else(|error| error.to_string(), |_| "agrees".to_owned())
     }
 

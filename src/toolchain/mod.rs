@@ -4,6 +4,7 @@
 
 mod cuda;
 mod find;
+pub mod functions;
 pub mod hip;
 mod host;
 pub mod messages;
@@ -181,6 +182,14 @@ pub trait Toolchain {
         context: &JobContext<'_>,
         jobs: &mut Jobs,
     ) -> Result<seal::Objects>;
+
+    /// The recipe that describes the C [functions] of a library's GPU source.
+    fn functions(
+        &self,
+        library: &LibraryPlan,
+        source: &LibrarySource,
+        context: &JobContext<'_>,
+    ) -> Result<Recipe>;
 
     /// The compiler of a library's plain C and C++ files.
     fn host_compiler(&self, context: &JobContext<'_>) -> Result<HostCompiler>;

@@ -1,12 +1,15 @@
-//! The file of bindings: writing it, and holding each build against it.
+//! The file of bindings: writing it, and comparing each build with it.
 
+use std::collections::BTreeSet;
+
+use crate::support::scripts::Script;
 use crate::support::{Project, Run, files_in, project};
 
-const FILE: &str = "src/kernels.rs";
+pub const FILE: &str = "src/kernels.rs";
 
 const OPS: &str = r#"
 #ifdef __HIPCC__
-#include <hip/hip_runtime.h>
+#define __launch_bounds__(n) __attribute__((amdgpu_flat_work_group_size(1, n)))
 #endif
 enum Mode { Add, Multiply };
 struct Tile { int rows; float scale; };
@@ -27,10 +30,54 @@ fn bound(archs: &str, more: &str) -> Project {
 }
 
 #[track_caller]
-fn refused(run: Run, difference: &str) -> Run {
+pub fn refused(run: Run, difference: &str) -> Run {
     run.fails(1, "src/kernels.rs does not match the kernels")
         .says(difference)
         .says("run `cargo gpu-build bindings`")
+}
+
+pub fn rustc(p: &Project, args: &str) -> Run {
+    with_gpu_bundle(p, "rustc", &format!("--edition 2024 src/main.rs {args}"))
+}
+
+/// Asserts that the file draws no lint in the oldest edition, and that rustfmt leaves it alone.
+#[track_caller]
+pub fn assert_is_clean(p: &Project) {
+    p.write("src/lints.rs", "//! Lints.\npub mod kernels;\n");
+    let args = "--edition 2021 --crate-type lib --emit metadata src/lints.rs";
+    let lints = "-D warnings -D clippy::pedantic --check-cfg 'cfg()'";
+    with_gpu_bundle(p, "clippy-driver", &format!("{args} {lints}")).ok();
+    for config in ["max_width=100", "max_width=60,hard_tabs=true"] {
+        let args = format!("--edition 2024 --check --config {config} {FILE}");
+        p.run("rustfmt", &args).ok();
+    }
+}
+
+/// Runs a compiler of Rust with the `gpu-bundle` that these tests were built with.
+fn with_gpu_bundle(p: &Project, compiler: &str, args: &str) -> Run {
+    let test = std::env::current_exe().unwrap();
+    let folder = test.parent().unwrap().to_str().unwrap();
+    let pattern = format!("{}/libgpu_bundle-*.rlib", glob::Pattern::escape(folder));
+    let libraries = glob::glob(&pattern).unwrap().map(Result::unwrap);
+    let newest = libraries.max_by_key(|path| path.metadata().unwrap().modified().unwrap());
+    let crates = format!("-L {folder:?} --extern gpu_bundle={:?}", newest.unwrap());
+    p.run(compiler, &format!("{crates} {args}"))
+}
+
+/// Each of `lines` is a statement, behind the code of the error that it must give, if any.
+#[track_caller]
+pub fn refused_by_rustc(p: &Project, start: &str, lines: &[(&str, &str)]) {
+    let body: String = lines.iter().map(|(_, line)| format!("{line}\n")).collect();
+    let program = format!("mod kernels; fn main() {{ {start}\n{body}}}");
+    p.write("src/main.rs", program);
+    let run = rustc(p, "--emit metadata --error-format short -A warnings").exits(1);
+    let expected = (2..).zip(lines).filter(|(_, (code, _))| !code.is_empty());
+    let expected: BTreeSet<_> = expected.map(|(line, (code, _))| (line, *code)).collect();
+    let errors = run.stderr.lines().filter_map(|text| {
+        let (line, rest) = text.split_once(".rs:")?.1.split_once(':')?;
+        Some((line.parse::<usize>().ok()?, rest.split(['[', ']']).nth(1)?))
+    });
+    assert_eq!(errors.collect::<BTreeSet<_>>(), expected, "{}", run.stderr);
 }
 
 #[test]
@@ -47,7 +94,7 @@ fn either_vendor_in_any_folder_and_with_no_shortcut_writes_the_same_bytes() {
         std::fs::remove_file(copy.root.join(FILE)).unwrap();
         copy.gpu(&format!("bindings --arch {list}"))
             .ok()
-            .says("warning: the bindings will lack any kernel");
+            .says("warning: the bindings will lack any kernel or function");
         assert_eq!(copy.read(FILE), expected);
     }
 }
@@ -67,15 +114,12 @@ fn no_image_changes_by_a_byte() {
 }
 
 #[test]
-#[ignore = "slow: `--all` runs it"]
 fn a_build_refuses_each_change_to_a_kernels_interface() {
-    let p = bound("gfx90a sm_80", "");
-    let before = files_in(&p.root.join("src"));
-    for (old, new, difference) in [
+    let changes = [
         (
             "const float *from",
             "const int *from",
-            "the kernel `scale` (`Scale`): `from` is `In<f32>` in the file, and `In<i32>` for gfx90a, sm_80",
+            "`from` is `In<f32>` in the file, and `In<i32>`",
         ),
         (
             "const float *from",
@@ -85,7 +129,7 @@ fn a_build_refuses_each_change_to_a_kernels_interface() {
         (
             "Tile tile, Mode mode",
             "Mode mode, Tile tile",
-            "(from, to, tile, mode) in the file, and (from, to, mode, tile)",
+            "its parameters are (from, to, tile, mode) in the file, and (from, to, mode, tile)",
         ),
         (
             "float scale;",
@@ -95,12 +139,12 @@ fn a_build_refuses_each_change_to_a_kernels_interface() {
         (
             "int rows; float scale;",
             "float scale; int rows;",
-            "(rows at 0, scale at 4) in the file, and (scale at 0, rows at 4)",
+            "the fields of `tile` are (rows at 0, scale at 4) in the file, and (scale at 0, rows at 4)",
         ),
         (
             "Add,",
             "Add = 5,",
-            "has (Add = 0, Multiply = 1) in the file, and (Add = 5, Multiply = 6)",
+            "the enum of `mode` has (Add = 0, Multiply = 1) in the file, and (Add = 5, Multiply = 6)",
         ),
         (
             "(128)",
@@ -112,14 +156,31 @@ fn a_build_refuses_each_change_to_a_kernels_interface() {
             "(256)",
             "its launch bound is 128 in the file, and 256",
         ),
-        (
-            " scale(",
-            " grow(",
-            "the bindings lack `grow`, which `ops` has for gfx90a, sm_80\nnote: the kernel `scale` (`Scale`) is gone",
-        ),
-    ] {
-        p.write("kernels/ops.cu", OPS.replace(old, new));
-        refused(p.build(""), difference);
+        (" scale(", " grow(", ""),
+    ];
+    // Each change is made to a copy of the kernel, so that one build shows all.
+    let copy = |number: usize, code: &str| {
+        let code = code.replace(" scale(", &format!(" scale{number}("));
+        format!("namespace copy{number} {{{code}}}\n")
+    };
+    let old: String = (0..changes.len()).map(|number| copy(number, OPS)).collect();
+    let p = unbound("gfx90a sm_80", "").file("kernels/ops.cu", &old);
+    p.gpu("bindings").ok();
+    let before = files_in(&p.root.join("src"));
+    let changed = changes.iter().enumerate();
+    let changed = changed.map(|(number, (old, new, _))| copy(number, &OPS.replace(old, new)));
+    p.write("kernels/ops.cu", changed.collect::<String>());
+    let mut run = refused(p.build(""), "the kernel `scale8` (`Scale8`) is gone")
+        .says("the bindings lack `grow`, which `ops` has for gfx90a, sm_80");
+    for (number, (.., difference)) in changes[..8].iter().enumerate() {
+        // A raised bound is a finding about all targets together.
+        let targets = if number == 7 {
+            ""
+        } else {
+            " for gfx90a, sm_80"
+        };
+        let title = format!("the kernel `scale{number}` (`Scale{number}`)");
+        run = run.says(&format!("{title}: {difference}{targets}\n"));
     }
     assert!(files_in(&p.root.join("src")) == before);
     p.gpu("bindings --check")
@@ -226,15 +287,18 @@ fn the_user_of_a_published_crate_is_stopped_only_by_a_wrong_signature() {
 }
 
 #[test]
-#[ignore = "slow: `--all` runs it"]
-fn plain_cargo_sees_an_edit_to_the_file() {
-    let p = bound("sm_80", "").with_program("");
-    p.cargo("build").ok();
+fn the_build_script_runs_again_and_sees_an_edit_to_the_file() {
+    let p = bound("sm_80", "");
+    let first = Script::Engine.run(&p, &[]).passes();
+    assert!(!first.is_due(&p));
     p.write(FILE, p.read(FILE).replace("In<'a, f32>", "In<'a, f64>"));
-    p.cargo("build")
-        .exits(101)
-        .says("`from` is `In<f64>` in the file");
-    p.with("GPU_BUILD_STUB", "1").cargo("build").ok();
+    assert!(first.is_due(&p));
+    Script::Engine
+        .run(&p, &[])
+        .fails("`from` is `In<f64>` in the file");
+    Script::Engine
+        .run(&p.with("GPU_BUILD_STUB", "1"), &[])
+        .passes();
 }
 
 #[test]

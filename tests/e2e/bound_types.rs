@@ -1,37 +1,48 @@
 //! What bindings make of C++'s types and names.
 
-use crate::support::{Project, kernel, project};
-
-const FILE: &str = "src/kernels.rs";
+use crate::bindings::{FILE, assert_is_clean, rustc};
+use crate::support::{Project, Run, kernel, project};
 
 fn with_source(archs: &str, source: &str) -> Project {
     project(&format!("archs = '{archs}'\nbindings = '{FILE}'")).file("kernels/types.cu", source)
 }
 
+/// A copy of `source` for each list of replacements, so that one build shows them all. Copy 3 is in
+/// the namespace `copy3`, and its kernel `k` is `k3`.
+fn copies(source: &str, edits: &[&[(&str, &str)]]) -> String {
+    let copy = |(number, edits): (usize, &&[(&str, &str)])| {
+        let edit = |text: String, (old, new): &(&str, &str)| text.replace(old, new);
+        let code = edits.iter().fold(source.to_owned(), edit);
+        let code = code.replace(" k(", &format!(" k{number}("));
+        format!("namespace copy{number} {{ {code} }}\n")
+    };
+    edits.iter().enumerate().map(copy).collect()
+}
+
+/// What a failed build says of one of the [`copies`].
+fn notes_on_copy(run: &Run, number: usize) -> String {
+    let names = [format!("`k{number}`"), format!("(`Copy{number}")];
+    let is_of_copy = |line: &&str| names.iter().any(|name| line.contains(name));
+    let notes: String = run.stderr.lines().filter(is_of_copy).collect();
+    notes.replace(&format!("copy{number}::"), "")
+}
+
 #[test]
-#[ignore = "slow: `--all` runs it"]
 fn every_kind_of_parameter_gets_its_type_from_either_compiler_in_clean_code() {
     let p = with_source("gfx90a sm_80 sm_90 sm_120", include_str!("../data/types.cu"))
-        .with_program("")
         .file("src/main.rs", "#![forbid(unsafe_code)]\nmod kernels;\n#[rustfmt::skip]\n#[allow(clippy::type_complexity)]\nmod types;\n\nfn main() {\n    types::check();\n}\n")
-        .file("build.rs", "fn main() {}\n")
         .file("src/types.rs", include_str!("../data/types.rs"));
     for options in ["--backend hip", "--backend cuda", ""] {
         p.gpu(&format!("bindings {options}"))
             .ok()
             .says("warning: in `types`, `Bits` is bound as 4 opaque bytes: it has bit-fields")
             .says("`Either` is bound as 8 opaque bytes: it is a union");
-        p.cargo("run").ok().lacks("warning");
+        rustc(&p, "-o main -D warnings").ok();
+        p.exec(p.root.join("main"), &[]).ok();
     }
     p.build("").ok();
     p.build("--backend cuda").ok();
-    p.cargo("clippy -- -D warnings").ok();
-    p.cargo("fmt --check").ok();
-    p.run(
-        "rustfmt",
-        &format!("--edition 2024 --check --config max_width=60,hard_tabs=true {FILE}"),
-    )
-    .ok();
+    assert_is_clean(&p);
 }
 
 #[test]
@@ -91,16 +102,14 @@ fn an_enum_in_a_template_gives_the_kernel_its_name_and_may_not_be_renumbered() {
 }
 
 #[test]
-#[ignore = "slow: `--all` runs it"]
 fn a_build_refuses_a_type_that_has_become_opaque_or_has_ceased_to_be() {
-    let source =
+    let header =
         "#ifdef __HIPCC__\n#include <hip/hip_runtime.h>\n#define TEXTURE hipTextureObject_t
-        #else\n#define TEXTURE cudaTextureObject_t\n#endif
-        struct P { int a; int b; }; struct Q { int a; int b; }; union U { double d; }; enum M { A };
+        #else\n#define TEXTURE cudaTextureObject_t\n#endif\n";
+    let source = "struct P { int a; int b; }; struct Q { int a; int b; }; union U { double d; };
+        enum M { A };
         extern \"C\" __global__ void k(P *p, U u, M m, TEXTURE t) { *(char *)p = p->a; }";
-    let p = with_source("gfx90a sm_80", source);
-    p.gpu("bindings").ok();
-    for (backend, edits, place) in [
+    let cases = [
         (
             "cuda",
             &[("int b; }; struct Q", "int b : 4; }; struct Q")][..],
@@ -110,13 +119,17 @@ fn a_build_refuses_a_type_that_has_become_opaque_or_has_ceased_to_be() {
         ("cuda", &[("U u", "float *u")], "`u` is"),
         ("hip", &[("union U", "struct U")], "`u` is"),
         ("hip", &[("M m", "unsigned m")], "`m` is"),
-    ] {
-        let edit = |text: String, (old, new): &(&str, &str)| text.replace(old, new);
-        p.write(
-            "kernels/types.cu",
-            edits.iter().fold(source.to_owned(), edit),
-        );
-        p.build(&format!("--backend {backend}")).fails(1, place);
+    ];
+    let [old, new] = [cases.map(|_| &[][..]), cases.map(|case| case.1)]
+        .map(|edits| format!("{header}{}", copies(source, &edits)));
+    let p = with_source("gfx90a compute_80", &old);
+    p.gpu("bindings").ok();
+    p.write("kernels/types.cu", new);
+    for backend in ["hip", "cuda"] {
+        let run = p.build(&format!("--backend {backend}")).exits(1);
+        for (number, (_, _, place)) in cases.iter().enumerate().filter(|it| it.1.0 == backend) {
+            assert!(notes_on_copy(&run, number).contains(place), "{run:?}");
+        }
     }
 }
 
@@ -135,17 +148,7 @@ const HIDDEN: &str = "enum class Act : unsigned char { Relu, Gelu }; enum class 
 
 #[test]
 fn either_compiler_alone_sees_a_change_that_keeps_every_size() {
-    let p = with_source("gfx90a compute_80", HIDDEN);
-    p.gpu("bindings").ok();
-    assert!(p.read(FILE).contains("/// - `kind: u32` at bits 67..70\n"));
-    let builds = |source: &str| {
-        p.write("kernels/types.cu", source);
-        ["hip", "cuda"].map(|backend| p.build(&format!("--backend {backend}")))
-    };
-    for run in builds(&HIDDEN.replace("int whole; float real;", "float real; int whole;")) {
-        run.ok().lacks("bindings");
-    }
-    for (old, new, difference) in [
+    let changes = [
         ("Relu, Gelu", "Gelu, Relu", "the enum of `p.act` has"),
         (
             "int rows; float scale;",
@@ -176,16 +179,33 @@ fn either_compiler_alone_sees_a_change_that_keeps_every_size() {
             "Right, Left",
             "now stands for `fill(Tag<Side::Right>)`",
         ),
-    ] {
-        for run in builds(&HIDDEN.replace(old, new)) {
-            run.fails(1, difference);
+    ];
+    let one_each = changes.map(|(old, new, _)| [(old, new)]);
+    let mut edits: Vec<&[_]> = one_each.iter().map(|edit| &edit[..]).collect();
+    let mut differences = changes.map(|(.., difference)| difference).to_vec();
+    // The symbol stays the same.
+    edits.push(&[
+        ("Op { Add, Max }", "Op { Max, Add }"),
+        ("Op::Add", "Op::Max"),
+    ]);
+    differences.push("its template's `Add` is 0 in the file, and no longer");
+    // The order of a union's members means nothing.
+    edits.insert(0, &[("int whole; float real;", "float real; int whole;")]);
+
+    let p = with_source(
+        "gfx90a compute_80",
+        &copies(HIDDEN, &vec![&[][..]; edits.len()]),
+    );
+    p.gpu("bindings").ok();
+    assert!(p.read(FILE).contains("/// - `kind: u32` at bits 67..70\n"));
+    p.write("kernels/types.cu", copies(HIDDEN, &edits));
+    for backend in ["hip", "cuda"] {
+        let run = p.build(&format!("--backend {backend}")).exits(1);
+        assert_eq!(notes_on_copy(&run, 0), "");
+        for (number, difference) in (1..).zip(&differences) {
+            let notes = notes_on_copy(&run, number);
+            assert!(notes.contains(difference), "{difference}\n{}", run.stderr);
         }
-    }
-    let same_symbol = HIDDEN
-        .replace("Op { Add, Max }", "Op { Max, Add }")
-        .replace("Op::Add", "Op::Max");
-    for run in builds(&same_symbol) {
-        run.fails(1, "its template's `Add` is 0 in the file, and no longer");
     }
 }
 
@@ -266,6 +286,8 @@ fn a_file_of_the_last_release_is_accepted() {
             .ok()
             .says("do not list the members of `Bits`");
     }
+    p.write("src/main.rs", "mod kernels;\nfn main() {}\n");
+    rustc(&p, "--emit metadata -D warnings").ok();
 }
 
 #[test]
@@ -307,7 +329,6 @@ fn a_name_that_several_want_goes_to_none_of_them_with_a_warning() {
 }
 
 #[test]
-#[ignore = "slow: `--all` runs it"]
 fn modules_of_any_name_share_a_struct_that_they_agree_on() {
     let source =
         |fields: &str| format!("struct Tile {{ {fields} }};\n__global__ void k(Tile tile) {{}}");
@@ -315,13 +336,10 @@ fn modules_of_any_name_share_a_struct_that_they_agree_on() {
         .file("kernels/loop.cu", &source("int a;"))
         .file("kernels/3d/\"x\".hip", &kernel("1"))
         .file("kernels/self.cu", &source("float a;"))
-        .with_program("let _ = kernels::types::K { tile: kernels::r#loop::Tile { a: 1 } };\nlet _ = kernels::m_self::Tile { a: 1.0 };\nlet _: kernels::m_3d__x_::K;");
-    p.write(
-        "src/main.rs",
-        format!("mod kernels;\n{}", p.read("src/main.rs")),
-    );
+        .file("src/main.rs", "mod kernels;\nfn main() {\nlet _ = kernels::types::K { tile: kernels::r#loop::Tile { a: 1 } };\nlet _ = kernels::m_self::Tile { a: 1.0 };\nlet _: kernels::m_3d__x_::K;\n}");
     p.gpu("bindings --arch sm_80,gfx90a").ok();
-    p.gpu("--arch sm_80,gfx90a").ok().lacks("warning");
+    p.build("--arch sm_80,gfx90a").ok().lacks("warning");
+    rustc(&p, "--emit metadata -D warnings").ok();
 
     std::fs::remove_file(p.root.join("kernels/self.cu")).unwrap();
     p.build("").fails(1, "the module `m_self` is gone");

@@ -8,6 +8,8 @@ mod agreement;
 mod archives;
 mod audit;
 mod bindings;
+mod bound_libraries;
+mod bound_modules;
 mod bound_types;
 mod cache;
 mod check;

@@ -1,11 +1,12 @@
 //! Behind a pointer, no image tells a struct's layout, and for nvcc we work it out. So random
-//! structs are held against nvcc's own `sizeof` and `offsetof`.
+//! structs are compared with nvcc's own `sizeof` and `offsetof`.
 
 use std::collections::BTreeMap;
 
 use proptest::prelude::RngExt;
 use proptest::test_runner::{RngAlgorithm, TestRng};
 
+use crate::bindings::rustc;
 use crate::support::project;
 
 const PRELUDE: &str = "#ifdef __HIPCC__\n#include <hip/hip_runtime.h>\n#include <hip/hip_fp16.h>\n#else\n#include <cuda_fp16.h>\n#endif
@@ -104,20 +105,17 @@ fn claim(line: &str) -> Option<(String, u64)> {
 }
 
 #[test]
-#[ignore = "slow: `--all` runs it"]
 fn each_size_and_offset_is_nvccs_own_and_rustc_confirms_those_of_both_compilers() {
     let mut rng = TestRng::from_seed(RngAlgorithm::ChaCha, &[7; 32]);
     let count = std::env::var("LAYOUT_CASES").map_or(300, |count| count.parse().unwrap());
     let source = source(count, &mut rng);
     let p = project("archs = 'gfx90a compute_80'\nbindings = 'src/kernels.rs'\nflags = '-w'")
         .file("kernels/k.cu", &source)
-        .with_program("")
-        .file("build.rs", "fn main() {}\n")
         .file("src/main.rs", "mod kernels;\nfn main() {}\n");
     for backend in ["hip", "cuda"] {
         p.gpu(&format!("bindings --backend {backend}")).ok();
         p.build(&format!("--backend {backend}")).ok();
-        p.cargo("check").ok().lacks("warning");
+        rustc(&p, "--emit metadata -D warnings").ok();
     }
 
     let ptx = p.read(&p.result("compute_80/k.ptx"));

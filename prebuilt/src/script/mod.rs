@@ -22,7 +22,9 @@ use crate::file::{Archive, Frame, PrebuiltFile};
 use crate::inputs::{Today, hash};
 use crate::link::Host;
 use crate::link_folder::has_static_crt;
-use crate::shared::{BYTES_FILE, FETCH_KEY, INCLUDED_BYTES, Stub, is_packaged, stub_warning};
+use crate::shared::{
+    BYTES_FILE, FETCH_KEY, INCLUDED_BYTES, STUB_CFG, Stub, is_packaged, stub_warning,
+};
 use crate::watch::Watch;
 
 struct BuildScript<'a> {
@@ -245,6 +247,7 @@ impl BuildScript<'_> {
     fn empty_bundle(&self, variant: &Variant, is_stub: bool) -> Vec<u8> {
         for library in &variant.libraries {
             tell("warning", stub_warning(library, &self.package));
+            tell("rustc-cfg", format!("{STUB_CFG}=\"{library}\""));
         }
         let index = Index {
             package: self.package.clone(),

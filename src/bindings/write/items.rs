@@ -1,72 +1,44 @@
-//! The code of each type and each kernel.
+//! The code of each type, kernel, variable and function.
 
 use std::collections::BTreeMap;
 
 use gpu_bundle::Backend;
 
 use super::indented;
-use crate::bindings::merge::{Kernel, prototype};
-use crate::bindings::names::escaped;
-use crate::signature::{Definition, Field, Layout, Member, Obstacle, Scalar, Type, Types};
+use super::names::escaped;
+use crate::bindings::merge::{MergedKernel, MergedVariable};
+use crate::bindings::prototype;
+use crate::signature::{
+    Definition, Field, Function, Layout, Member, Repr, Scalar, Style, Type, Types,
+};
+use crate::support::text;
 
-const DERIVES: &str = "#[derive(Clone, Copy, Debug, PartialEq)]\n";
+pub const DERIVES: &str = "#[derive(Clone, Copy, Debug, PartialEq)]\n";
 /// How many characters fit on a line of an item that lies in a module.
 const WIDTH: usize = 96;
 
+#[derive(Clone, Copy)]
 pub struct Items<'a> {
     pub types: &'a Types,
     /// The Rust name of each type.
     pub names: &'a BTreeMap<String, String>,
+    pub style: Style,
 }
 
-/// How `#[repr(C)]` must be adjusted to give a struct the alignment that it has in C++.
-#[derive(PartialEq)]
-enum Repr {
-    Plain,
-    Aligned,
-    Packed,
-}
-
-/// Rust cannot pack what is explicitly aligned, nor misalign a single field.
-pub fn hide_what_rust_cannot_lay_out(types: &mut Types) {
-    let is_aligned = |ty: &Type| match types.get(ty) {
-        Some(Definition::Struct(layout, fields)) => repr(*layout, fields, types) == Repr::Aligned,
-        Some(Definition::Opaque(layout, ..)) => layout.align > 1,
-        _ => false,
-    };
-    let mut hidden = Vec::new();
-    for (key, definition) in &types.0 {
-        if let Definition::Struct(layout, fields) = definition {
-            let is_packed = repr(*layout, fields, types) == Repr::Packed;
-            let is_impossible = |field: &Field| {
-                let align = align_of(&field.ty, types).min(layout.align);
-                !field.offset.is_multiple_of(align)
-                    || (is_packed && holds(&field.ty, types, &is_aligned))
-            };
-            if fields.iter().any(is_impossible) {
-                hidden.push((
-                    key.clone(),
-                    Definition::Opaque(
-                        *layout,
-                        Obstacle::OddLayout,
-                        definition.members().unwrap_or_default(),
-                    ),
-                ));
-            }
-        }
-    }
-    if !hidden.is_empty() {
-        types.0.extend(hidden);
-        hide_what_rust_cannot_lay_out(types);
-    }
-}
+/// The name and the type of each field, as Rust spells them.
+pub type Fields = Vec<(String, String)>;
 
 impl Items<'_> {
-    pub fn definition(&self, key: &str) -> String {
+    /// A struct is an alias of `generic`, if that is given.
+    pub fn definition(&self, key: &str, generic: Option<&str>) -> String {
         let name = &self.names[key];
         match &self.types.0[key] {
             Definition::Incomplete(members) => format!(
-                "/// `{key}`, which the kernels only point to.\n{}pub struct {name}(());\n",
+                "/// `{key}`, which {} to.\n{}pub struct {name}(());\n",
+                match self.style {
+                    Style::Library => "Rust only points",
+                    _ => "the kernels only point",
+                },
                 self.hidden_members(members)
             ),
             Definition::Opaque(Layout { size, align }, obstacle, members) => format!(
@@ -80,7 +52,7 @@ impl Items<'_> {
                 }
             ),
             Definition::Enum(scalar, values) => enumeration(key, name, *scalar, values),
-            Definition::Struct(layout, fields) => self.structure(key, *layout, fields),
+            Definition::Struct(layout, fields) => self.structure(key, *layout, fields, generic),
         }
     }
 
@@ -110,31 +82,23 @@ impl Items<'_> {
         lines
     }
 
-    fn structure(&self, key: &str, layout: Layout, fields: &[Field]) -> String {
+    fn structure(
+        &self,
+        key: &str,
+        layout: Layout,
+        fields: &[Field],
+        generic: Option<&str>,
+    ) -> String {
         let Layout { size, align } = layout;
         let own = Type::Named(key.to_owned());
         let name = self.spell(&own);
         let elided = name.replace("'a", "'_");
-        let is_out = |ty: &Type| {
-            matches!(
-                ty,
-                Type::Pointer {
-                    is_const: false,
-                    ..
-                }
-            )
+        let padded = self.types.with_padding(layout, fields);
+        let members = self.fields(padded.iter().map(|field| (&field.name, &field.ty)));
+        let declaration = match generic {
+            Some(generic) => alias(&name, generic, &members),
+            None => self.attributes(&own, layout, fields) + &struct_of(&name, &members),
         };
-        let derives = if holds(&own, self.types, &is_out) {
-            ""
-        } else {
-            DERIVES
-        };
-        let repr = match repr(layout, fields, self.types) {
-            Repr::Plain => String::new(),
-            Repr::Aligned => format!(", align({align})"),
-            Repr::Packed => format!(", packed({align})"),
-        };
-        let members = self.members(layout, fields);
         let mut assertions = format!(
             "assert!(size_of::<{elided}>() == {size});\nassert!(align_of::<{elided}>() == {align});\n"
         );
@@ -144,72 +108,60 @@ impl Items<'_> {
                 escaped(name)
             );
         }
-        format!(
-            "/// `{key}`\n{derives}#[repr(C{repr})]\n{}\nconst _: () = {{\n{}}};\n\n{}",
-            struct_of(&name, &members),
-            indented(&assertions),
-            plain(&elided, &members)
-        )
-    }
-
-    /// The names and types of its fields, with padding where Rust would leave less of it.
-    fn members(&self, layout: Layout, fields: &[Field]) -> Vec<(String, String)> {
-        let padding = |end: u64, align: u64, next: u64| {
-            let member = || {
-                (
-                    format!("_padding_at_{end}"),
-                    format!("[u8; {}]", next - end),
-                )
-            };
-            (end.next_multiple_of(align.min(layout.align)) < next).then(member)
-        };
-        let mut members = Vec::new();
-        let mut end = 0;
-        for Field { name, offset, ty } in fields {
-            members.extend(padding(end, align_of(ty, self.types), *offset));
-            members.push((escaped(name), self.spell(ty)));
-            end = offset + self.types.layout_of(ty).map_or(0, |own| own.size);
+        let assertions = indented(&assertions);
+        let code = format!("/// `{key}`\n{declaration}\nconst _: () = {{\n{assertions}}};\n");
+        if self.has_raw_pointer(&own) {
+            return code;
         }
-        members.extend(padding(end, layout.align, layout.size));
-        members
+        format!("{code}\n{}", plain(&elided, &members))
     }
 
-    pub fn kernel(&self, name: &str, module: &str, kernel: &Kernel, is_everywhere: bool) -> String {
+    /// The `derive` and the `repr` of the struct `ty`.
+    pub fn attributes(&self, ty: &Type, layout: Layout, fields: &[Field]) -> String {
+        let derives = if self.has_raw_pointer(ty) {
+            "#[derive(Clone, Copy, Debug)]\n"
+        } else if self.is_copy(ty) {
+            DERIVES
+        } else {
+            ""
+        };
+        let repr = match self.types.repr(layout, fields) {
+            Repr::Plain => String::new(),
+            Repr::Aligned => format!(", align({})", layout.align),
+            Repr::Packed => format!(", packed({})", layout.align),
+        };
+        format!("{derives}#[repr(C{repr})]\n")
+    }
+
+    /// The kernel's struct is an alias of `generic`, if that is given.
+    pub fn kernel(
+        &self,
+        name: &str,
+        module: &str,
+        kernel: &MergedKernel,
+        is_everywhere: bool,
+        generic: Option<&str>,
+    ) -> String {
         let parameters = &kernel.signature.parameters;
-        let members: Vec<_> = parameters
-            .iter()
-            .map(|each| (escaped(&each.name), self.spell(&each.ty)))
-            .collect();
+        let members = self.fields(parameters.iter().map(|each| (&each.name, &each.ty)));
         let borrows = parameters.iter().any(|each| self.borrows(&each.ty));
         let name = format!("{name}{}", if borrows { "<'a>" } else { "" });
-        let hip_symbol = kernel.symbols.get(&Backend::Hip);
-        let symbol = kernel
-            .symbols
-            .get(&Backend::Cuda)
-            .or(hip_symbol)
-            .cloned()
-            .unwrap_or_default();
-
+        let (symbol, hip_symbol) = symbols(&kernel.symbols);
         let linkage = if symbol.starts_with("_Z") {
             ""
         } else {
             "extern \"C\" "
         };
-        let mut doc = format!(
-            "/// `{linkage}{}`\n",
-            prototype(&kernel.name.text, &kernel.signature)
-        );
-        if !is_everywhere {
-            doc += "///\n/// Only some targets have it.\n";
-        }
+        let prototype = prototype::of_kernel(&kernel.name.text, &kernel.signature);
+        let doc = documentation(&format!("{linkage}{prototype}"), is_everywhere);
         let mut body = format!(
             "const MODULE: &'static str = {module:?};\nconst NAME: &'static CStr = c{symbol:?};\n"
         );
         for (name, value) in &kernel.name.enumerators {
             body += &format!("// The symbol has {value} for {name}.\n");
         }
-        if let Some(other) = hip_symbol.filter(|other| **other != symbol) {
-            body += &format!("const HIP_NAME: &'static CStr = c{other:?};\n");
+        if hip_symbol != symbol {
+            body += &format!("const HIP_NAME: &'static CStr = c{hip_symbol:?};\n");
         }
         let offsets: String = members
             .iter()
@@ -220,28 +172,117 @@ impl Items<'_> {
             kernel.signature.max_threads,
             block(&offsets)
         );
+        let declaration = match generic {
+            Some(generic) => alias(&name, generic, &members),
+            None => struct_of(&name, &members),
+        };
         format!(
-            "{doc}{}\nimpl Kernel for {} {{{}}}\n",
-            struct_of(&name, &members),
+            "{doc}{declaration}\nimpl Kernel for {} {{{}}}\n",
             name.replace("'a", "'_"),
             block(&body)
         )
     }
 
-    fn spell(&self, ty: &Type) -> String {
-        match ty {
-            Type::Void | Type::Scalar { .. } => ty.to_string(),
-            Type::Pointer { is_const: true, to } => format!("In<'a, {}>", self.spell(to)),
-            Type::Pointer { to, .. } => format!("Out<'a, {}>", self.spell(to)),
-            Type::Array { of, length } => format!("[{}; {length}]", self.spell(of)),
-            Type::Named(key) if self.borrows(ty) => format!("{}<'a>", self.names[key]),
-            Type::Named(key) => self.names[key].clone(),
-        }
+    pub fn variable(
+        &self,
+        cpp_name: &str,
+        name: &str,
+        module: &str,
+        variable: &MergedVariable,
+        is_everywhere: bool,
+    ) -> String {
+        let prototype = prototype::of_variable(cpp_name, &variable.ty);
+        let doc = documentation(&prototype, is_everywhere);
+        let ty = self.spell(&variable.ty).replace("'a", "'static");
+        let (symbol, hip_symbol) = symbols(&variable.symbols);
+        format!(
+            "{doc}pub const {name}: gpu_bundle::Global<{ty}> = \
+             gpu_bundle::Global::new({module:?}, c{symbol:?}, c{hip_symbol:?});\n"
+        )
     }
 
-    fn borrows(&self, ty: &Type) -> bool {
-        holds(ty, self.types, &|part| matches!(part, Type::Pointer { .. }))
+    /// A declaration within an `extern` block.
+    pub fn function(&self, name: &str, function: &Function, only_for: Option<Backend>) -> String {
+        let mut doc = format!("/// `{}`\n", prototype::of_function(name, function));
+        if let Some(backend) = only_for {
+            let backend = backend.name().to_uppercase();
+            doc += &format!("///\n/// Only a library for {backend} has it.\n");
+        }
+        let parameters = self.fields(function.parameters.iter().map(|it| (&it.name, &it.ty)));
+        let parameters = parameters.iter().map(|(name, ty)| format!("{name}: {ty}"));
+        let ellipsis = function.is_variadic.then(|| "...".to_owned());
+        let list: Vec<String> = parameters.chain(ellipsis).collect();
+        let name = escaped(name);
+        let result = function.result_in_rust(&|key| self.names[key].clone());
+        let line = format!("pub fn {name}({}){result};\n", text::list(&list));
+        if line.len() + "    ".len() <= WIDTH || list.is_empty() {
+            return doc + &line;
+        }
+        let list = block(&(list.join(",\n") + ","));
+        format!("{doc}pub fn {name}({list}){result};\n")
     }
+
+    fn fields<'f>(&self, fields: impl Iterator<Item = (&'f String, &'f Type)>) -> Fields {
+        let field = |(name, ty): (&String, &Type)| (escaped(name), self.spell(ty));
+        fields.map(field).collect()
+    }
+
+    fn spell(&self, ty: &Type) -> String {
+        ty.in_rust(self.style, &|key| {
+            let borrows = self.borrows(&Type::Named(key.to_owned()));
+            format!("{}{}", self.names[key], if borrows { "<'a>" } else { "" })
+        })
+    }
+
+    pub fn borrows(&self, ty: &Type) -> bool {
+        self.style == Style::Kernel && self.has_pointer(ty)
+    }
+
+    /// Whether a type has what [`DERIVES`] derives, which `Out` has not.
+    pub fn is_copy(&self, ty: &Type) -> bool {
+        let is_unique = |part: &Type| match part {
+            Type::Pointer { is_const, .. } => !is_const,
+            _ => matches!(self.types.get(part), Some(Definition::Incomplete(_))),
+        };
+        !self.types.holds(ty, &is_unique)
+    }
+
+    fn has_raw_pointer(&self, ty: &Type) -> bool {
+        self.style == Style::Library && self.has_pointer(ty)
+    }
+
+    fn has_pointer(&self, ty: &Type) -> bool {
+        let is_pointer = |part: &Type| matches!(part, Type::Pointer { .. } | Type::Function(_));
+        self.types.holds(ty, &is_pointer)
+    }
+}
+
+fn documentation(prototype: &str, is_everywhere: bool) -> String {
+    let mut doc = format!("/// `{prototype}`\n");
+    if !is_everywhere {
+        doc += "///\n/// Only some targets have it.\n";
+    }
+    doc
+}
+
+/// The symbols for CUDA and for HIP. Each stands for the other if that is missing.
+fn symbols(by_backend: &BTreeMap<Backend, String>) -> (&str, &str) {
+    let [cuda, hip] = [Backend::Cuda, Backend::Hip].map(|it| by_backend.get(&it));
+    let [cuda, hip] = [cuda.or(hip), hip.or(cuda)].map(|it| it.map_or("", String::as_str));
+    (cuda, hip)
+}
+
+/// An instance states the types of its fields, which rustc compares with the generic struct and a
+/// build with the source.
+fn alias(name: &str, generic: &str, members: &Fields) -> String {
+    let lifetime = if name.contains("'a") { "'a" } else { "'static" };
+    let code = format!("pub type {name} = {};\n", generic.replace("'a", lifetime));
+    if members.is_empty() {
+        return code;
+    }
+    let field = |(name, ty): &(String, String)| format!("let _: {ty} = instance.{name};\n");
+    let fields = block(&members.iter().map(field).collect::<String>());
+    code + &format!("\nconst _: fn({name}) = |instance| {{{fields}}};\n").replace("'a", "'_")
 }
 
 /// An enum of C may hold any value of its integer, which one of Rust may not.
@@ -257,7 +298,7 @@ fn enumeration(key: &str, name: &str, scalar: Scalar, values: &[(String, i128)])
     )
 }
 
-fn struct_of(name: &str, members: &[(String, String)]) -> String {
+pub fn struct_of(name: &str, members: &Fields) -> String {
     let fields: String = members
         .iter()
         .map(|(name, ty)| format!("pub {name}: {ty},\n"))
@@ -265,7 +306,7 @@ fn struct_of(name: &str, members: &[(String, String)]) -> String {
     format!("pub struct {name} {{{}}}\n", block(&fields))
 }
 
-fn plain(name: &str, members: &[(String, String)]) -> String {
+fn plain(name: &str, members: &Fields) -> String {
     let names: Vec<&str> = members.iter().map(|(name, _)| name.as_str()).collect();
     let line = format!("plain!({name} {{ {} }});\n", names.join(", "));
     if line.len() <= WIDTH {
@@ -278,35 +319,10 @@ fn plain(name: &str, members: &[(String, String)]) -> String {
 }
 
 /// Lines as they stand between brackets.
-fn block(lines: &str) -> String {
+pub fn block(lines: &str) -> String {
     if lines.is_empty() {
         String::new()
     } else {
         format!("\n{}", indented(lines))
-    }
-}
-
-/// Whether a type, or any part that lies within it, passes a test.
-fn holds(ty: &Type, types: &Types, test: &dyn Fn(&Type) -> bool) -> bool {
-    match (ty, types.get(ty)) {
-        _ if test(ty) => true,
-        (Type::Array { of, .. }, _) => holds(of, types, test),
-        (_, Some(Definition::Struct(_, fields))) => {
-            fields.iter().any(|field| holds(&field.ty, types, test))
-        }
-        _ => false,
-    }
-}
-
-fn align_of(ty: &Type, types: &Types) -> u64 {
-    types.layout_of(ty).map_or(1, |layout| layout.align)
-}
-
-fn repr(layout: Layout, fields: &[Field], types: &Types) -> Repr {
-    let natural = fields.iter().map(|field| align_of(&field.ty, types)).max();
-    match layout.align.cmp(&natural.unwrap_or(1)) {
-        std::cmp::Ordering::Equal => Repr::Plain,
-        std::cmp::Ordering::Greater => Repr::Aligned,
-        std::cmp::Ordering::Less => Repr::Packed,
     }
 }

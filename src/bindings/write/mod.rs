@@ -1,15 +1,23 @@
-//! Writes the file of bindings. It names no target, compiler or path, so it is the same on every
-//! machine.
+//! Writes the file of bindings. The file names no target, compiler or path, so it is the same on
+//! every machine.
 
+mod generics;
 mod items;
+mod libraries;
+mod names;
+mod scope;
+mod shape;
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
-use self::items::Items;
-use super::merge::{Merged, reachable};
-use super::names::{RustNames, escaped, is_keyword};
-use super::{COMMAND, Compiled, CompiledImage, Constants, module_identifier};
-use crate::signature::{Definition, Renamed, Type};
+use self::generics::{Generics, Role};
+use self::names::{LOCAL_NAMES, escaped};
+use self::scope::{Homes, Scope};
+use super::check::check_fallbacks;
+use super::merge::{MergedLibrary, MergedModule};
+use super::names::is_keyword;
+use super::{COMMAND, CompiledImage, CompiledModule, Constants, Interfaces, module_identifier};
+use crate::signature::{Definition, Renamed, Style};
 use crate::support::error::{Error, Result};
 use crate::support::event::Reporter;
 
@@ -33,112 +41,148 @@ use core::mem::offset_of;
 use gpu_bundle::{In, Kernel, Out, float, plain};
 ";
 
-/// Macros in the file bind these, which a constant of the same name would prevent.
-const VARIABLES_IN_MACROS: &[&str] = &["bytes", "f", "other", "None", "Some"];
+pub fn write(interfaces: &Interfaces, reporter: &mut dyn Reporter) -> Result<String> {
+    check_module_names(interfaces)?;
+    let mut homes = Homes::default();
+    let mut modules = Vec::new();
+    for module in interfaces.modules.iter().filter(|it| !it.images.is_empty()) {
+        let mut merged = MergedModule::new(module)?;
+        warn_of_gaps(&module.name, &merged, reporter);
+        let types = std::mem::take(&mut merged.types);
+        let name = module_identifier(&module.name);
+        let kernels = merged.kernels.keys();
+        let mut scope = Scope::new(&module.name, &name, Style::Kernel, types, kernels, reporter)?;
+        scope.share_types(&mut homes);
+        modules.push((module, merged, scope));
+    }
+    let generics = Generics::new(modules.iter().map(|(_, merged, scope)| (scope, merged)));
 
-pub fn write(modules: &[Compiled], reporter: &mut dyn Reporter) -> Result<String> {
     let mut code = format!("// `{COMMAND}` writes this file, and every build checks it.\n");
-    let shared = agreed_constants(modules.iter().flat_map(|module| &module.images));
+    let shared = agreed_constants(interfaces.modules.iter().flat_map(|module| &module.images));
     for item in constants(&shared, CONSTANT_ATTRIBUTES) {
         code += &format!("\n{item}");
     }
-    let mut owners = BTreeMap::new();
-    let mut first_homes = BTreeMap::new();
-    for compiled in modules {
-        let module = &compiled.module;
-        let name = escaped(&module_identifier(module));
-        if let Some(rival) = owners.insert(name.clone(), module) {
-            let message = format!("the modules `{rival}` and `{module}` would both be `{name}`");
-            return Err(Error::input(message).help("rename one"));
-        }
-        if compiled.images.is_empty() {
-            continue;
-        }
-        let mut own = agreed_constants(compiled.images.iter());
+    for (module, merged, scope) in &modules {
+        let mut own = agreed_constants(module.images.iter());
         own.retain(|name, _| !shared.contains_key(name));
         let mut items = vec![IMPORTS.to_owned()];
         items.extend(constants(&own, ""));
-        items.extend(types_and_kernels(
-            compiled,
-            &name,
-            &mut first_homes,
-            reporter,
-        )?);
-        code += &format!(
-            "\n/// The kernels of `{}`.\n{MODULE_ATTRIBUTES}pub mod {name} {{\n{}}}\n",
-            module.escape_debug(),
-            indented(&items.join("\n"))
-        );
+        items.extend(generics.items(scope));
+        items.extend(scope.type_items(&generics, reporter));
+        items.extend(other_names(&merged.renamed));
+        let taken = own.into_keys().chain(scope.names.all().cloned()).collect();
+        items.extend(variables(module, merged, scope, taken, reporter));
+        for (key, kernel) in &merged.kernels {
+            let is_everywhere = kernel.targets.len() == module.images.len();
+            let generic = generics.instance(scope, Role::Kernel, key);
+            let (name, writer) = (&scope.names.kernels[key], scope.items());
+            let generic = generic.as_deref();
+            items.push(writer.kernel(name, &module.name, kernel, is_everywhere, generic));
+        }
+        let title = format!("The kernels of `{}`.", module.name.escape_debug());
+        code += &rust_module(&title, "", scope, &items);
     }
-    Ok(code)
+
+    let mut stubs = libraries::Stubs::default();
+    for library in &interfaces.libraries {
+        let title = &library.name;
+        if library.sources.is_empty() {
+            reporter.warn(format!(
+                "the bindings will lack the library `{title}`, which this build leaves out"
+            ));
+            continue;
+        }
+        check_fallbacks(library)?;
+        let mut merged = MergedLibrary::new(library)?;
+        let types = std::mem::take(&mut merged.types);
+        let (name, kernels) = (interfaces.library_identifier(library), [].into_iter());
+        let mut scope = Scope::new(title, &name, Style::Library, types, kernels, reporter)?;
+        scope.share_types(&mut homes);
+        code += &libraries::module(library, &merged, &scope, reporter);
+        stubs.add(title, merged.functions.keys());
+    }
+    Ok(code + &stubs.code())
 }
 
-/// `first_homes` has the Rust module in which each type was first written, by its name and by the
-/// code of all that it leads to. A struct from a shared header is then one type everywhere.
-fn types_and_kernels(
-    compiled: &Compiled,
-    rust_module: &str,
-    first_homes: &mut BTreeMap<(String, Vec<String>), String>,
-    reporter: &mut dyn Reporter,
-) -> Result<Vec<String>> {
-    let module = &compiled.module;
-    let Merged {
-        kernels,
-        mut types,
-        left_out,
-        undefined,
-        renamed,
-    } = Merged::new(compiled)?;
-    for name in left_out {
-        reporter.warn(format!(
-            "in `{module}`, `{name}` is not bound: it is in an anonymous namespace"
-        ));
+fn check_module_names(interfaces: &Interfaces) -> Result<()> {
+    let modules = interfaces.modules.iter();
+    let modules = modules.map(|module| (module_identifier(&module.name), &module.name));
+    let libraries = interfaces.libraries.iter();
+    let libraries = libraries.map(|it| (interfaces.library_identifier(it), &it.name));
+    let mut owners = BTreeMap::new();
+    for (name, owner) in modules.chain(libraries) {
+        let name = escaped(&name);
+        if let Some(rival) = owners.insert(name.clone(), owner) {
+            let message = format!("the modules `{rival}` and `{owner}` would both be `{name}`");
+            return Err(Error::input(message).help("rename one"));
+        }
     }
-    for key in undefined {
-        let result = match types.0.get(&key) {
+    Ok(())
+}
+
+fn warn_of_gaps(module: &str, merged: &MergedModule, reporter: &mut dyn Reporter) {
+    let mut warn =
+        |name: &str, text: &str| reporter.warn(format!("in `{module}`, `{name}` {text}"));
+    for name in &merged.anonymous {
+        warn(name, "is not bound: it is in an anonymous namespace");
+    }
+    for name in &merged.static_variables {
+        warn(
+            name,
+            "is static, so a program cannot reach it on AMD's GPUs",
+        );
+    }
+    for name in &merged.varying_variables {
+        warn(name, &format!("is not bound: {TYPE_VARIES}"));
+    }
+    for key in &merged.undefined {
+        let result = match merged.types.0.get(key) {
             Some(Definition::Incomplete(_)) => "has no size or fields",
             _ => "is not checked for every target",
         };
-        reporter.warn(format!(
-            "in `{module}`, `{key}` {result}: a compiler does not define it"
-        ));
+        warn(key, &format!("{result}: a compiler does not define it"));
     }
-    items::hide_what_rust_cannot_lay_out(&mut types);
-    let names = RustNames::new(module, types.0.keys(), kernels.keys(), reporter)?;
-    let writer = Items {
-        types: &types,
-        names: &names.types,
-    };
-    let mut items = Vec::new();
-    for (key, definition) in &types.0 {
-        let name = &names.types[key];
-        let root = Type::Named(key.clone());
-        let closure = reachable([&root].into_iter(), &types);
-        let closure = closure.iter().map(|key| writer.definition(key)).collect();
-        let home = first_homes.entry((name.clone(), closure));
-        let home = home.or_insert_with(|| rust_module.to_owned());
-        if home != rust_module {
-            items.push(format!("pub use super::{home}::{name};\n"));
-            continue;
-        }
-        if let Definition::Opaque(layout, obstacle, _) = definition {
-            reporter.warn(format!(
-                "in `{module}`, `{key}` is bound as {} opaque bytes: {obstacle}",
-                layout.size
-            ));
-        }
-        items.push(writer.definition(key));
+}
+
+const TYPE_VARIES: &str = "its type differs between targets";
+
+fn variables(
+    module: &CompiledModule,
+    merged: &MergedModule,
+    scope: &Scope,
+    taken: BTreeSet<String>,
+    reporter: &mut dyn Reporter,
+) -> Vec<String> {
+    let title = &module.name;
+    let names = names::of_variables(title, merged.variables.keys(), taken, reporter);
+    let varying = merged.varying_variables.iter();
+    let mut items: Vec<String> = varying.map(|it| left_out(it, TYPE_VARIES)).collect();
+    for (key, variable) in &merged.variables {
+        let is_everywhere = variable.targets.len() == module.images.len();
+        let writer = scope.items();
+        items.push(writer.variable(key, &names[key], title, variable, is_everywhere));
     }
-    for Renamed { known, seen } in renamed {
-        items.push(format!(
-            "// Some targets call `{known}` by the name `{seen}`.\n"
-        ));
-    }
-    for (key, kernel) in &kernels {
-        let is_everywhere = kernel.targets.len() == compiled.images.len();
-        items.push(writer.kernel(&names.kernels[key], module, kernel, is_everywhere));
-    }
-    Ok(items)
+    items
+}
+
+/// Builds read this line, and then do not ask for the item.
+fn left_out(name: &str, why: &str) -> String {
+    format!("// `{name}` is not bound: {why}.\n")
+}
+
+/// Builds read these lines, and then accept either name.
+fn other_names(renamed: &BTreeSet<Renamed>) -> impl Iterator<Item = String> {
+    renamed.iter().map(|Renamed { known, seen }| {
+        format!("// Some targets call `{known}` by the name `{seen}`.\n")
+    })
+}
+
+fn rust_module(title: &str, attributes: &str, scope: &Scope, items: &[String]) -> String {
+    format!(
+        "\n/// {title}\n{attributes}{MODULE_ATTRIBUTES}pub mod {} {{\n{}}}\n",
+        scope.name,
+        indented(&items.join("\n"))
+    )
 }
 
 fn agreed_constants<'a>(mut images: impl Iterator<Item = &'a CompiledImage>) -> Constants {
@@ -149,7 +193,7 @@ fn agreed_constants<'a>(mut images: impl Iterator<Item = &'a CompiledImage>) -> 
     for image in images {
         agreed.retain(|name, constant| image.constants.get(name) == Some(constant));
     }
-    agreed.retain(|name, _| !is_keyword(name) && !VARIABLES_IN_MACROS.contains(&name.as_str()));
+    agreed.retain(|name, _| !is_keyword(name) && !LOCAL_NAMES.contains(&name.as_str()));
     agreed
 }
 

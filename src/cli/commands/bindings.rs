@@ -1,4 +1,4 @@
-//! `bindings`: the typed Rust interface of the kernels, written into the crate.
+//! `bindings`: the typed Rust interface of the modules and libraries, written into the crate.
 
 use std::ops::Range;
 use std::path::Path;
@@ -35,7 +35,7 @@ pub fn run(
         };
         has_found = true;
         let path = package.root().join(file);
-        let project = Project::load_to_build(invocation, package, terminal)?;
+        let project = Project::load_to_bind(invocation, package, terminal)?;
         let code = generate(invocation, &project, terminal)?;
         update(&path, &code, only_check, terminal)?;
         terminal.json(Message::Bindings {
@@ -56,9 +56,14 @@ fn generate(
     project: &Project<'_>,
     terminal: &mut Terminal,
 ) -> Result<String> {
-    if project.plan().module_units().next().is_none() {
+    if project.plan().backends_in_use().is_empty() {
         project.planned.announce(terminal);
-        return Err(nothing_to_build().note("bindings are for modules, and not for libraries"));
+        return Err(nothing_to_build());
+    }
+    if project.planned.config.platform.is_msvc() && !project.plan().libraries.is_empty() {
+        terminal.warn(
+            "MSVC does not describe a library's functions; write the bindings on Linux".to_owned(),
+        );
     }
     let is_own = |origin: &Origin| matches!(origin, Origin::Package | Origin::Workspace);
     let list = &project.planned.list;
@@ -67,7 +72,7 @@ fn generate(
         || invocation.options.lists.backend.is_some()
     {
         terminal.warn(format!(
-            "the bindings will lack any kernel that only other targets than {} have",
+            "the bindings will lack any kernel or function that only other targets than {} have",
             text::short_list(&list.targets)
         ));
     }

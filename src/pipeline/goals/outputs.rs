@@ -76,12 +76,10 @@ impl Built {
     pub(super) fn compiled(finished: Finished<'_>, reporter: &mut dyn Reporter) -> Result<Self> {
         let Finished { jobs, results, .. } = &finished;
         let plan = &finished.resolved.package.plan;
+        bindings::check(&finished, reporter)?;
         let bundle = match &finished.resolved.prebuilt {
             Fit::Whole(file) | Fit::Modules(file, _) => BundleFile::parse(file.bundle())?,
-            Fit::Unused | Fit::Stale(_) => {
-                bindings::check(&finished, reporter)?;
-                bundle::pack(&finished, reporter)?
-            }
+            Fit::Unused | Fit::Stale(_) => bundle::pack(&finished, reporter)?,
         };
         let new_images = jobs.images.iter().filter(|it| results.was_made(&it.file));
         let libraries = jobs.libraries.iter();

@@ -3,7 +3,7 @@
 use gpu_prebuilt::internal::PrebuiltFile;
 
 use super::{Built, Goal, Shard, WithContainers};
-use crate::bindings::Compiled;
+use crate::bindings::Interfaces;
 use crate::pipeline::prebuilt::make;
 use crate::pipeline::resolve::resolve;
 use crate::pipeline::{Options, PlannedPackage, bindings, compile};
@@ -14,7 +14,7 @@ pub fn signatures(
     package: &PlannedPackage<'_>,
     options: &Options,
     reporter: &mut dyn Reporter,
-) -> Result<Vec<Compiled>> {
+) -> Result<Interfaces> {
     let resolved = resolve(package, Goal::Signatures, reporter)?;
     compile::one(&resolved, options, reporter, |finished, _| {
         bindings::gather(&finished)

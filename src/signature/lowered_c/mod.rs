@@ -10,30 +10,35 @@ mod tokens;
 
 use std::collections::{BTreeSet, HashMap};
 
-use self::resolve::{LongLong, Resolver};
-use self::syntax::{Declaration, Unit};
+use self::resolve::{CResolver, LongLong};
+use self::syntax::{Declaration, TranslationUnit};
 use self::tokens::Tokens;
-use super::{Layout, Signature, Signatures};
+use super::{Layout, Signature, Signatures, may_be_bound};
 use crate::image::kernels::Kernel;
+use crate::image::variables::Sizes;
 use crate::support::text;
 
 /// The front end's files for one source.
-pub struct Files<'a> {
+pub struct FrontEndOutput<'a> {
     pub lowered: &'a str,
+    /// The part of `lowered` that comes from the user's own files.
+    pub users_lowered: &'a str,
     pub stubs: &'a str,
     /// The preprocessed text of the user's own files.
     pub source: &'a str,
-    /// The kernels of the PTX. It has the last word on sizes.
+    /// The kernels of the PTX, whose sizes count where the lowered C gives others.
     pub kernels: &'a [Kernel],
+    /// The variables of the PTX.
+    pub variables: &'a Sizes,
 }
 
-pub fn read(files: &Files<'_>) -> Signatures {
+pub fn read(files: &FrontEndOutput<'_>) -> Signatures {
     let lowered = tokens::split(files.lowered);
-    let unit = Unit::parse(Tokens(&lowered));
+    let unit = TranslationUnit::parse(Tokens(&lowered));
     let stub_tokens = tokens::split(files.stubs);
     let stubs = stubs(&stub_tokens);
     let wide = WideIntegers::in_source(files.source);
-    let mut resolver = Resolver::new(&unit, &wide);
+    let mut resolver = CResolver::new(&unit, &wide);
     let mut signatures = Signatures::default();
     for kernel in files.kernels {
         let Some((symbol, list)) = unit.kernels.iter().find(|(each, _)| *each == kernel.name)
@@ -57,6 +62,14 @@ pub fn read(files: &Files<'_>) -> Signatures {
         signatures
             .kernels
             .insert(kernel.name.clone(), Signature::new(parameters));
+    }
+    for declaration in syntax::variables(Tokens(&tokens::split(files.users_lowered))) {
+        if let Some(symbol) = declaration.name.filter(|symbol| may_be_bound(symbol))
+            && let Some(size) = files.variables.get(symbol)
+            && let Some(ty) = resolver.variable(&declaration, *size)
+        {
+            signatures.variables.insert(symbol.to_owned(), ty);
+        }
     }
     signatures.types = resolver.finish();
     for (tag, definition) in &unit.enums {
@@ -84,7 +97,7 @@ fn stubs<'a>(tokens: &'a [&'a str]) -> HashMap<&'a str, Tokens<'a>> {
 fn stub_of<'a>(
     symbol: &str,
     stubs: &HashMap<&str, Tokens<'a>>,
-    unit: &Unit<'_>,
+    unit: &TranslationUnit<'_>,
 ) -> Option<Tokens<'a>> {
     if let Some(list) = stubs.get(symbol) {
         return Some(*list);

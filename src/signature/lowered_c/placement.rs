@@ -1,6 +1,6 @@
 //! Places the members of a struct or a union as nvcc does. Where that is not known, there is no result.
 
-use super::syntax::{Attributes, Record};
+use super::syntax::{Attributes, StructOrUnion};
 use crate::signature::Layout;
 
 pub struct Placement {
@@ -15,7 +15,7 @@ pub struct Placement {
 }
 
 impl Placement {
-    pub fn new(record: &Record<'_>) -> Self {
+    pub fn new(record: &StructOrUnion<'_>) -> Self {
         Self {
             is_union: record.is_union,
             is_packed: record.attributes.is_packed,

@@ -1,8 +1,8 @@
 //! Turns the structs and unions of lowered C back into those of C++.
 
 use super::placement::Placement;
-use super::resolve::Resolver;
-use super::syntax::{Attributes, Declaration, Record, Unit};
+use super::resolve::CResolver;
+use super::syntax::{Attributes, Declaration, StructOrUnion, TranslationUnit};
 use super::tokens::Tokens;
 use crate::signature::{Definition, Layout, Member, Obstacle, Place, Type, identifier};
 
@@ -15,7 +15,7 @@ const VIRTUAL_BASE: &str = "__v_";
 const BASE_CLASS: &str = "__b_";
 
 /// The members of a record, so far.
-struct Members<'a> {
+struct PlacedMembers<'a> {
     tag: &'a str,
     /// There is none once the layout is in doubt.
     placement: Option<Placement>,
@@ -43,7 +43,7 @@ impl<'a> BaseClass<'a> {
     }
 }
 
-impl Members<'_> {
+impl PlacedMembers<'_> {
     fn place<T>(&mut self, step: impl FnOnce(&mut Placement) -> Option<T>) -> Option<T> {
         let result = self.placement.as_mut().and_then(step);
         self.placement.take_if(|_| result.is_none());
@@ -57,10 +57,10 @@ impl Members<'_> {
     }
 }
 
-impl Resolver<'_> {
+impl CResolver<'_> {
     /// The record is incomplete if its layout is not certain, and `None` if not even its members are.
-    pub fn lay_out(&mut self, tag: &str, record: &Record<'_>) -> Option<Definition> {
-        let mut members = Members {
+    pub fn lay_out(&mut self, tag: &str, record: &StructOrUnion<'_>) -> Option<Definition> {
+        let mut members = PlacedMembers {
             tag,
             placement: (!self.unit.loses_packing(record)).then(|| Placement::new(record)),
             list: Vec::new(),
@@ -68,7 +68,7 @@ impl Resolver<'_> {
         };
         for tokens in record.members.split(";") {
             if let [keyword @ ("struct" | "union"), "{", ..] = tokens.0 {
-                let inner = Record::parse(keyword, Tokens(&tokens.0[1..]), record.pack)?;
+                let inner = StructOrUnion::parse(keyword, Tokens(&tokens.0[1..]), record.pack)?;
                 let inner = self.deeper(|this| this.lay_out(tag, &inner))?;
                 let offset =
                     members.place(|all| all.add_record(inner.layout()?, Attributes::default()));
@@ -92,7 +92,11 @@ impl Resolver<'_> {
         Some(self.types.record(layout, members.obstacle, members.list))
     }
 
-    fn add_member(&mut self, member: &Declaration<'_>, members: &mut Members<'_>) -> Option<()> {
+    fn add_member(
+        &mut self,
+        member: &Declaration<'_>,
+        members: &mut PlacedMembers<'_>,
+    ) -> Option<()> {
         let (copied_from, name) = self
             .unit
             .split_base_classes(member.name.unwrap_or_default());
@@ -168,11 +172,12 @@ impl Resolver<'_> {
     }
 }
 
-impl Unit<'_> {
+impl TranslationUnit<'_> {
     /// The fields that are copied from a base class no longer show how that class was packed or
     /// aligned.
-    fn loses_packing(&self, record: &Record<'_>) -> bool {
-        let is_packed = |record: &Record<'_>| record.pack.is_some() || record.attributes.is_packed;
+    fn loses_packing(&self, record: &StructOrUnion<'_>) -> bool {
+        let is_packed =
+            |record: &StructOrUnion<'_>| record.pack.is_some() || record.attributes.is_packed;
         let is_inherited = |name: &&&str| {
             let mark = format!("{BASE_CLASS}{name}_");
             record.members.0.iter().any(|token| token.contains(&mark))

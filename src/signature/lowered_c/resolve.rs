@@ -2,17 +2,18 @@
 
 use std::collections::HashSet;
 
-use super::syntax::{Base, Declaration, Layer, Unit};
+use super::syntax::{BaseType, Declaration, Derivation, TranslationUnit};
 use super::tokens::Tokens;
 use super::{WideIntegers, last_name};
 use crate::signature::scalar::{integer_type, through_typedef};
 use crate::signature::{DEEPEST_TYPE, Definition, Layout, Obstacle, Scalar, Type, Types};
 
-pub struct Resolver<'a> {
-    pub unit: &'a Unit<'a>,
+pub struct CResolver<'a> {
+    pub unit: &'a TranslationUnit<'a>,
     pub wide: &'a WideIntegers,
     pub types: Types,
-    /// The structs that are pointed to. They come last, since one may hold what points to it.
+    /// The structs that are only pointed to so far. They are defined last, since one may hold the
+    /// struct that points to it.
     pointed_to: Vec<String>,
     /// The records that have been laid out, or are being.
     visited: HashSet<String>,
@@ -20,8 +21,8 @@ pub struct Resolver<'a> {
 }
 
 /// A type, with what C keeps beside it.
-pub struct Resolved {
-    /// It is `None` for a function.
+pub struct CType {
+    /// A function has no type here.
     pub ty: Option<Type>,
     is_const: bool,
     /// The alignment that a typedef gives it.
@@ -36,8 +37,8 @@ pub enum LongLong {
     Either,
 }
 
-impl<'a> Resolver<'a> {
-    pub fn new(unit: &'a Unit<'a>, wide: &'a WideIntegers) -> Self {
+impl<'a> CResolver<'a> {
+    pub fn new(unit: &'a TranslationUnit<'a>, wide: &'a WideIntegers) -> Self {
         Self {
             unit,
             wide,
@@ -93,54 +94,69 @@ impl<'a> Resolver<'a> {
         }
     }
 
+    /// `size` is what the PTX gives the variable. Returns `None` for a `const` one.
+    pub fn variable(&mut self, declaration: &Declaration<'_>, size: u64) -> Option<Type> {
+        let symbol = declaration.name?;
+        let long_long = self.wide.long_long_in(symbol, last_name(symbol));
+        let resolved = self.resolve(declaration, long_long, false);
+        if resolved.as_ref().is_some_and(|it| it.is_const) {
+            return None;
+        }
+        let has_size = |ty: &Type| self.types.layout_of(ty).is_some_and(|it| it.size == size);
+        let ty = resolved.and_then(|it| it.ty).filter(has_size);
+        Some(ty.unwrap_or_else(|| self.types.nameless(Layout { size, align: 1 }, None)))
+    }
+
     pub fn resolve(
         &mut self,
         declaration: &Declaration<'_>,
         long_long: LongLong,
         is_pointed_to: bool,
-    ) -> Option<Resolved> {
-        let is_pointer = |layer: &Layer| matches!(layer, Layer::Pointer { .. });
-        let is_pointed_to = is_pointed_to || declaration.layers.iter().any(is_pointer);
-        let plain = |ty: Type| Resolved {
+    ) -> Option<CType> {
+        let is_pointer = |derivation: &Derivation| matches!(derivation, Derivation::Pointer { .. });
+        let is_pointed_to = is_pointed_to || declaration.derivations.iter().any(is_pointer);
+        let plain = |ty: Type| CType {
             ty: Some(ty),
             is_const: false,
             align: None,
         };
         let mut resolved = match &declaration.base {
-            Base::Keywords(words) if words.ends_with(&["long", "long"]) => plain(match long_long {
-                LongLong::Itself => of_keywords(words)?,
-                LongLong::Int128 => {
-                    let sign = if words.contains(&"unsigned") {
-                        "unsigned "
-                    } else {
-                        ""
-                    };
-                    let name = format!("{sign}__int128");
-                    self.types.nameless(Layout::natural(16), Some(&name))
-                }
-                LongLong::Either => return None,
-            }),
-            Base::Keywords(words) => plain(of_keywords(words)?),
-            Base::Typedef("__nv_bool") => plain(Scalar::Bool.into()),
-            Base::Typedef(name) => match self.typedef(name, is_pointed_to) {
+            BaseType::Keywords(words) if words.ends_with(&["long", "long"]) => {
+                plain(match long_long {
+                    LongLong::Itself => of_keywords(words)?,
+                    LongLong::Int128 => {
+                        let sign = if words.contains(&"unsigned") {
+                            "unsigned "
+                        } else {
+                            ""
+                        };
+                        let name = format!("{sign}__int128");
+                        self.types.nameless(Layout::natural(16), Some(&name))
+                    }
+                    LongLong::Either => return None,
+                })
+            }
+            BaseType::Keywords(words) => plain(of_keywords(words)?),
+            BaseType::Typedef("__nv_bool") => plain(Scalar::Bool.into()),
+            BaseType::Typedef(name) => match self.typedef(name, is_pointed_to) {
                 Some(resolved) => resolved,
                 None => plain(self.undescribed(name)),
             },
-            Base::Enum(tag) => plain(self.enumeration(tag, None)?),
-            Base::Record(tag) => plain(self.record(tag, is_pointed_to)),
+            BaseType::Enum(tag) => plain(self.enumeration(tag, None)?),
+            BaseType::Record(tag) => plain(self.record(tag, is_pointed_to)),
         };
         resolved.is_const |= declaration.is_const;
-        for layer in &declaration.layers {
-            resolved = match (*layer, resolved.ty) {
-                (Layer::Function, _) => Resolved {
+        for derivation in &declaration.derivations {
+            resolved = match (*derivation, resolved.ty) {
+                (Derivation::Function, _) => CType {
                     ty: None,
                     ..resolved
                 },
-                (Layer::Array(length), of) => Resolved {
+                (Derivation::Array(length), of) => CType {
                     ty: Some(Type::array(of?, length)),
                     ..resolved
                 },
-                (Layer::Pointer { is_const }, to) => Resolved {
+                (Derivation::Pointer { is_const }, to) => CType {
                     is_const,
                     ..plain(match to {
                         Some(to) => Type::pointer(resolved.is_const, to),
@@ -152,11 +168,11 @@ impl<'a> Resolver<'a> {
         Some(resolved)
     }
 
-    fn typedef(&mut self, name: &str, is_pointed_to: bool) -> Option<Resolved> {
+    fn typedef(&mut self, name: &str, is_pointed_to: bool) -> Option<CType> {
         let declaration = self.unit.typedefs.get(name)?;
         let long_long = self.wide.long_long_in(name, last_name(name));
         let resolved = self.deeper(|this| this.resolve(declaration, long_long, is_pointed_to))?;
-        Some(Resolved {
+        Some(CType {
             ty: resolved.ty.map(|ty| through_typedef(last_name(name), ty)),
             align: declaration.attributes.align.or(resolved.align),
             ..resolved

@@ -12,14 +12,14 @@ const QUALIFIERS: &[&str] = &["const", "volatile", "__restrict__", "__grid_const
 const INTEGER_MODES: &[&str] = &["__QI__", "__HI__", "__SI__", "__DI__", "__word__"];
 
 #[derive(Default)]
-pub struct Unit<'a> {
+pub struct TranslationUnit<'a> {
     pub typedefs: HashMap<&'a str, Declaration<'a>>,
-    pub records: HashMap<&'a str, Record<'a>>,
+    pub records: HashMap<&'a str, StructOrUnion<'a>>,
     /// The mangled names of the base classes whose tail padding is used. Their fields are copied
     /// into each derived class.
     pub unpadded_bases: Vec<&'a str>,
     pub enums: HashMap<&'a str, Enum<'a>>,
-    /// Each has its symbol and its parameters.
+    /// The symbol and the parameters of each kernel.
     pub kernels: Vec<(&'a str, Vec<Tokens<'a>>)>,
 }
 
@@ -28,8 +28,7 @@ pub struct Enum<'a> {
     pub is_packed: bool,
 }
 
-/// A struct or a union.
-pub struct Record<'a> {
+pub struct StructOrUnion<'a> {
     pub is_union: bool,
     pub members: Tokens<'a>,
     /// The `#pragma pack` that holds for it.
@@ -46,16 +45,16 @@ pub struct Attributes {
 /// One name with its type.
 pub struct Declaration<'a> {
     pub name: Option<&'a str>,
-    pub base: Base<'a>,
+    pub base: BaseType<'a>,
     pub is_const: bool,
-    /// What is made of the base, from the inside out.
-    pub layers: Vec<Layer>,
+    /// The pointers, arrays and functions that are derived from the base, from the inside out.
+    pub derivations: Vec<Derivation>,
     /// The width of a bit-field.
     pub bits: Option<u64>,
     pub attributes: Attributes,
 }
 
-pub enum Base<'a> {
+pub enum BaseType<'a> {
     Keywords(Vec<&'a str>),
     Typedef(&'a str),
     Record(&'a str),
@@ -63,8 +62,8 @@ pub enum Base<'a> {
 }
 
 #[derive(Clone, Copy)]
-pub enum Layer {
-    /// It is the pointer itself that may be `const`.
+pub enum Derivation {
+    /// `is_const` is of the pointer itself.
     Pointer {
         is_const: bool,
     },
@@ -72,7 +71,7 @@ pub enum Layer {
     Function,
 }
 
-impl<'a> Unit<'a> {
+impl<'a> TranslationUnit<'a> {
     /// What is not understood is passed over. It matters only if a kernel's parameter names it.
     pub fn parse(mut tokens: Tokens<'a>) -> Self {
         let mut unit = Self::default();
@@ -118,7 +117,7 @@ impl<'a> Unit<'a> {
             }
             keyword @ ("struct" | "union") => {
                 let name = item.take()?;
-                let record = Record::parse(keyword, item, pack)?;
+                let record = StructOrUnion::parse(keyword, item, pack)?;
                 self.records.insert(name, record);
                 self.unpadded_bases.extend(name.strip_prefix("__SO__"));
             }
@@ -140,7 +139,21 @@ impl<'a> Unit<'a> {
     }
 }
 
-impl<'a> Record<'a> {
+/// The `__device__` and `__constant__` variables. nvcc declares each as `static`, whatever the source
+/// says. A `__managed__` one is left out.
+pub fn variables(mut tokens: Tokens<'_>) -> impl Iterator<Item = Declaration<'_>> {
+    let is_space = |token: &str| ["__device__", "__constant__"].contains(&token);
+    std::iter::from_fn(move || tokens.take_item()).filter_map(move |item| {
+        let mut item = item.split("=").next()?;
+        item.skip("static");
+        item.take_if(is_space)?;
+        item.skip("__var_used__");
+        item.peek().filter(|token| *token != "__managed__")?;
+        Declaration::parse(item)
+    })
+}
+
+impl<'a> StructOrUnion<'a> {
     /// `tokens` start at its members.
     pub fn parse(keyword: &str, mut tokens: Tokens<'a>, pack: Option<u64>) -> Option<Self> {
         Some(Self {
@@ -156,20 +169,20 @@ impl<'a> Declaration<'a> {
     pub fn parse(mut tokens: Tokens<'a>) -> Option<Self> {
         let mut is_const = take_qualifiers(&mut tokens);
         let base = match tokens.take()? {
-            "struct" | "union" => Base::Record(tokens.take_if(is_name)?),
-            "enum" => Base::Enum(tokens.take_if(is_name)?),
+            "struct" | "union" => BaseType::Record(tokens.take_if(is_name)?),
+            "enum" => BaseType::Enum(tokens.take_if(is_name)?),
             first if KEYWORDS.contains(&first) => {
                 let more = std::iter::from_fn(|| tokens.take_if(|next| KEYWORDS.contains(&next)));
-                Base::Keywords([first].into_iter().chain(more).collect())
+                BaseType::Keywords([first].into_iter().chain(more).collect())
             }
-            name => Base::Typedef(name),
+            name => BaseType::Typedef(name),
         };
         is_const |= take_qualifiers(&mut tokens);
         let mut declaration = Self {
             name: None,
             base,
             is_const,
-            layers: Vec::new(),
+            derivations: Vec::new(),
             bits: None,
             attributes: Attributes::default(),
         };
@@ -178,13 +191,13 @@ impl<'a> Declaration<'a> {
             declaration.bits = Some(tokens.take()?.trim_end_matches(['U', 'L']).parse().ok()?);
         }
         declaration.attributes = Attributes::parse(tokens)?;
-        (declaration.layers.len() < DEEPEST_TYPE).then_some(declaration)
+        (declaration.derivations.len() < DEEPEST_TYPE).then_some(declaration)
     }
 
     fn take_declarator(&mut self, tokens: &mut Tokens<'a>, depth: usize) -> Option<()> {
         while tokens.skip("*") {
             let is_const = take_qualifiers(tokens);
-            self.layers.push(Layer::Pointer { is_const });
+            self.derivations.push(Derivation::Pointer { is_const });
         }
         // It wraps the name of a parameter whose class has a constructor.
         tokens.skip("__val_param");
@@ -192,14 +205,14 @@ impl<'a> Declaration<'a> {
         if inner.is_none() {
             self.name = tokens.take_if(|token| is_name(token) && token != "__attribute__");
         }
-        let first_suffix = self.layers.len();
+        let first_suffix = self.derivations.len();
         loop {
-            let layer = match (tokens.take_group("["), tokens.peek()) {
-                (Some(length), _) => Layer::Array(length.integer()?.try_into().ok()?),
-                (None, Some("(")) => tokens.take_group("(").map(|_| Layer::Function)?,
+            let derivation = match (tokens.take_group("["), tokens.peek()) {
+                (Some(length), _) => Derivation::Array(length.integer()?.try_into().ok()?),
+                (None, Some("(")) => tokens.take_group("(").map(|_| Derivation::Function)?,
                 _ => break,
             };
-            self.layers.insert(first_suffix, layer);
+            self.derivations.insert(first_suffix, derivation);
         }
         match inner {
             Some(_) if depth == DEEPEST_TYPE => None,

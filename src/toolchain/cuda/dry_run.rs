@@ -85,6 +85,14 @@ impl DryRun {
 }
 
 impl PrintedCommand {
+    /// cudafe++ takes no option behind its source.
+    pub fn without_warnings(&self) -> Self {
+        Self {
+            program: self.program.clone(),
+            args: [&["-w".to_owned()], &self.args[..]].concat(),
+        }
+    }
+
     pub fn runs(&self, tool: &str) -> bool {
         Path::new(&self.program)
             .file_stem()

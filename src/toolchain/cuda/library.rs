@@ -6,15 +6,15 @@
 use gpu_bundle::Version;
 
 use super::nvcc::Nvcc;
-use super::replay::Replay;
+use super::replay::{self, Replay};
 use super::{ArchGroup, Cuda, host_kernels};
 use crate::job::{Arg, JobId, Jobs, Note, Output, Part, Recipe, Step};
 use crate::plan::{LibraryPlan, LibrarySource};
 use crate::support::error::{Error, Result};
 use crate::support::text;
-use crate::toolchain::JobContext;
 use crate::toolchain::options::Shortcut;
 use crate::toolchain::seal::{HOST_KERNELS, SourceObjects};
+use crate::toolchain::{JobContext, functions};
 
 /// nvcc names its temporary files for it, and the object records one of those names. Without an
 /// extension, that name is the same as in a replay.
@@ -32,6 +32,35 @@ pub fn add_object(
         objects: vec![job.file(OBJECT)],
         host_kernels: context.host.makes_elf().then(|| job.file(HOST_KERNELS)),
     })
+}
+
+/// The host's steps run alone if they can be replayed. Otherwise nvcc runs a device's front end too.
+pub fn describe_functions(
+    cuda: &Cuda,
+    library: &LibraryPlan,
+    source: &LibrarySource,
+    context: &JobContext<'_>,
+) -> Result<Recipe> {
+    let nvcc = Nvcc::for_library(cuda, &source.path, &source.host_settings, library, context)?;
+    let groups = arch_groups(source)?;
+    let mut flags = [&functions::DEBUG_FLAGS[..], &functions::LITTLE_OPTIMISATION].concat();
+    flags.extend(
+        cuda.has_clang_for_host()
+            .then_some(functions::FLAG_FOR_CLANG),
+    );
+    if !context.is_plain
+        && let Some(recipe) = replay::describe_functions(source, &nvcc, &groups, &flags, context)?
+    {
+        return Ok(recipe);
+    }
+    let mut recipe = single_command(&nvcc, &groups)?;
+    let skips_code = nvcc.compiler().version >= Version::new(12, 8);
+    let compile = (nvcc.command().args(["-c", "-w"]))
+        .args(gencode_flags(&groups))
+        .args(skips_code.then_some("-fdevice-syntax-only"))
+        .forward("-Xcompiler", flags);
+    recipe.steps = vec![functions::step(nvcc.with_source(compile)?)];
+    Ok(recipe)
 }
 
 /// Returns the last job.

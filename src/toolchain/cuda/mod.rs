@@ -100,6 +100,16 @@ fn load(
     }))
 }
 
+impl Cuda {
+    /// nvcc's host compiler is often a link, such as `c++`.
+    fn has_clang_for_host(&self) -> bool {
+        let program = self.tools.host_compiler.as_deref();
+        let program = program.and_then(|path| fs_err::canonicalize(path).ok());
+        let name = program.as_deref().and_then(Path::file_name);
+        name.is_some_and(|name| name.to_string_lossy().contains("clang"))
+    }
+}
+
 impl Toolchain for Cuda {
     fn compiler(&self) -> &Arc<Compiler> {
         &self.compiler
@@ -190,6 +200,15 @@ impl Toolchain for Cuda {
         })
     }
 
+    fn functions(
+        &self,
+        library: &LibraryPlan,
+        source: &LibrarySource,
+        context: &JobContext<'_>,
+    ) -> Result<Recipe> {
+        library::describe_functions(self, library, source, context)
+    }
+
     fn host_compiler(&self, _context: &JobContext<'_>) -> Result<HostCompiler> {
         let program = self.tools.host_compiler.clone().unwrap_or_default();
         let headers = self
@@ -198,6 +217,7 @@ impl Toolchain for Cuda {
             .iter()
             .map(|folder| Arg::path(folder.to_string_lossy()));
         Ok(HostCompiler {
+            is_clang: self.has_clang_for_host(),
             command: Command::new(&program).forward("-isystem", headers),
             compiler: self.compiler.clone(),
         })

@@ -15,9 +15,9 @@ use crate::job::{
 };
 use crate::plan::LibrarySource;
 use crate::support::error::Result;
-use crate::support::files::rename;
-use crate::toolchain::JobContext;
+use crate::support::files::{self, rename};
 use crate::toolchain::options::{Shortcut, gnu};
+use crate::toolchain::{JobContext, functions};
 
 pub struct Replay<'a> {
     source: &'a LibrarySource,
@@ -204,6 +204,40 @@ fn with_module_id(mut step: Step, front_end: &Stage<'_>, module_id: &str) -> Ste
         step.reads.push(module_id.to_owned());
     }
     step
+}
+
+/// Compiles the host's code with `flags`, and with no launch stubs, which only a device's front end
+/// can write. Returns `None` if nvcc's commands are not as expected.
+pub fn describe_functions(
+    source: &LibrarySource,
+    nvcc: &Nvcc<'_>,
+    groups: &[ArchGroup<'_>],
+    flags: &[&str],
+    context: &JobContext<'_>,
+) -> Result<Option<Recipe>> {
+    let run = dry_run(nvcc, groups, &source.path, context)?;
+    let pass = Pass { nvcc, run };
+    let Ok(host) = HostSteps::find(&pass.run, groups) else {
+        return Ok(None);
+    };
+    let (stubs, module_id) = (host.stubs.to_owned(), host.module_id.to_owned());
+    let stand_in = move |folder: &Path| {
+        files::write(folder.join(&stubs), "")?;
+        Ok(files::write(folder.join(&module_id), "_gpu_build")?)
+    };
+    // Without the stubs, a kernel is used and never defined, which gcc may take for an error.
+    let compile = pass.command(&host.compile.without_output());
+    let mut step = functions::step(compile.args(flags.iter().copied()).arg("-fpermissive"));
+    let first = [
+        Action::call("stand in for the device's front end", stand_in),
+        Action::Run(pass.command(&host.split.command.without_warnings())),
+    ];
+    step.actions.splice(..0, first);
+    Ok(Some(Recipe {
+        scans: vec![pass.scan(&host.preprocess, nvcc::summarise_host)],
+        steps: vec![step],
+        ..pass.recipe()
+    }))
 }
 
 fn dry_run(

@@ -9,7 +9,7 @@ use crate::job::preprocessed::{Line, lines};
 use crate::job::{Action, Arg, Command, Output, Roots, Step};
 use crate::signature::lowered_c;
 use crate::support::error::Result;
-use crate::toolchain::signatures::{DESCRIBED, kernels_of, read_text, save};
+use crate::toolchain::signatures::{DESCRIBED, contents_of, read_text, save};
 
 const LOWERED: &str = "lowered.gpu";
 const STUBS: &str = "lowered.stub.c";
@@ -33,11 +33,14 @@ pub fn describing_step(front_end: Command, ptx: Output, target: Target, roots: &
     let mut step = Step::compile(front_end, ptx);
     step.actions
         .push(Action::call("read lowered C", move |folder| {
-            let signatures = lowered_c::read(&lowered_c::Files {
+            let (kernels, variables) = contents_of(&folder.join(&ptx_name), target)?;
+            let signatures = lowered_c::read(&lowered_c::FrontEndOutput {
                 lowered: &read_text(&folder.join(LOWERED))?,
+                users_lowered: &users_code(&folder.join(LOWERED), &roots)?,
                 stubs: &read_text(&folder.join(STUBS))?,
                 source: &users_code(&folder.join(PREPROCESSED), &roots)?,
-                kernels: &kernels_of(&folder.join(&ptx_name), target)?,
+                kernels: &kernels,
+                variables: &variables,
             });
             save(&signatures, &folder.join(DESCRIBED))
         }));
@@ -45,7 +48,7 @@ pub fn describing_step(front_end: Command, ptx: Output, target: Target, roots: &
     step
 }
 
-/// A scan with MSVC leaves no text.
+/// The lines of a text that come from outside the toolkit. A scan with MSVC leaves no text.
 fn users_code(preprocessed: &Path, roots: &Roots) -> Result<String> {
     let mut code = String::new();
     if !preprocessed.exists() {

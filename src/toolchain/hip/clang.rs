@@ -290,7 +290,11 @@ pub fn host_compiler(hip: &Hip, context: &JobContext<'_>) -> Result<HostCompiler
         let headers = hip.installation.headers.to_string_lossy();
         command = command.arg("-idirafter").arg(Arg::path(headers));
     }
-    Ok(HostCompiler { command, compiler })
+    Ok(HostCompiler {
+        command,
+        compiler,
+        is_clang: true,
+    })
 }
 
 /// Adds the flags for the platform. The compiler that it returns has a root for what they name.

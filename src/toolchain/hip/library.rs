@@ -15,7 +15,7 @@ use crate::toolchain::find::probe::Answer;
 use crate::toolchain::options::flags::{self, Flags};
 use crate::toolchain::options::{Opt, Shortcut, Tool};
 use crate::toolchain::seal::SourceObjects;
-use crate::toolchain::{JobContext, Probe};
+use crate::toolchain::{JobContext, Probe, functions};
 
 const HOST_OBJECT: &str = "host.o";
 
@@ -34,6 +34,27 @@ pub fn add_objects(
         objects: add_compilation(&clang, source, &flags, context, jobs)?,
         host_kernels: context.host.makes_elf().then(|| list_kernels(jobs)),
     })
+}
+
+/// The optimiser is turned off, and not down, so that the host's precompiled header still fits.
+pub fn describe_functions(
+    hip: &Hip,
+    library: &LibraryPlan,
+    source: &LibrarySource,
+    context: &JobContext<'_>,
+) -> Result<Recipe> {
+    let mut clang = Clang::for_library(hip, library, context)?;
+    let flags = clang.flags(&source.path, &source.host_settings, Some(library))?;
+    clang.source_id = Some(flags.source_id(&context.scope_of(library)));
+    let pass = clang.host_pass(&flags);
+    let mut recipe = clang.recipe(pass.clone(), &flags, Output::file(HOST_OBJECT));
+    let compile = clang
+        .with_source(pass, &flags)
+        .args(functions::DEBUG_FLAGS)
+        .arg(functions::FLAG_FOR_CLANG)
+        .args(["-c", "-Xclang", "-disable-llvm-passes"]);
+    recipe.steps = vec![functions::step(compile)];
+    Ok(recipe)
 }
 
 fn add_compilation(

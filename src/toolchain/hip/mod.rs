@@ -167,6 +167,15 @@ impl Toolchain for Hip {
         })
     }
 
+    fn functions(
+        &self,
+        library: &LibraryPlan,
+        source: &LibrarySource,
+        context: &JobContext<'_>,
+    ) -> Result<Recipe> {
+        library::describe_functions(self, library, source, context)
+    }
+
     fn host_compiler(&self, context: &JobContext<'_>) -> Result<HostCompiler> {
         clang::host_compiler(self, context)
     }

@@ -30,7 +30,7 @@ pub fn add_step(recipe: &mut Recipe, clang: &Clang<'_>, flags: &Flags, target: T
         ])
         .output(IR);
     let read = Action::call("read debug information", |folder| {
-        let signatures = debug_info::read(&read_text(&folder.join(IR))?);
+        let signatures = debug_info::read_kernels(&read_text(&folder.join(IR))?);
         save(&signatures, &folder.join(DESCRIBED))
     });
     let mut step = Step::compile(command, Output::file(DESCRIBED));

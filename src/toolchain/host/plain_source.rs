@@ -9,7 +9,7 @@ use crate::plan::{Language, LibraryPlan, LibrarySource, Settings};
 use crate::support::error::{Error, Result};
 use crate::toolchain::options::flags::Flags;
 use crate::toolchain::options::{Effect, Opt, Options, Origin, Tool, gnu};
-use crate::toolchain::{JobContext, vendor};
+use crate::toolchain::{JobContext, functions, vendor};
 
 const OBJECT: &str = "host.o";
 const PREPROCESSED: &str = "host.i";
@@ -20,6 +20,7 @@ pub struct HostCompiler {
     pub command: Command,
     /// The GPU compiler that it belongs to.
     pub compiler: Arc<Compiler>,
+    pub is_clang: bool,
 }
 
 impl HostCompiler {
@@ -38,6 +39,24 @@ impl HostCompiler {
         Ok(jobs
             .add(&source.path, vec![Part::Host], recipe)
             .file(OBJECT))
+    }
+
+    /// The recipe that describes a source's [functions].
+    pub fn functions(
+        &self,
+        source: &LibrarySource,
+        library: &LibraryPlan,
+        context: &JobContext<'_>,
+    ) -> Result<Recipe> {
+        let (command, flags) = self.command_for(source, &source.host_settings, library, context)?;
+        let mut recipe = flags.recipe(&self.compiler);
+        recipe.scans = vec![scan(command.clone(), &flags)];
+        let compile = command
+            .args(functions::DEBUG_FLAGS)
+            .args(functions::LITTLE_OPTIMISATION)
+            .args(self.is_clang.then_some(functions::FLAG_FOR_CLANG));
+        recipe.steps = vec![functions::step(compile.arg("-c"))];
+        Ok(recipe)
     }
 
     /// A recipe with no step, and the scan that preprocesses a source.

@@ -1,30 +1,39 @@
-//! Reads a file of bindings back, so that what rustc will compile is what gets checked.
+//! Reads a file of bindings back, so that what rustc will compile is what gets checked. A separate
+//! record of the signatures could disagree with the code, after a merge or an edit.
 //!
-//! It knows only the lines that `write` makes. Rustfmt is told to leave those alone.
+//! The reader knows only the lines that `write` makes, or made in an earlier release. Rustfmt is
+//! told to leave those alone.
+
+mod types;
 
 use std::collections::{BTreeMap, BTreeSet};
 
 use gpu_bundle::Backend;
 
+use self::types::{parse_function, parse_member, parse_type};
 use super::{Constant, Constants};
 use crate::signature::{
-    DEEPEST_TYPE, Definition, Enumerators, Field, Layout, Member, Obstacle, Parameter, Renamed,
-    Scalar, Signature, Type, Types,
+    Definition, Enumerators, Field, Function, Layout, Member, Obstacle, Parameter, Renamed, Scalar,
+    Signature, Type, Types,
 };
 
 #[derive(Default)]
-pub struct File {
+pub struct BindingsFile {
     pub constants: Constants,
-    /// They are keyed by their names in Rust.
-    pub modules: BTreeMap<String, Module>,
+    /// The modules of kernels and of libraries, by their names in Rust.
+    pub modules: BTreeMap<String, BoundModule>,
 }
 
 #[derive(Default)]
-pub struct Module {
+pub struct BoundModule {
     pub constants: Constants,
-    /// They are keyed by their names in C++, once the whole file has been read.
+    /// The keys are names in C++, once the whole file has been read.
     pub types: Types,
-    pub kernels: Vec<Kernel>,
+    pub kernels: Vec<BoundKernel>,
+    pub variables: Vec<BoundVariable>,
+    pub functions: BTreeMap<String, Function>,
+    /// The variables and functions that could not be bound, by their names in C++.
+    pub left_out: BTreeSet<String>,
     /// The other names that types have for some targets.
     pub renamed: BTreeSet<Renamed>,
     /// Each type's name in C++, by its name in Rust.
@@ -32,19 +41,30 @@ pub struct Module {
 }
 
 #[derive(Default)]
-pub struct Kernel {
+pub struct BoundKernel {
     pub name: String,
     pub module: String,
-    symbol: String,
-    hip_symbol: Option<String>,
+    pub symbols: Symbols,
     pub signature: Signature,
-    /// Those among its template's arguments.
+    /// The enumerators among its template's arguments.
     pub enumerators: Enumerators,
 }
 
+pub struct BoundVariable {
+    pub name: String,
+    pub symbols: Symbols,
+    pub ty: Type,
+}
+
 #[derive(Default)]
-struct Reader {
-    file: File,
+pub struct Symbols {
+    usual: String,
+    for_hip: Option<String>,
+}
+
+#[derive(Default)]
+struct LineReader {
+    file: BindingsFile,
     /// The module whose lines are being read.
     module: Option<String>,
     /// The name and the fields of the last struct, which the lines after it speak of.
@@ -52,6 +72,10 @@ struct Reader {
     fields: BTreeMap<String, Type>,
     /// What the last documentation says of its type.
     doc: Doc,
+    /// Whether the last struct is generic. Its fields are skipped, since each instance states its own.
+    is_generic: bool,
+    /// The lines so far of a function's declaration that has not ended.
+    declaration: Option<String>,
 }
 
 #[derive(Default)]
@@ -60,20 +84,24 @@ struct Doc {
     /// Why the type is opaque, if it may be an ordinary struct to another compiler.
     obstacle: Option<Obstacle>,
     members: Vec<Member>,
+    /// The alignment that its `repr` states.
+    align: Option<u64>,
 }
 
-impl File {
+impl BindingsFile {
     /// The error is the number of a line that is not understood.
     pub fn parse(code: &str) -> Result<Self, usize> {
-        let mut reader = Reader::default();
+        let mut reader = LineReader::default();
         for (number, line) in (1_usize..).zip(code.lines()) {
-            reader
-                .line(&line.trim().replace(" r#", " "))
-                .ok_or(number)?;
+            reader.line(without_raw_names(line).trim()).ok_or(number)?;
         }
         for module in reader.file.modules.values_mut() {
-            let signatures = module.kernels.iter_mut().map(|each| &mut each.signature);
-            module.types.rename(signatures, |name| {
+            let kernels = module.kernels.iter_mut();
+            let uses = kernels
+                .flat_map(|kernel| kernel.signature.types_mut())
+                .chain(module.variables.iter_mut().map(|it| &mut it.ty))
+                .chain(module.functions.values_mut().flat_map(Function::types_mut));
+            module.types.rename(uses, |name| {
                 module.cpp_names.get(name).cloned().unwrap_or_default()
             });
         }
@@ -81,38 +109,48 @@ impl File {
     }
 }
 
-impl Kernel {
-    pub fn symbol(&self, backend: Backend) -> &str {
-        let own = self.hip_symbol.as_ref().filter(|_| backend == Backend::Hip);
-        own.unwrap_or(&self.symbol)
+impl Symbols {
+    pub fn of(&self, backend: Backend) -> &str {
+        let own = self.for_hip.as_ref().filter(|_| backend == Backend::Hip);
+        own.unwrap_or(&self.usual)
     }
 }
 
-impl Reader {
+impl LineReader {
     fn line(&mut self, line: &str) -> Option<()> {
-        if let Some(name) = between(line, "pub mod ", " {") {
-            self.file.modules.insert(name.to_owned(), Module::default());
+        if let Some(start) = self.declaration.take() {
+            self.function(start + " " + line)?;
+        } else if let Some(rest) = line.strip_prefix("pub fn ") {
+            self.function(rest.to_owned())?;
+        } else if let Some(name) = between(line, "pub mod ", " {") {
+            self.file
+                .modules
+                .insert(name.to_owned(), BoundModule::default());
             self.module = Some(name.to_owned());
         } else if let Some(path) = between(line, "pub use super::", ";") {
-            let (origin, name) = path.split_once("::")?;
-            let origin = self.file.modules.get(origin.trim_start_matches("r#"))?;
-            self.name = name.to_owned();
-            self.doc.cpp_name = origin.cpp_names.get(name)?.clone();
-            self.define(origin.types.0.get(name)?.clone())?;
+            self.import(path)?;
         } else if let Some(rest) = line.strip_prefix("pub struct ") {
             self.start_struct(rest)?;
+        } else if let Some(rest) = line.strip_prefix("pub type ") {
+            self.name = rest[..rest.find([' ', '<'])?].to_owned();
+            self.fields.clear();
+        } else if let Some(rest) = between(line, "let _: ", ";") {
+            let (ty, name) = rest.split_once(" = instance.")?;
+            self.fields.insert(name.to_owned(), parse_type(ty)?);
         } else if let Some(rest) = between(line, "pub const ", ";") {
             self.constant(rest)?;
+        } else if line.starts_with("pub enum ") || (self.is_generic && line.starts_with("pub ")) {
+            // These only serve generic structs, and rustc compares those with each instance.
         } else if let Some(rest) = line.strip_prefix("pub ") {
             let (name, ty) = rest.strip_suffix(',')?.split_once(": ")?;
-            self.fields.insert(name.to_owned(), parse_type(ty, 0)?);
+            self.fields.insert(name.to_owned(), parse_type(ty)?);
         } else if let Some(rest) = between(line, "assert!(", ");") {
             self.assertion(rest)?;
         } else if line.starts_with("impl Kernel for ") {
             let name = self.name.clone();
-            let kernel = Kernel {
+            let kernel = BoundKernel {
                 name,
-                ..Kernel::default()
+                ..BoundKernel::default()
             };
             self.module()?.kernels.push(kernel);
         } else if let Some(rest) = between(line, "const ", ";") {
@@ -126,6 +164,12 @@ impl Reader {
             let (known, seen) = names.split_once("` by the name `")?;
             let [known, seen] = [known, seen].map(str::to_owned);
             self.module()?.renamed.insert(Renamed { known, seen });
+        } else if let Some(rest) = line.strip_prefix("// `")
+            && let Some((name, _)) = rest.split_once("` is not bound: ")
+        {
+            self.module()?.left_out.insert(name.to_owned());
+        } else if let Some(align) = between(line, "#[repr(C, align(", "))]") {
+            self.doc.align = Some(align.parse().ok()?);
         } else if let Some(rest) = line.strip_prefix("/// - `") {
             self.doc.members.push(parse_member(rest)?);
         } else if let Some(rest) = line.strip_prefix("/// ") {
@@ -141,13 +185,37 @@ impl Reader {
         Some(())
     }
 
+    /// `text` is a declaration from its name on, as far as it has been read.
+    fn function(&mut self, text: String) -> Option<()> {
+        let Some(whole) = text.strip_suffix(';') else {
+            self.declaration = Some(text);
+            return Some(());
+        };
+        let (name, rest) = whole.split_at(whole.find('(')?);
+        let function = parse_function(rest)?;
+        self.module()?.functions.insert(name.to_owned(), function);
+        Some(())
+    }
+
+    /// `path` may name a generic struct or one of its arguments too, which is no type of C++.
+    fn import(&mut self, path: &str) -> Option<()> {
+        let (origin, name) = path.split_once("::")?;
+        let origin = self.file.modules.get(origin)?;
+        let Some(cpp_name) = origin.cpp_names.get(name) else {
+            return Some(());
+        };
+        self.name = name.to_owned();
+        self.doc.cpp_name = cpp_name.clone();
+        self.define(origin.types.0.get(name)?.clone())
+    }
+
     fn start_doc(&mut self, text: &str) {
         if let Some((name, rest)) = text.strip_prefix('`').and_then(|text| text.split_once('`')) {
             let mut vague = [Obstacle::OddLayout, Obstacle::Undescribed].into_iter();
             self.doc = Doc {
                 cpp_name: name.to_owned(),
                 obstacle: vague.find(|each| rest.contains(&each.to_string())),
-                members: Vec::new(),
+                ..Doc::default()
             };
         }
     }
@@ -156,17 +224,19 @@ impl Reader {
         let (name, body) = rest.split_at(rest.find([' ', '<', '('])?);
         self.name = name.to_owned();
         self.fields.clear();
+        self.is_generic = body.starts_with('<') && !body.starts_with("<'a>");
         let members = std::mem::take(&mut self.doc.members);
         if body == "(());" {
             return self.define(Definition::Incomplete(members));
         }
-        match between(body, "(pub ", ");").map(|ty| parse_type(ty, 0)) {
+        match between(body, "(pub ", ");").map(parse_type) {
             None => Some(()),
             Some(Some(Type::Scalar { scalar, .. })) => {
                 self.define(Definition::Enum(scalar, Vec::new()))
             }
             Some(Some(Type::Array { length: size, .. })) => {
-                let layout = Layout { size, align: 1 };
+                let align = self.doc.align.unwrap_or(1);
+                let layout = Layout { size, align };
                 let obstacle = self.doc.obstacle.unwrap_or(Obstacle::NotInRust);
                 self.define(Definition::Opaque(layout, obstacle, members))
             }
@@ -185,6 +255,18 @@ impl Reader {
             return Some(());
         }
         let (ty, literal) = rest.split_once(" = ")?;
+        if let Some(ty) = between(ty, "gpu_bundle::Global<", ">") {
+            let (rest, for_hip) = literal.strip_suffix("\")")?.rsplit_once("\", c\"")?;
+            let (_, usual) = rest.rsplit_once(" c\"")?;
+            let symbols = Symbols {
+                usual: usual.to_owned(),
+                for_hip: Some(for_hip.to_owned()),
+            };
+            let ty = parse_type(ty)?;
+            let variable = BoundVariable { name, symbols, ty };
+            self.module()?.variables.push(variable);
+            return Some(());
+        }
         let constant = Constant {
             ty: Scalar::from_rust(ty)?,
             literal: literal.to_owned(),
@@ -196,7 +278,7 @@ impl Reader {
         Some(())
     }
 
-    /// Rustc holds a struct to its assertions, so they give its layout.
+    /// Rustc checks the assertions about a struct, so they give its layout.
     fn assertion(&mut self, rest: &str) -> Option<()> {
         let (subject, number) = rest.split_once(" == ")?;
         let number = number.parse().ok()?;
@@ -206,6 +288,11 @@ impl Reader {
                 align: 1,
             };
             self.define(Definition::Struct(layout, Vec::new()))?;
+        } else if subject.starts_with("align_of") {
+            let Definition::Struct(layout, _) = self.definition()? else {
+                return None;
+            };
+            layout.align = number;
         } else if let Some(arguments) = between(subject, "offset_of!(", ")") {
             let (_, name) = arguments.split_once(", ")?;
             let field = Field {
@@ -228,8 +315,8 @@ impl Reader {
         let kernel = self.kernel()?;
         match name {
             "MODULE" => kernel.module = value.to_owned(),
-            "NAME" => kernel.symbol = symbol()?,
-            "HIP_NAME" => kernel.hip_symbol = Some(symbol()?),
+            "NAME" => kernel.symbols.usual = symbol()?,
+            "HIP_NAME" => kernel.symbols.for_hip = Some(symbol()?),
             "MAX_THREADS" if value != "None" => {
                 kernel.signature.max_threads = Some(between(value, "Some(", ")")?.parse().ok()?);
             }
@@ -238,11 +325,11 @@ impl Reader {
         Some(())
     }
 
-    fn module(&mut self) -> Option<&mut Module> {
+    fn module(&mut self) -> Option<&mut BoundModule> {
         self.file.modules.get_mut(self.module.as_ref()?)
     }
 
-    fn kernel(&mut self) -> Option<&mut Kernel> {
+    fn kernel(&mut self) -> Option<&mut BoundKernel> {
         self.module()?.kernels.last_mut()
     }
 
@@ -261,52 +348,17 @@ impl Reader {
     }
 }
 
+/// Makes `type` of `r#type`. The name of a module's file may have those letters too.
+fn without_raw_names(line: &str) -> String {
+    let remove = |line: String, before: &str| line.replace(&format!("{before}r#"), before);
+    if !line.contains("r#") {
+        return line.to_owned();
+    }
+    [" ", "(", "::", "instance."]
+        .into_iter()
+        .fold(line.to_owned(), remove)
+}
+
 fn between<'a>(text: &'a str, start: &str, end: &str) -> Option<&'a str> {
     text.strip_prefix(start)?.strip_suffix(end)
-}
-
-/// Reads the rest of a line such as ``/// - `rows: i32` at 4, from `Shape` ``.
-fn parse_member(text: &str) -> Option<Member> {
-    let (declaration, rest) = text.split_once('`')?;
-    let (name, ty) = match declaration.split_once(": ") {
-        Some((name, ty)) => (name, Some(parse_type(ty, 0)?)),
-        None => (declaration, None),
-    };
-    let class = |text: &str| text.trim_end_matches('`').to_owned();
-    let mut parts = rest.split(", from `");
-    let rest = parts.next()?;
-    let (rest, virtual_base) = match rest.split_once(" of the virtual base `") {
-        Some((rest, base)) => (rest, Some(class(base))),
-        None => (rest, None),
-    };
-    let bases = parts.map(class).collect();
-    let place = rest.strip_prefix(" at ").map(str::parse).transpose().ok()?;
-    let name = name.to_owned();
-    Some(Member {
-        name,
-        ty,
-        place,
-        virtual_base,
-        bases,
-    })
-}
-
-fn parse_type(text: &str, depth: usize) -> Option<Type> {
-    let inner = |text: &str| parse_type(text, depth + 1);
-    Some(if depth == DEEPEST_TYPE {
-        return None;
-    } else if let Some(to) = between(text, "In<'a, ", ">") {
-        Type::pointer(true, inner(to)?)
-    } else if let Some(to) = between(text, "Out<'a, ", ">") {
-        Type::pointer(false, inner(to)?)
-    } else if let Some(array) = between(text, "[", "]") {
-        let (of, length) = array.rsplit_once("; ")?;
-        Type::array(inner(of)?, length.parse().ok()?)
-    } else if let Some(scalar) = Scalar::from_rust(text) {
-        scalar.into()
-    } else if text == "c_void" {
-        Type::Void
-    } else {
-        Type::Named(text.trim_end_matches("<'a>").to_owned())
-    })
 }

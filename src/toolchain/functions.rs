@@ -1,0 +1,61 @@
+//! The job that describes the C functions of a library's source, for the bindings.
+//!
+//! It compiles the source's host code once more, with debug information and with no device code.
+//! The object that goes into the library is another job's, and is not touched.
+
+use std::path::Path;
+
+use super::signatures::save;
+use super::{JobContext, Toolchain};
+use crate::job::{Action, Artifact, Command, Jobs, Output, Part, SourceUse, Step};
+use crate::plan::{Language, LibraryPlan, LibrarySource};
+use crate::signature::debug_info;
+use crate::support::error::{Error, Result};
+
+const OBJECT: &str = "described.o";
+const FUNCTIONS: &str = "described.functions";
+
+/// These follow the user's flags, which may ask for less debug information or for another form.
+pub(super) const DEBUG_FLAGS: [&str; 4] = ["-g2", "-gz=none", "-fno-debug-types-section", "-w"];
+/// Without this, clang leaves out the fields of a struct that has a constructor.
+pub(super) const FLAG_FOR_CLANG: &str = "-fstandalone-debug";
+/// Text that was preprocessed for optimisation may not compile at `-O0`.
+pub(super) const LITTLE_OPTIMISATION: [&str; 2] = ["-O1", "-fno-inline"];
+
+/// Returns the file that holds the source's [`Functions`](crate::signature::Functions).
+pub fn add_job(
+    library: &LibraryPlan,
+    source: &LibrarySource,
+    toolchain: &dyn Toolchain,
+    context: &JobContext<'_>,
+    jobs: &mut Jobs,
+) -> Result<Artifact> {
+    let recipe = match source.language {
+        Language::Gpu => toolchain.functions(library, source, context)?,
+        Language::C | Language::Cpp => {
+            let compiler = toolchain.host_compiler(context)?;
+            compiler.functions(source, library, context)?
+        }
+    };
+    let job = jobs.add(&source.path, vec![Part::Functions], recipe);
+    Ok(job.file(FUNCTIONS))
+}
+
+/// `compile` has [`DEBUG_FLAGS`], and no output yet.
+pub(super) fn step(compile: Command) -> Step {
+    let read = |folder: &Path| {
+        let functions = debug_info::read_functions(&fs_err::read(folder.join(OBJECT))?);
+        let functions = functions
+            .map_err(|why| Error::compiler(format!("the host's object cannot be read: {why}")))?;
+        save(&functions, &folder.join(FUNCTIONS))
+    };
+    Step {
+        actions: vec![
+            Action::Run(compile.output(OBJECT)),
+            Action::call("read the functions' signatures", read),
+        ],
+        sources: SourceUse::All,
+        writes: vec![Output::file(FUNCTIONS)],
+        ..Step::default()
+    }
+}
