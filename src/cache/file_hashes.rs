@@ -1,4 +1,5 @@
-//! The hashes of files. A file is read again unless its stamp proves that nothing wrote to it.
+//! Remembers the hashes of files. A file is read again unless its stamp shows that nothing has
+//! written to it.
 
 use std::collections::HashMap;
 use std::ffi::OsString;
@@ -11,29 +12,30 @@ use crate::support::stamp::Stamp;
 use crate::support::{self, lock};
 
 pub struct FileHashes {
-    table: Mutex<HashMap<OsString, Entry>>,
+    table: Mutex<HashMap<OsString, HashedFile>>,
 }
 
 #[derive(Clone, Copy)]
-struct Entry {
+struct HashedFile {
     stamp: Stamp,
     hash: Hash,
-    /// From this time, any write shows in the stamp.
+    /// The time after which any write is sure to change the stamp.
     settles_at: Duration,
-    /// Whether the hash was taken after that, so that the stamp vouches for it.
-    is_proven: bool,
-    origin: Origin,
+    /// Whether the hash was computed after `settles_at`. Only then does an equal stamp mean equal
+    /// contents.
+    is_reliable: bool,
+    origin: HashOrigin,
 }
 
 #[derive(Clone, Copy, PartialEq)]
-enum Origin {
-    /// An earlier build saved it, and this one has not asked for it.
+enum HashOrigin {
+    /// An earlier build saved the hash, and this build has not used it.
     Saved,
     Reused,
     Computed,
 }
 
-/// What one build hands to the next.
+/// The hashes that one build saves for the next.
 pub type SavedHashes = Vec<(OsString, Stamp, Hash)>;
 
 impl FileHashes {
@@ -42,12 +44,12 @@ impl FileHashes {
         for (path, stamp, hash) in saved {
             table.insert(
                 path,
-                Entry {
+                HashedFile {
                     stamp,
                     hash,
                     settles_at: Duration::ZERO,
-                    is_proven: true,
-                    origin: Origin::Saved,
+                    is_reliable: true,
+                    origin: HashOrigin::Saved,
                 },
             );
         }
@@ -56,18 +58,18 @@ impl FileHashes {
         }
     }
 
-    /// The proven hashes that this build used, if any of them is new.
+    /// The reliable hashes that this build used, or `None` if none of them is new.
     pub fn to_save(&self) -> Option<SavedHashes> {
         let table = lock(&self.table);
-        let proven = || {
+        let reliable = || {
             table
                 .iter()
-                .filter(|(_, entry)| entry.is_proven && entry.stamp.has_change_time())
+                .filter(|(_, entry)| entry.is_reliable && entry.stamp.has_change_time())
         };
-        if proven().all(|(_, entry)| entry.origin != Origin::Computed) {
+        if reliable().all(|(_, entry)| entry.origin != HashOrigin::Computed) {
             return None;
         }
-        let used = proven().filter(|(_, entry)| entry.origin != Origin::Saved);
+        let used = reliable().filter(|(_, entry)| entry.origin != HashOrigin::Saved);
         Some(
             used.map(|(path, entry)| (path.clone(), entry.stamp, entry.hash))
                 .collect(),
@@ -80,22 +82,22 @@ impl FileHashes {
             let stamp = Stamp::of(path).filter(|stamp| !stamp.is_folder)?;
             let now = support::now();
             let settles_at = match self.reuse(path, stamp) {
-                Some(entry) if entry.is_proven => return Some(entry.hash),
+                Some(entry) if entry.is_reliable => return Some(entry.hash),
                 Some(entry) => entry.settles_at,
                 None => stamp.settles_at(now),
             };
-            // A device such as /dev/zero has no size, and no end either.
+            // Do not read a file of size 0. It may be a device such as /dev/zero, which never ends.
             let hash = match stamp.size {
                 0 => Hash::of_bytes(&[]),
                 _ => Hash::of_file(path).ok()?,
             };
             if Stamp::of(path) == Some(stamp) {
-                let entry = Entry {
+                let entry = HashedFile {
                     stamp,
                     hash,
                     settles_at,
-                    is_proven: settles_at < now,
-                    origin: Origin::Computed,
+                    is_reliable: settles_at < now,
+                    origin: HashOrigin::Computed,
                 };
                 lock(&self.table).insert(path.into(), entry);
                 return Some(hash);
@@ -104,13 +106,13 @@ impl FileHashes {
     }
 
     /// The entry for `path`, if it was made for this stamp.
-    fn reuse(&self, path: &Path, stamp: Stamp) -> Option<Entry> {
+    fn reuse(&self, path: &Path, stamp: Stamp) -> Option<HashedFile> {
         let mut table = lock(&self.table);
         let entry = table
             .get_mut(path.as_os_str())
             .filter(|entry| entry.stamp == stamp)?;
-        if entry.origin == Origin::Saved {
-            entry.origin = Origin::Reused;
+        if entry.origin == HashOrigin::Saved {
+            entry.origin = HashOrigin::Reused;
         }
         Some(*entry)
     }

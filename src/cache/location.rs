@@ -11,7 +11,7 @@ use crate::support::{files, owned};
 const FORMAT: u32 = 10;
 const FOLDER_PREFIX: &str = "gpu-build-";
 
-/// It marks a folder as a cache, for backup tools and for us.
+/// The file that marks a folder as a cache, for backup tools and for us.
 pub const TAG_NAME: &str = "CACHEDIR.TAG";
 pub const TAG: &str =
     "Signature: 8a477f597d28d172789f06886806bc55\n# cargo-gpu-build can make all of this again.\n";
@@ -20,7 +20,7 @@ pub const TAG: &str =
 pub enum CacheLocation {
     Off,
     Named(PathBuf),
-    /// It is `None` for a user who has no home folder.
+    /// The default folder, or `None` for a user who has no home folder.
     Default(Option<PathBuf>),
 }
 
@@ -63,8 +63,8 @@ pub fn all_folders(root: &Path) -> Vec<PathBuf> {
         .collect()
 }
 
-/// Whether a path below a release's folder has the form of an entry's: a section, a hash in two
-/// parts, and for a record a short hash too. A crash may leave a temporary name in the last place.
+/// Whether a path below a release's folder is a cache entry's: a section, then a hash in two parts,
+/// and for a record a short hash too. After a crash, the last part may be a temporary name.
 pub fn is_entry(name: &Path) -> bool {
     let is_hash = |part: &str, length: usize| {
         part.len() == length && part.bytes().all(|digit| digit.is_ascii_hexdigit())
@@ -78,7 +78,8 @@ pub fn is_entry(name: &Path) -> bool {
     }
 }
 
-/// Opens the lock that builds share, and that trimming and cleaning need alone.
+/// Opens the cache's lock file. Builds hold a shared lock, and trimming and cleaning need an
+/// exclusive one.
 pub fn open_lock(root: &Path) -> io::Result<std::fs::File> {
     owned::open_lock(&root.join("gpu-build.lock"))
 }

@@ -26,23 +26,25 @@ pub const RECORDS_PER_KEY: usize = 16;
 /// A part of the store that holds one value for each key.
 #[derive(Clone, Copy)]
 pub enum Section {
-    /// What a step made from inputs with certain contents.
+    /// A step's outputs, keyed by the contents of its inputs.
     Steps,
     /// How long a package's jobs took, and what they were made from.
     History,
-    /// What holds only on this machine, and is checked against file stamps.
+    /// Facts about this machine, such as probe results, which are checked against file stamps
+    /// before use.
     Local,
 }
 
 pub struct Store {
-    /// It is `None` if the cache is off.
+    /// `None` if the cache is off.
     root: Option<PathBuf>,
     /// The folder below the root that holds this release's entries.
     folder: Option<PathBuf>,
     lock: Option<File>,
     size_limit: u64,
     scratch: Arc<Scratch>,
-    /// A scratch folder that holds what the cache cannot take, until the build ends.
+    /// A scratch folder for entries while the cache is off or cannot be written. It lasts until the
+    /// build ends.
     overflow: OnceLock<PathBuf>,
     /// The bytes on disk that this build has added.
     growth: AtomicU64,
@@ -50,7 +52,7 @@ pub struct Store {
 }
 
 impl Store {
-    /// `fallback` takes the place of a default folder that cannot be written.
+    /// `fallback` is used if the default folder cannot be written.
     pub fn open(env: &Env, fallback: Option<&Path>, scratch: Arc<Scratch>) -> Result<Self> {
         let size_limit = trim::size_limit(env)?;
         let root = match CacheLocation::of(env) {
@@ -94,7 +96,8 @@ impl Store {
             .filter_map(|path| read_entry(&path))
     }
 
-    /// Each record is a file of its own, so that a copy of another cache adds to them.
+    /// Each record is a separate file, so that copying another cache over this one merges their
+    /// records.
     pub fn add_record(&self, key: Hash, record: &impl Serialize) -> Result<()> {
         for unused in self.record_files(key).iter().skip(RECORDS_PER_KEY - 1) {
             files::remove(unused).ok();
@@ -143,7 +146,7 @@ impl Store {
         postcard::from_bytes(&self.known_blob(hash)?).map_err(|_| changed_during_build())
     }
 
-    /// Where a blob lies intact, as `hash_file` judges it.
+    /// The path of a blob whose contents still have its hash, according to `hash_file`.
     pub(super) fn blob_path(
         &self,
         hash: Hash,
@@ -160,7 +163,8 @@ impl Store {
         }
     }
 
-    /// Trims the cache if it has grown. Of builds that run at once, the last to end does it.
+    /// Trims the cache if this build has added to it. That needs the exclusive lock, so among
+    /// concurrent builds only the last one trims.
     pub(super) fn trim(&self) {
         let (Some(root), Some(lock)) = (&self.root, &self.lock) else {
             return;
@@ -269,7 +273,8 @@ fn read(path: &Path) -> Option<Vec<u8>> {
     Some(bytes)
 }
 
-/// A file's time is that of its last use. It is kept coarse, so that most reads write nothing.
+/// Opens a file, and sets its modification time to record the use. The time is updated at most
+/// every ten minutes, so that most reads write nothing.
 fn open_and_mark_used(path: &Path) -> Option<File> {
     const PRECISION: Duration = Duration::from_secs(600);
     let file = File::open(path).ok()?;

@@ -1,4 +1,4 @@
-//! Keeps the cache within its size by dropping what has gone unused the longest.
+//! Keeps the cache within its size limit by removing the least recently used entries.
 
 use std::io::{self, Write};
 use std::path::{Path, PathBuf};
@@ -10,13 +10,14 @@ use crate::support::error::{Error, Result};
 use crate::support::{self, files, owned, text};
 
 const DEFAULT_SIZE_LIMIT: u64 = 5 << 30;
-/// Its first line is when the cache was last measured. The others are bytes, which add up to at least
-/// its size, so that most builds need not measure it.
+/// A file that spares most builds from measuring the cache. Its first line is the time of the last
+/// measurement, and its second is the size then. Each later line is the number of bytes that one
+/// build added.
 const LEDGER: &str = "ledger";
-/// The ledger knows nothing of what was copied into the cache.
+/// A ledger expires, since it does not count files that were copied into the cache.
 const LEDGER_LIFE: Duration = Duration::from_secs(24 * 3600);
 
-pub struct Entry {
+pub struct CacheFile {
     path: PathBuf,
     pub size: u64,
     last_used: Option<SystemTime>,
@@ -33,8 +34,8 @@ pub fn size_limit(env: &Env) -> Result<u64> {
     })
 }
 
-/// Every entry of every release. The user's files are not among them, wherever they lie.
-pub fn entries(root: &Path) -> Vec<Entry> {
+/// Every cache entry, of any release. Files that the user has put there are not included.
+pub fn entries(root: &Path) -> Vec<CacheFile> {
     let mut entries = Vec::new();
     for top in all_folders(root) {
         let mut folders = vec![PathBuf::new()];
@@ -43,11 +44,13 @@ pub fn entries(root: &Path) -> Vec<Entry> {
                 let name = folder.join(entry.file_name());
                 match entry.metadata() {
                     Ok(metadata) if metadata.is_dir() => folders.push(name),
-                    Ok(metadata) if metadata.is_file() && is_entry(&name) => entries.push(Entry {
-                        path: entry.path(),
-                        size: metadata.len(),
-                        last_used: metadata.modified().ok(),
-                    }),
+                    Ok(metadata) if metadata.is_file() && is_entry(&name) => {
+                        entries.push(CacheFile {
+                            path: entry.path(),
+                            size: metadata.len(),
+                            last_used: metadata.modified().ok(),
+                        })
+                    }
                     _ => {}
                 }
             }
@@ -56,7 +59,8 @@ pub fn entries(root: &Path) -> Vec<Entry> {
     entries
 }
 
-/// Removes all that any release has put into the cache. The caller must hold the cache's lock alone.
+/// Removes everything that any release has put into the cache. The caller must hold the exclusive
+/// lock.
 pub fn clean(root: &Path) -> io::Result<()> {
     for entry in entries(root) {
         entry.remove(root)?;
@@ -71,7 +75,7 @@ pub fn clean(root: &Path) -> io::Result<()> {
     Ok(())
 }
 
-impl Entry {
+impl CacheFile {
     fn remove(&self, root: &Path) -> io::Result<()> {
         files::remove(&self.path)?;
         files::remove_empty_parents(&self.path, root);
@@ -91,7 +95,7 @@ fn is_ledger(contents: &[u8]) -> bool {
     parse_ledger(contents).is_some()
 }
 
-/// What a file takes on a disk. A record has a folder of its own too.
+/// The disk space that an entry takes. For a record, that includes its folder.
 pub fn footprint(path: &Path, size: u64) -> u64 {
     const BLOCK: u64 = 4096;
     let is_record = path
@@ -119,7 +123,7 @@ pub fn is_known_to_fit(root: &Path, limit: u64) -> bool {
     age < LEDGER_LIFE && bytes.iter().copied().fold(0, u64::saturating_add) <= limit
 }
 
-/// The caller must hold the cache's lock alone.
+/// Trims the cache to `limit`. The caller must hold the exclusive lock.
 pub fn to_size(root: &Path, limit: u64) {
     let mut entries = entries(root);
     entries.sort_by_key(|entry| entry.last_used);

@@ -10,7 +10,7 @@ use serde::{Deserialize, Serialize};
 use super::search::HeaderSearch;
 use crate::cache::FileHashes;
 use crate::job::depfile::SearchPath;
-use crate::job::includes::{self, Request};
+use crate::job::includes::{self, Include};
 use crate::job::{PortablePath, Roots};
 use crate::support::hash::Hash;
 use crate::support::lock;
@@ -74,7 +74,7 @@ pub struct Observer<'a> {
     package: &'a Path,
     hashes: &'a FileHashes,
     /// The headers that files ask for, by the hash of their contents.
-    requests: Mutex<HashMap<Hash, Arc<Vec<Request>>>>,
+    requests: Mutex<HashMap<Hash, Arc<Vec<Include>>>>,
 }
 
 impl State {
@@ -211,15 +211,15 @@ impl<'a> Observer<'a> {
         for request in self.requests_of(&path, hash, is_toolchain).iter() {
             let inputs = observed.list(is_toolchain);
             match request {
-                Request::Quoted(name) => {
+                Include::Quoted(name) => {
                     search.follow(Some(own_folder), name, inputs);
                 }
-                Request::Angled(name) => {
+                Include::Angled(name) => {
                     search.follow(None, name, inputs);
                 }
-                Request::Computed => search.note_shadows_in(own_folder, inputs),
-                Request::ComputedProbe => observed.has_unlisted_probes |= !is_toolchain,
-                Request::Assembly(name) => self.observe_assembly_file(name, search, observed),
+                Include::Computed => search.note_shadows_in(own_folder, inputs),
+                Include::ComputedProbe => observed.has_unlisted_probes |= !is_toolchain,
+                Include::Assembly(name) => self.observe_assembly_file(name, search, observed),
             }
         }
         search.note_shadows(file, &mut observed.shared);
@@ -243,7 +243,7 @@ impl<'a> Observer<'a> {
         }
     }
 
-    fn requests_of(&self, path: &Path, hash: Hash, is_toolchain: bool) -> Arc<Vec<Request>> {
+    fn requests_of(&self, path: &Path, hash: Hash, is_toolchain: bool) -> Arc<Vec<Include>> {
         if let Some(known) = lock(&self.requests).get(&hash) {
             return known.clone();
         }

@@ -13,7 +13,7 @@ pub struct Memory {
 /// Where one version of cgroups keeps its figures.
 struct CgroupFiles {
     controller: &'static str,
-    /// Past the lowest of these, a group is killed or slowed to a crawl.
+    /// The files with limits. Past the lowest limit, the group's processes are killed or throttled.
     limits: &'static [&'static str],
     usage: &'static str,
     /// The line of `memory.stat` that counts cache which the kernel can drop.
@@ -50,7 +50,7 @@ impl Memory {
         let membership = fs_err::read_to_string(self.proc.join("self/cgroup")).unwrap_or_default();
         for files in CGROUP_VERSIONS {
             let own_group = files.own_group(&membership).unwrap_or_default();
-            // A limit on any ancestor binds too.
+            // The limit of each ancestor group applies too.
             for group in Path::new(own_group.trim_start_matches('/')).ancestors() {
                 limits.extend(files.headroom(&self.cgroups.join(files.controller).join(group)));
             }

@@ -12,12 +12,12 @@ use crate::support::{files, limits, os, text};
 
 pub struct Exit {
     pub ending: Ending,
-    /// What it printed, on both streams.
+    /// What the program printed on stdout and stderr.
     pub output: String,
     pub peak_memory: u64,
 }
 
-/// How a program ended. It displays as the words that follow the program's name in a sentence.
+/// How a program ended. `Display` gives the words that follow the program's name in a sentence.
 #[derive(Clone, Copy, PartialEq)]
 pub enum Ending {
     Status(ExitStatus),
@@ -25,15 +25,16 @@ pub enum Ending {
     Flooded,
 }
 
-/// Runs a command with its output in the file `log`. A pipe could fill, or be held open by a child
-/// that outlives the command.
+/// Runs a command with its output in the file `log`. A pipe would not do, since it could fill up,
+/// or be held open by a child that outlives the command.
 pub fn run(command: &mut Command, log: &Path, time_limit: Duration) -> Result<Exit> {
     let file = files::create(log)?.into_file();
     command.stdout(file.try_clone()?);
     run_logging_errors(command, &file, log, time_limit)
 }
 
-/// Runs a command whose stdout is an answer to be parsed, and goes whole into the file `answer`.
+/// Runs a command whose stdout will be parsed. All of stdout goes into the file `answer`, and
+/// stderr into `log`.
 pub fn run_for_answer(command: &mut Command, answer: &Path, log: &Path) -> Result<Exit> {
     command.stdout(files::create(answer)?.into_file());
     let file = files::create(log)?.into_file();
@@ -128,7 +129,8 @@ pub fn display(command: &Command) -> String {
     quoted.join(" ")
 }
 
-/// shlex quotes `=` and `,` too, which would clutter nearly every flag.
+/// Quotes a word for a shell, if it needs that. shlex alone would also quote `=` and `,`, which
+/// nearly every flag has.
 pub fn quote(word: &str) -> String {
     let is_plain = word
         .chars()

@@ -1,5 +1,5 @@
-//! Temporary folders whose names are safe in any command. The next build sweeps away those of a
-//! build that was killed.
+//! Temporary folders whose paths are safe in any command. If a build is killed, the next one
+//! removes its folders.
 
 use std::ops::Deref;
 use std::path::{Path, PathBuf};
@@ -128,7 +128,8 @@ fn create_in(parent: &Path) -> Result<LockedFolder> {
     os::private_folder(&path)?;
     OwnedFolder::create(&path)?;
     let folder = TempFolder(path);
-    // The lock gets its name only once it is held, so that a sweep cannot take it first.
+    // Give the lock file its name only after locking it. Otherwise another build could find it
+    // unlocked, and remove this folder.
     let unnamed = folder.join("new");
     let lock = files::create(&unnamed)?;
     if lock.file().try_lock().is_ok() {
@@ -151,7 +152,8 @@ fn sweep(parent: &Path) {
     }
 }
 
-/// Where the file system has no locks, only age can tell.
+/// A folder is abandoned if nobody holds its lock. On a file system without locks, it is abandoned
+/// after a week.
 fn is_abandoned(folder: &fs::DirEntry) -> bool {
     const WEEK: Duration = Duration::from_secs(7 * 24 * 3600);
     if let Ok(lock) = File::open(folder.path().join(LOCK)) {

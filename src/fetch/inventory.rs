@@ -35,7 +35,7 @@ enum FileKind {
 }
 
 /// How a folder differs from its inventory.
-pub enum Change<'a> {
+pub enum FileChange<'a> {
     Added(&'a str),
     Edited(&'a str),
     Removed(&'a str),
@@ -91,17 +91,19 @@ impl Inventory {
         .map(drop)
     }
 
-    pub fn changes_in<'a>(&'a self, found: &'a Self) -> Vec<Change<'a>> {
+    pub fn changes_in<'a>(&'a self, found: &'a Self) -> Vec<FileChange<'a>> {
         let mut changes = Vec::new();
         for (name, entry) in &found.0 {
             match self.0.get(name) {
-                None => changes.push(Change::Added(name)),
-                Some(own) if own.contents != entry.contents => changes.push(Change::Edited(name)),
+                None => changes.push(FileChange::Added(name)),
+                Some(own) if own.contents != entry.contents => {
+                    changes.push(FileChange::Edited(name))
+                }
                 Some(_) => {}
             }
         }
         let removed = self.0.keys().filter(|name| !found.0.contains_key(*name));
-        changes.extend(removed.map(|name| Change::Removed(name)));
+        changes.extend(removed.map(|name| FileChange::Removed(name)));
         changes
     }
 
@@ -134,7 +136,7 @@ impl FileKind {
     }
 }
 
-impl fmt::Display for Change<'_> {
+impl fmt::Display for FileChange<'_> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let (name, verb) = match self {
             Self::Added(name) => (name, "added"),

@@ -18,7 +18,7 @@ use std::path::{Path, PathBuf};
 use gpu_prebuilt::internal::{HOME_VARIABLE, default_home};
 
 pub use self::git::is_submodule;
-use self::inventory::{Change, Inventory};
+use self::inventory::{FileChange, Inventory};
 use crate::manifest::{Fetch, Pin};
 use crate::support::env::Env;
 use crate::support::error::{Error, Result};
@@ -131,7 +131,7 @@ fn compare(fetch: &Fetch, folder: &Path, pinned: &Inventory, found: &Inventory) 
     let changes = pinned.changes_in(found);
     if changes
         .iter()
-        .all(|change| matches!(change, Change::Removed(_)))
+        .all(|change| matches!(change, FileChange::Removed(_)))
     {
         return Ok(changes.is_empty());
     }

@@ -22,7 +22,6 @@ use crate::fetch;
 use crate::manifest::lock::{Component, Lock, PackageSet};
 use crate::support::error::{Error, ErrorKind, Result};
 use crate::support::event::Reporter;
-pub use crate::support::hash::sha256_of;
 use crate::support::owned::OwnedFolder;
 use crate::support::{files, text, wait};
 use crate::toolchain::installed::{self, Installed};

@@ -1,5 +1,5 @@
-//! A command whose arguments know which of them name places, so that its key is the same in any
-//! checkout and in any temporary folder.
+//! A command that knows which of its arguments are paths, so that its cache key is the same in any
+//! checkout and any temporary folder.
 
 use std::path::{Path, PathBuf};
 
@@ -12,16 +12,16 @@ pub struct Command {
     pub program: PathBuf,
     pub args: Vec<Arg>,
     pub env: Vec<(String, String)>,
-    /// Whether `GPU_BUILD_WRAPPER` goes in front of it.
+    /// Whether to run the command through `GPU_BUILD_WRAPPER`.
     pub is_wrappable: bool,
-    /// Whether it runs in the job's folder, and not in the package's.
+    /// Whether the command runs in the job's folder. Otherwise it runs in the package's.
     pub is_in_job_folder: bool,
 }
 
 #[derive(Clone)]
 pub struct Arg {
     text: Text,
-    /// Whether its whole effect shows in the preprocessed text.
+    /// Whether the argument's whole effect is visible in the preprocessed text.
     only_preprocesses: bool,
 }
 
@@ -30,11 +30,11 @@ enum Text {
     Literal(String),
     /// A path, or a flag that ends in one. It may lie below a root.
     Path(String),
-    /// The pieces that stand around each mention of the job's folder.
+    /// Pieces of text that are joined by the path of the job's folder.
     AroundJobFolder(Vec<String>),
 }
 
-/// An argument as it stands in a cache key.
+/// An argument as it appears in a cache key.
 #[derive(Serialize)]
 pub enum ArgKey<'a> {
     Literal(&'a str),
@@ -46,7 +46,8 @@ pub enum ArgKey<'a> {
 #[derive(Clone, Copy, PartialEq)]
 pub enum KeyScope {
     Everything,
-    /// The key also has a digest of the preprocessed text, which stands for those that shape it.
+    /// Leave out the preprocessor's arguments, because the key has a digest of the preprocessed
+    /// text instead.
     AfterPreprocessing,
 }
 

@@ -1,11 +1,11 @@
-//! Reads what a preprocessor says it read, and where it looked.
+//! Parses a preprocessor's depfile and its printed search path.
 
 use crate::support::text;
 
-/// The prerequisites of a Makefile rule, as gcc and clang escape them. It is `None` if there is no
-/// rule.
+/// The prerequisites of a Makefile rule as gcc and clang write it, or `None` if there is no rule.
 pub fn parse(text: &str) -> Option<Vec<String>> {
-    // Nobody escapes a colon, but only the one after the target is followed by a space.
+    // Compilers do not escape colons in paths. But only the colon after the target is followed by a
+    // space or a line break.
     let (_, prerequisites) = text.split_once(": ").or_else(|| text.split_once(":\\"))?;
     let mut paths = Vec::new();
     let mut path = String::new();

@@ -9,14 +9,14 @@ use super::Roots;
 use super::preprocessed::{Line, lines, macro_name};
 use crate::support::hash::Hash;
 use crate::support::os::find_bytes;
-use crate::support::text::identifiers;
+use crate::support::text::{identifiers, is_word_byte};
 
-/// The words that give the line or the file in which they stand.
+/// The builtins that expand to the current line or file.
 const SEE_LINES: &[&str] = &["__builtin_LINE", "__builtin_FILE"];
-/// The words that give the column too.
+/// The builtins that reveal the column too.
 const SEE_COLUMNS: &[&str] = &["__builtin_COLUMN", "__builtin_source_location"];
-/// Clang names a lambda by its line and column here. nvcc does not, and every `assert` has the
-/// word.
+/// In clang, `__PRETTY_FUNCTION__` names a lambda by its line and column. It is not listed for
+/// nvcc, which does not do that, because every `assert` uses it.
 pub const SEE_COLUMNS_IN_CLANG: &[&str] = &["__PRETTY_FUNCTION__"];
 
 pub struct Digest {
@@ -27,7 +27,7 @@ pub struct Digest {
     pub has_macro_in_pragma: bool,
 }
 
-/// `also_see_columns` are further words by which this compiler reveals a column.
+/// `also_see_columns` lists further names through which this compiler reveals a column.
 pub fn of(text: &[u8], roots: &Roots, also_see_columns: &[&str]) -> Digest {
     let mut code = Vec::with_capacity(text.len());
     let mut macros = Vec::new();
@@ -86,13 +86,9 @@ fn with_positions(text: &[u8], roots: &Roots) -> Hash {
 
 /// Within a raw string, a blank line or one that looks like a marker is data.
 fn has_raw_string(mut code: &[u8]) -> bool {
-    let is_letter = |byte: &&u8| byte.is_ascii_alphanumeric() || **byte == b'_';
     while let Some(at) = find_bytes(code, b"R\"") {
-        let prefix_length = code[..at].iter().rev().take_while(is_letter).count();
-        if matches!(
-            &code[at - prefix_length..at],
-            b"" | b"L" | b"u" | b"U" | b"u8"
-        ) {
+        let prefix = code[..at].rsplit(|byte| !is_word_byte(byte)).next();
+        if matches!(prefix, Some(b"" | b"L" | b"u" | b"U" | b"u8")) {
             return true;
         }
         code = &code[at + 2..];

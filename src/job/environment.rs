@@ -5,15 +5,16 @@ use std::process;
 
 use crate::support::hash::Hash;
 
-type Variables = Vec<(String, String)>;
+type Assignments = Vec<(String, String)>;
 
 pub struct Environment {
     /// The variables that can change what a compiler reads. Cache keys cover them.
-    pub keyed: Variables,
+    pub keyed: Assignments,
     /// The variables that only find programs, whose contents the compiler's identity covers.
-    pub unkeyed: Variables,
-    /// All that a wrapper gets. It has settings of its own, whose names we cannot know.
-    pub for_wrapper: Variables,
+    pub unkeyed: Assignments,
+    /// The variables for a wrapper such as sccache. It gets nearly all, since we cannot know which
+    /// ones configure it.
+    pub for_wrapper: Assignments,
 }
 
 impl Environment {
@@ -30,8 +31,9 @@ impl Environment {
         process
     }
 
-    /// A wrapper's cache knows fewer inputs than ours: sccache misses the device libraries, for
-    /// one. So sccache and ccache are told to add `step_key` to their own keys.
+    /// A process that runs `program` through a wrapper. A wrapper's cache tracks fewer inputs than
+    /// ours. For example, sccache ignores the device libraries. So sccache and ccache are told to
+    /// add `step_key` to their own keys.
     pub fn wrapped_process(
         &self,
         wrapper: &Path,

@@ -1,32 +1,34 @@
 //! Reads the directives of a source file as they are written, whether or not their branch is taken.
 
 use crate::support::os::find_bytes;
+use crate::support::text::is_word_character;
 
 #[derive(Debug, PartialEq)]
 pub struct Directive {
-    /// The line on which it starts.
+    /// The line on which the directive starts.
     pub line: usize,
-    /// Its name, such as `include` or `if`. It is empty for a stretch of code between directives.
+    /// The directive's name, such as `include` or `if`. An empty name stands for the code between
+    /// two directives.
     pub word: String,
     pub rest: String,
 }
 
-/// A header that a file may ask for.
+/// A file that a source may include or test for.
 #[derive(Clone, Debug, PartialEq)]
-pub enum Request {
+pub enum Include {
     /// A name in quotes, which is looked for beside the file first.
     Quoted(String),
     Angled(String),
-    /// Its name comes from a macro. The compiler lists the file that it finds.
+    /// An `#include` of a macro. The depfile lists the file that was found.
     Computed,
-    /// A `__has_include` of a macro. Nothing tells which name it has looked for.
+    /// A `__has_include` of a macro. There is no way to learn which name it tested.
     ComputedProbe,
-    /// A file that inline assembly reads, by `.include` or `.incbin`. No depfile lists it. The name
-    /// is nonsense if macros put it together.
+    /// A file that inline assembly reads with `.include` or `.incbin`. No depfile lists it. If
+    /// macros build the name, only a fragment is known.
     Assembly(String),
 }
 
-impl Request {
+impl Include {
     pub fn name(&self) -> Option<&str> {
         match self {
             Self::Quoted(name) | Self::Angled(name) | Self::Assembly(name) => Some(name),
@@ -36,20 +38,20 @@ impl Request {
 }
 
 impl Directive {
-    /// Whether what it does depends on the macros in it.
+    /// Whether the directive's effect depends on the macros that it names.
     pub fn reads_macros(&self) -> bool {
         self.word.starts_with("if")
             || self.word.starts_with("elif")
-            || self.include() == Some(Request::Computed)
+            || self.include() == Some(Include::Computed)
     }
 
     pub fn is_pragma_once(&self) -> bool {
         self.word == "pragma" && self.rest == "once"
     }
 
-    /// The paths in a macro or a condition that lead out of the folders that are searched. A
-    /// `__has_include` of a macro may look for one.
-    fn outside_paths(&self) -> impl Iterator<Item = Request> {
+    /// The absolute and `../` paths in a macro or a condition. A `__has_include` of a macro may
+    /// test for one, and it would lie outside the include folders.
+    fn outside_paths(&self) -> impl Iterator<Item = Include> {
         let may_probe = ["define", "if", "elif"].contains(&self.word.as_str());
         let strings = self.rest.split('"').skip(1).step_by(2);
         strings
@@ -58,10 +60,10 @@ impl Directive {
                 text.ends_with(char::is_alphanumeric)
                     && std::path::Path::new(text).extension().is_some()
             })
-            .map(|text| Request::Quoted(text.to_owned()))
+            .map(|text| Include::Quoted(text.to_owned()))
     }
 
-    fn include(&self) -> Option<Request> {
+    fn include(&self) -> Option<Include> {
         ["include", "include_next", "import", "embed"]
             .contains(&self.word.as_str())
             .then(|| request(&self.rest))
@@ -69,9 +71,9 @@ impl Directive {
 }
 
 /// Every file that a source may ask for.
-pub fn requests(text: &[u8]) -> Vec<Request> {
+pub fn requests(text: &[u8]) -> Vec<Include> {
     let directives = directives(text);
-    let mut found: Vec<Request> = directives.iter().filter_map(Directive::include).collect();
+    let mut found: Vec<Include> = directives.iter().filter_map(Directive::include).collect();
     found.extend(directives.iter().flat_map(Directive::outside_paths));
     found.extend(probes(text));
     if find_bytes(text, b".inc").is_some() {
@@ -83,18 +85,18 @@ pub fn requests(text: &[u8]) -> Vec<Request> {
 }
 
 /// The files that a source may take as bytes, by `#embed` or `.incbin`, and not as text.
-pub fn embedded(text: &[u8]) -> Vec<Request> {
+pub fn embedded(text: &[u8]) -> Vec<Include> {
     let embeds = directives(text)
         .into_iter()
         .filter(|each| each.word == "embed");
     let mut found = requests(text);
-    found.retain(|request| matches!(request, Request::Assembly(_)));
+    found.retain(|request| matches!(request, Include::Assembly(_)));
     found.extend(embeds.map(|each| request(&each.rest)));
     found
 }
 
 /// The files named by `__has_include` or `__has_embed`. No depfile lists one that was not found.
-pub fn probes(mut text: &[u8]) -> Vec<Request> {
+pub fn probes(mut text: &[u8]) -> Vec<Include> {
     const PREFIX: &[u8] = b"__has_";
     let mut found = Vec::new();
     while let Some(at) = find_bytes(text, PREFIX) {
@@ -104,7 +106,7 @@ pub fn probes(mut text: &[u8]) -> Vec<Request> {
             && ["include", "include_next", "embed"].contains(&word.trim_end())
         {
             found.push(match request(argument) {
-                Request::Computed => Request::ComputedProbe,
+                Include::Computed => Include::ComputedProbe,
                 named => named,
             });
         }
@@ -112,7 +114,7 @@ pub fn probes(mut text: &[u8]) -> Vec<Request> {
     found
 }
 
-fn assembly_requests(line: &str) -> Vec<Request> {
+fn assembly_requests(line: &str) -> Vec<Include> {
     let line = line
         .replace("\\n", " ")
         .replace("\\t", " ")
@@ -122,24 +124,24 @@ fn assembly_requests(line: &str) -> Vec<Request> {
         .match_indices(".incbin")
         .chain(line.match_indices(".include"))
     {
-        let is_member = line[..at].ends_with(|c: char| c.is_alphanumeric() || c == '_');
+        let is_member = line[..at].ends_with(is_word_character);
         if !is_member && let Some(rest) = line[at + word.len()..].trim_start().strip_prefix('"') {
             let name = rest.split('"').next().unwrap_or_default();
-            found.push(Request::Assembly(name.to_owned()));
+            found.push(Include::Assembly(name.to_owned()));
         }
     }
     found
 }
 
-fn request(text: &str) -> Request {
+fn request(text: &str) -> Include {
     let between = |open: char, close: char| {
         let (name, _) = text.trim_start().strip_prefix(open)?.split_once(close)?;
         Some(name.to_owned())
     };
     match (between('"', '"'), between('<', '>')) {
-        (Some(name), _) => Request::Quoted(name),
-        (None, Some(name)) => Request::Angled(name),
-        (None, None) => Request::Computed,
+        (Some(name), _) => Include::Quoted(name),
+        (None, Some(name)) => Include::Angled(name),
+        (None, None) => Include::Computed,
     }
 }
 
@@ -269,13 +271,13 @@ mod tests {
     fn requests_are_found_however_they_are_written() {
         let text = "\u{feff}# include \"a.h\" // <no.h>\r\n/* #include <no.h>\n */ #include \\\n <b/c.h>\n\
                     char *s = \"/*\";\n#if __has_include ( \"d.h\" )\n#include NAME\n";
-        let quoted = |name: &str| Request::Quoted(name.into());
+        let quoted = |name: &str| Include::Quoted(name.into());
         assert_eq!(
             requests(text.as_bytes()),
             [
                 quoted("a.h"),
-                Request::Angled("b/c.h".into()),
-                Request::Computed,
+                Include::Angled("b/c.h".into()),
+                Include::Computed,
                 quoted("d.h")
             ]
         );
@@ -286,7 +288,7 @@ mod tests {
         let text = "#define A \"../a.h\"\n#if HAS(\"/b.h\") || HAS(\"c.h\")\n#define SLASH \"/\"\n";
         assert_eq!(
             requests(text.as_bytes()),
-            ["../a.h", "/b.h"].map(|name| Request::Quoted(name.into()))
+            ["../a.h", "/b.h"].map(|name| Include::Quoted(name.into()))
         );
     }
 
@@ -295,7 +297,7 @@ mod tests {
         let text = r#"asm("a:\n\t.incbin \"a.bin\"\n"); // .incbin "no"
             x.include("no"); puts("path.include"); asm(R"(.include "b.s")");
             asm(".incbin \"" NAME "\"");"#;
-        let names = ["a.bin", "b.s", ""].map(|name| Request::Assembly(name.into()));
+        let names = ["a.bin", "b.s", ""].map(|name| Include::Assembly(name.into()));
         assert_eq!(requests(text.as_bytes()), names);
     }
 

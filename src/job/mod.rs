@@ -60,7 +60,7 @@ pub enum Part {
     Embed,
     /// A library's device code for one target, linked from machine code.
     Link(Target),
-    /// The same from bitcode, so that it is compiled only then.
+    /// Like `Link`, but from bitcode, so machine code is generated only in this job.
     LinkAndCompile(Target),
     /// The object that holds a library's linked device code for all targets.
     Merge,

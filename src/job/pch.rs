@@ -28,17 +28,18 @@ pub trait PchBuilder: Send + Sync {
 pub struct Header {
     /// Its name as an `#include` spells it, or `None` for what the compiler includes by itself.
     pub name: Option<String>,
-    /// How much text it and those before it come to, as a measure of the time to parse them.
+    /// The size of this header and those before it, as an estimate of the time to parse them.
     pub total_bytes: usize,
 }
 
 /// What the compiler reads before every source, preprocessed once so that scans can skip it.
 pub struct Prelude {
-    /// It writes [`Self::TEXT`] and [`Self::MACROS`].
+    /// The recipe that writes [`Self::TEXT`] and [`Self::MACROS`].
     pub recipe: Recipe,
     /// The flag that precedes the path of the macros.
     pub flag: &'static str,
-    /// Takes the prelude's text and that of a scan which skipped it. Returns that of a whole scan.
+    /// Joins the prelude's text with that of a scan which skipped the prelude, to give the text of
+    /// a full scan.
     pub splice: fn(&[u8], &[u8]) -> Option<Vec<u8>>,
 }
 

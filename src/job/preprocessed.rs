@@ -8,7 +8,8 @@ use crate::support::text::identifiers;
 pub enum Line<'a> {
     Blank,
     Marker(Marker<'a>),
-    /// A `#define` or `#undef`, which `-dD` keeps. It holds what follows that word.
+    /// A `#define` or `#undef`, which `-dD` keeps. The field is the text after the directive's
+    /// name.
     Macro(&'a str),
     /// The name in an `#include`, which `-dI` keeps.
     Include(&'a str),
@@ -39,13 +40,13 @@ impl Marker<'_> {
         self.flags.contains('3')
     }
 
-    /// Whether it names a file, and not `<built-in>` or its like.
+    /// Whether the marker names a file, as opposed to `<built-in>` or `<command line>`.
     pub fn is_real_file(self) -> bool {
         !self.file.starts_with('<')
     }
 }
 
-/// Each line with its end, and its kind.
+/// Each line, including its line break, with its kind.
 pub fn lines(mut text: &[u8]) -> impl Iterator<Item = (&[u8], Line<'_>)> {
     std::iter::from_fn(move || {
         let end = find_bytes(text, b"\n").map_or(text.len(), |newline| newline + 1);

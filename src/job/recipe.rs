@@ -79,13 +79,13 @@ pub struct Scan {
     pub summarise: Option<Summarise>,
 }
 
-/// Sums up preprocessed text. The path is the package's folder.
+/// Summarises preprocessed text. The path is the package's folder.
 pub type Summarise = fn(&[u8], &Roots, &Path) -> Summary;
 
 #[derive(Clone, Debug, Default)]
 pub struct Summary {
-    /// Texts with equal digests compile to equal bytes. There is none where the output can also
-    /// depend on the layout of the sources themselves.
+    /// Texts with equal digests compile to equal bytes. `None` means that the output also depends
+    /// on something that preprocessing loses, such as columns.
     pub digest: Option<Hash>,
     /// The toolchain's headers that can be precompiled, in order.
     pub headers: Vec<Header>,
@@ -107,10 +107,10 @@ pub enum SourceUse {
     #[default]
     None,
     All,
-    /// All of them, down to the lines and columns that its messages name.
+    /// The sources including their layout, since the step's messages name lines and columns.
     Layout,
-    /// Only the types that they declare, as [`Sharing::digest`] hashes them. The field is a hash of
-    /// the step's command without its target, so the step has one key for all targets that agree.
+    /// Only the types that the sources declare, as [`Sharing::digest`] hashes them. The field is a
+    /// hash of the step's command without its target, so all targets that agree get the same key.
     Types(Hash),
 }
 
@@ -128,15 +128,15 @@ pub enum Expected {
 
 pub enum Action {
     Run(Command),
-    /// Work of our own in the job's folder. Only its name is in the cache's keys, so a change to
-    /// what it writes needs a new cache format.
+    /// Rust code that runs in the job's folder. Only its name enters the cache key, so any change
+    /// to what it writes needs a new cache format.
     Call {
         name: &'static str,
-        work: Box<Work>,
+        work: Box<Callback>,
     },
 }
 
-type Work = dyn Fn(&Path) -> Result<()> + Send + Sync;
+type Callback = dyn Fn(&Path) -> Result<()> + Send + Sync;
 
 impl Recipe {
     pub fn new(compiler: &Arc<Compiler>, roots: Roots) -> Self {

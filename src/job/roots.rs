@@ -1,4 +1,5 @@
-//! The folders whose place on this machine must matter neither to a cache key nor to an image.
+//! Roots are the folders, such as the package's and the toolkit's, whose location on this machine
+//! must affect neither a cache key nor an image.
 
 use std::cmp::Reverse;
 use std::path::{Path, PathBuf};
@@ -18,11 +19,11 @@ const SYSTEM_FOLDERS: &[&str] = &[
 #[derive(Clone, Debug, Default)]
 pub struct Roots {
     /// The longest path comes first, so that a root within another wins.
-    roots: Vec<Root>,
+    roots: Vec<NamedRoot>,
 }
 
 #[derive(Clone, Debug)]
-struct Root {
+struct NamedRoot {
     name: String,
     path: String,
     is_toolchain: bool,
@@ -51,10 +52,10 @@ impl Roots {
     pub fn new(toolchain_folders: &[PathBuf], user_folders: &[(String, PathBuf)]) -> Self {
         let mut roots = Vec::new();
         for (number, path) in toolchain_folders.iter().enumerate() {
-            roots.extend(Root::new(format!("toolchain{number}"), path, true));
+            roots.extend(NamedRoot::new(format!("toolchain{number}"), path, true));
         }
         for (name, path) in user_folders {
-            roots.extend(Root::new(name.clone(), path, false));
+            roots.extend(NamedRoot::new(name.clone(), path, false));
         }
         roots.sort_by_key(|root| Reverse(root.path.len()));
         Self { roots }
@@ -70,7 +71,7 @@ impl Roots {
         }
     }
 
-    /// Where a portable path lies on this machine. It is `None` if its root is not among these.
+    /// Where a portable path is on this machine, or `None` if its root is unknown.
     pub fn resolve(&self, portable: &PortablePath, package: &Path) -> Option<PathBuf> {
         match portable {
             PortablePath::Plain(path) => Some(package.join(path)),
@@ -114,12 +115,12 @@ impl Roots {
         Hash::of(&(scope, source)).short()
     }
 
-    fn named(&self, name: &str) -> Option<&Root> {
+    fn named(&self, name: &str) -> Option<&NamedRoot> {
         self.roots.iter().find(|root| root.name == name)
     }
 
     /// The root that a path starts with, and the rest. In a prefix map, the rest starts with `=`.
-    fn find<'p>(&self, path: &'p str) -> Option<(&Root, &'p str)> {
+    fn find<'p>(&self, path: &'p str) -> Option<(&NamedRoot, &'p str)> {
         self.roots.iter().find_map(|root| {
             let rest = path.strip_prefix(&root.path)?;
             (rest.is_empty() || rest.starts_with(['/', '='])).then_some((root, rest))
@@ -127,7 +128,7 @@ impl Roots {
     }
 }
 
-impl Root {
+impl NamedRoot {
     /// `-ffile-prefix-map` cannot express a path that holds `=`, so such a folder is no root.
     fn new(name: String, path: &Path, is_toolchain: bool) -> Option<Self> {
         let path = path.to_str()?.trim_end_matches('/');

@@ -35,7 +35,7 @@ pub struct LibraryPlan {
     pub plain_sources: Vec<LibrarySource>,
     /// The fallbacks that are not built, and that a package with bindings compares with its sources.
     pub unused_fallbacks: Vec<UnusedFallback>,
-    /// What a program may ask of it at run time.
+    /// The library's targets and rules, which a program can query at run time.
     pub record: gpu_bundle::Library,
 }
 
@@ -77,7 +77,8 @@ impl LibraryPlan {
         self.units().next().is_some()
     }
 
-    /// What a link of some units gets: their settings if they agree, and else the library's own.
+    /// The settings for linking `units`. If the units all have the same flags, their settings are
+    /// used. Otherwise the library's own are.
     pub fn common_settings<'s>(
         &'s self,
         mut units: impl Iterator<Item = &'s Unit>,
@@ -168,8 +169,9 @@ pub fn add<'a>(
     Ok(())
 }
 
-/// A `.hip` source with no twin is no part of a CUDA library. That is a mistake if the library is
-/// never built for HIP, and is announced otherwise, unless a rule leaves the source out too.
+/// Leaves out of a CUDA library each `.hip` source that has no `.cu` counterpart. If the library
+/// can never be built for HIP, that is an error. Otherwise the user is told, unless a rule excludes
+/// the source anyway.
 fn leave_out_hip_sources<'a>(
     chosen: &mut LibraryPlan,
     library: &'a Library,
@@ -215,7 +217,8 @@ fn leave_out_hip_sources<'a>(
     Ok(())
 }
 
-/// A package with an optional backend takes what the machine has, so it may well have both.
+/// Chooses the library's one backend. Two candidates are an error, unless a backend is optional. In
+/// that case the machine may simply have both compilers, and the order of `backends` decides.
 fn choose(
     mut candidates: Vec<LibraryPlan>,
     library: &Library,
@@ -224,7 +227,7 @@ fn choose(
 ) -> Result<Option<LibraryPlan>> {
     let manifest = rules.manifest;
     let name = &library.name;
-    // Plain sources can be built for any backend, and so speak for none.
+    // C and C++ sources can be built for any backend, so they do not count towards the choice.
     if candidates.iter().any(LibraryPlan::has_device_code) {
         candidates.retain(LibraryPlan::has_device_code);
     } else {
@@ -345,8 +348,8 @@ impl Planner<'_, '_> {
         Ok(sources)
     }
 
-    /// Rules apply to a plain source as to any other, so it is planned for each target too. A `.c`
-    /// file is C whatever `language` says.
+    /// Plans one source. A C or C++ source is planned for each target too, since rules apply to it
+    /// as to any other. A `.c` file is always C, whatever `language` says.
     fn source(&mut self, files: &SourceFiles, language: Language) -> Result<Option<LibrarySource>> {
         let Some(path) = files.for_backend(self.backend) else {
             return Ok(None);
@@ -391,7 +394,8 @@ impl Planner<'_, '_> {
             let covered = sources
                 .iter()
                 .filter(|source| enabled.files.cover(&source.path));
-            // A GPU gets the best image of each source, which may be older than another source's.
+            // Each source has its own best image for a GPU, so a rule with `sources` is evaluated
+            // for each source separately.
             let choices: BTreeSet<Choice> = match enabled.rule {
                 rule if rule.sources.is_some() && !rule.skip => covered
                     .map(|source| choice(enabled, &source.row.units))
@@ -438,7 +442,7 @@ impl Planner<'_, '_> {
         Ok(unused)
     }
 
-    /// The fallbacks of each rule that covers some of `sources`, of which none is built.
+    /// The fallbacks of each rule that covers some of `sources` but leaves none of them built.
     fn needed_fallbacks(&self, sources: &[LibrarySource]) -> Vec<SourceFiles> {
         let mut fallbacks = Vec::new();
         for rule in &self.rules.enabled {

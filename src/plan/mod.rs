@@ -55,13 +55,13 @@ pub struct Plan {
     pub variables: VariableValues,
     /// The commit or hash of each fetched source that is used.
     pub pins: BTreeMap<String, String>,
-    /// The versions that the rules' conditions on toolkits were held against.
+    /// The toolkit versions that the rules' conditions were compared with.
     pub toolkits: BTreeMap<Backend, Version>,
     /// The backends that the sources suit and that a feature keeps from building.
     pub switched_off: BTreeMap<Backend, FeatureTest>,
     /// What is left out for a reason that needs no warning, as a sentence for each.
     pub skipped: Vec<String>,
-    /// The backends that a library could have had, and took another in place of.
+    /// The backends that a library could have been built for, but that lost to another.
     passed_over: BTreeSet<Backend>,
     pub warnings: Vec<String>,
 }
@@ -82,10 +82,11 @@ pub struct Row {
 /// One source compiled for one target.
 #[derive(Clone, Debug)]
 pub struct Unit {
-    /// It is relative to the package, unless the manifest gives an absolute path.
+    /// Relative to the package, unless the manifest gives an absolute path.
     pub source: Arc<Path>,
     pub target: Target,
-    /// The target that it stands for. They differ where a rule has `ptx = true`.
+    /// The listed target that this unit serves. It differs from `target` where a rule has
+    /// `ptx = true`.
     pub listed: Target,
     pub settings: Arc<Settings>,
     /// Under `share-ptx`, the source's other targets that may have the same PTX, in ascending order.
@@ -146,14 +147,16 @@ impl Plan {
         Ok(plan)
     }
 
-    /// Of optional backends a package takes what it needs, and must not claim to serve the others.
+    /// Removes the targets of optional backends that no source ended up using, so that the package
+    /// does not claim to serve them.
     fn drop_passed_over_backends(&mut self) {
         let unused = &self.passed_over - &self.backends_in_use();
         self.targets
             .retain(|target| !unused.contains(&target.backend()));
     }
 
-    /// A package whose every source is switched off is meant to have no image.
+    /// Warns of listed targets that get no image. A package whose sources are all switched off is
+    /// meant to have none.
     fn warn_of_unbuilt_targets(&mut self) {
         let built: BTreeSet<Target> = self.units().map(|unit| unit.target).collect();
         let is_built = |listed: &Target| {
@@ -173,7 +176,8 @@ impl Plan {
         }
     }
 
-    /// A program that wants PTX for its modules would otherwise find none, and only when it runs.
+    /// Warns if a rule allows only PTX and the list has none. The program would otherwise find that
+    /// out only when it runs.
     fn warn_of_missing_ptx(&mut self, rules: &[EnabledRule<'_>]) {
         let ptx: Vec<Target> = self.targets.iter().copied().filter_map(ptx_of).collect();
         let wants_ptx = |rule: &EnabledRule<'_>| {

@@ -21,7 +21,7 @@ pub struct Rules<'a> {
     pub enabled: Vec<EnabledRule<'a>>,
     pub cfgs: BTreeMap<String, bool>,
     pub variables: VariableValues,
-    /// Thousands of units share a few sets of settings.
+    /// A cache of merged settings, since thousands of units share a few sets.
     known_settings: BTreeMap<SettingsKey<'a>, Arc<Settings>>,
 }
 
@@ -71,7 +71,7 @@ impl<'a> Rules<'a> {
         }
     }
 
-    /// Plans a source of `library`, or a module if that is `None`.
+    /// Plans a source of `library`, or a module if `library` is `None`.
     pub fn row(
         &mut self,
         files: &SourceFiles,
@@ -123,7 +123,7 @@ impl<'a> Rules<'a> {
             }
             let names = [target, built];
             self.set_cfgs(&rules, &names);
-            // PTX may be listed as well as stand in for a cubin, which comes first.
+            // The list may name PTX that `ptx = true` has already planned in place of a cubin.
             if row.units.iter().any(|unit| unit.target == built) {
                 continue;
             }
@@ -212,8 +212,8 @@ impl<'a> Rules<'a> {
     }
 }
 
-/// Where these take `names`, those are the names of one target: as it is listed, and as it is
-/// built.
+/// A parameter `names` holds the names of one target: as it is listed, and as it is built. The two
+/// differ where a rule has `ptx = true`.
 impl EnabledRule<'_> {
     pub fn matches_unit(&self, unit: &Unit) -> bool {
         self.matches(&unit.source, &[unit.listed, unit.target])
@@ -223,7 +223,7 @@ impl EnabledRule<'_> {
         self.matches_target(names) && self.files.cover(source)
     }
 
-    /// Whether it could match `source` for some target of `backend`, listed or not.
+    /// Whether the rule could match `source` for some target of `backend`, listed or not.
     pub fn concerns(&self, source: &Path, backend: Backend) -> bool {
         let selectors = self.rule.targets.as_deref();
         self.files.cover(source)
@@ -241,12 +241,12 @@ impl EnabledRule<'_> {
         tests.all(|test| toolkit.is_some_and(|version| test.admits(*version)))
     }
 
-    /// Whether its `only` lets a target through.
+    /// Whether the rule's `only` allows a target.
     pub fn allows(&self, names: &[Target]) -> bool {
         admits(self.rule.only.as_deref(), names)
     }
 
-    /// Why it leaves out a target that it matches, if it does.
+    /// If the rule excludes a target that it matches, the reason.
     fn exclusion(&self, names: &[Target]) -> Option<String> {
         let rule = self.rule;
         if rule.skip {
@@ -265,7 +265,7 @@ fn admits(selectors: Option<&[Selector]>, names: &[Target]) -> bool {
     selectors.is_none_or(|selectors| selectors.iter().any(is_named))
 }
 
-/// The last rule that has a key, if it gives that key this value.
+/// The last rule that sets `key`, provided that it sets it to `value`.
 fn last_with<'a>(
     rules: &[EnabledRule<'a>],
     key: fn(&Rule) -> Option<bool>,
@@ -279,9 +279,9 @@ fn describe(rule: &Rule) -> String {
     format!("the rule at Cargo.toml:{}", rule.location.line)
 }
 
-/// The processors that stand in for a generic target, each with the generic target's features.
+/// The processors that a generic target covers, each with the generic target's features.
 ///
-/// Those that LLVM added to a family after release 22 are left out. Otherwise a new row in the
+/// Processors that LLVM added to a family after release 22 are left out. Otherwise a new row in the
 /// catalog would break builds with today's compilers, and make prebuilt bundles stale.
 pub fn members_of(generic: Target) -> Vec<Target> {
     let Kind::Amd(id) = generic.kind() else {

@@ -13,13 +13,13 @@ use crate::support::text;
 /// Each `${NAME}` that a plan has read, and what it found.
 #[derive(Clone, Debug, Default)]
 pub struct VariableValues {
-    values: BTreeMap<String, Lookup>,
+    values: BTreeMap<String, VariableValue>,
     /// The default of each variable, if all of its uses have the same.
     defaults: BTreeMap<String, Option<String>>,
 }
 
 #[derive(Clone, Debug, PartialEq)]
-enum Lookup {
+enum VariableValue {
     Set(String),
     /// The folder of a fetched source.
     Fetched(String),
@@ -43,21 +43,25 @@ impl Configuration<'_> {
             }
             // Once a use without a default has found the variable unset, a later use with one must
             // not hide that.
-            if seen.values.get(name) != Some(&Lookup::Unset) {
+            if seen.values.get(name) != Some(&VariableValue::Unset) {
                 seen.values.insert(name.to_owned(), value.clone());
             }
             match (value, self.unset_variables) {
-                (Lookup::Set(text) | Lookup::Fetched(text), _)
+                (VariableValue::Set(text) | VariableValue::Fetched(text), _)
                     if text.contains(char::is_control) =>
                 {
                     Err(Error::input(format!(
                         "the variable `{name}` holds a control character"
                     )))
                 }
-                (Lookup::Set(text) | Lookup::Fetched(text), _) => Ok(text),
-                (Lookup::Defaulted, _) => Ok(variable.default.unwrap_or_default().to_owned()),
-                (Lookup::Unset, UnsetVariables::AreLeftAsWritten) => Ok(format!("${{{name}}}")),
-                (Lookup::Unset, UnsetVariables::AreErrors) => Err(unset(name)),
+                (VariableValue::Set(text) | VariableValue::Fetched(text), _) => Ok(text),
+                (VariableValue::Defaulted, _) => {
+                    Ok(variable.default.unwrap_or_default().to_owned())
+                }
+                (VariableValue::Unset, UnsetVariables::AreLeftAsWritten) => {
+                    Ok(format!("${{{name}}}"))
+                }
+                (VariableValue::Unset, UnsetVariables::AreErrors) => Err(unset(name)),
             }
         })
     }
@@ -68,19 +72,19 @@ impl Configuration<'_> {
         self.expand(text, &mut seen).is_ok() && seen.are_all_at_hand()
     }
 
-    fn value_of(&self, Variable { name, default }: Variable<'_>) -> Lookup {
+    fn value_of(&self, Variable { name, default }: Variable<'_>) -> VariableValue {
         let from_script = self.script_variables.get(name).map(String::as_str);
         let given = from_script.or_else(|| self.env.get_even_empty(name));
         match (given, self.fetch_folders.get(name)) {
-            (None | Some(""), Some(folder)) => Lookup::Fetched(folder.display().to_string()),
+            (None | Some(""), Some(folder)) => VariableValue::Fetched(folder.display().to_string()),
             // `cargo gpu-build fetch` prints this very assignment, so it does not count as an
             // override.
             (Some(value), Some(folder)) if Path::new(value) == folder => {
-                Lookup::Fetched(folder.display().to_string())
+                VariableValue::Fetched(folder.display().to_string())
             }
-            (None | Some(""), None) if default.is_some() => Lookup::Defaulted,
-            (Some(value), _) => Lookup::Set(value.to_owned()),
-            (None, None) => Lookup::Unset,
+            (None | Some(""), None) if default.is_some() => VariableValue::Defaulted,
+            (Some(value), _) => VariableValue::Set(value.to_owned()),
+            (None, None) => VariableValue::Unset,
         }
     }
 }
@@ -120,8 +124,10 @@ impl VariableValues {
 
     pub fn set(&self) -> impl Iterator<Item = (&str, &str)> {
         self.values.iter().filter_map(|(name, value)| match value {
-            Lookup::Set(text) | Lookup::Fetched(text) => Some((name.as_str(), text.as_str())),
-            Lookup::Defaulted | Lookup::Unset => None,
+            VariableValue::Set(text) | VariableValue::Fetched(text) => {
+                Some((name.as_str(), text.as_str()))
+            }
+            VariableValue::Defaulted | VariableValue::Unset => None,
         })
     }
 
@@ -133,7 +139,7 @@ impl VariableValues {
     /// uses have different defaults.
     pub fn text_of(&self, name: &str) -> &str {
         match self.values.get(name) {
-            Some(Lookup::Set(text) | Lookup::Fetched(text)) => text,
+            Some(VariableValue::Set(text) | VariableValue::Fetched(text)) => text,
             _ => self.default_of(name).unwrap_or_default(),
         }
     }
@@ -141,16 +147,16 @@ impl VariableValues {
     /// A variable's value, in the form that the check of a prebuilt file takes.
     pub fn setting(&self, name: &str) -> Setting {
         match self.values.get(name) {
-            Some(Lookup::Set(text)) => Setting::Given(text.clone()),
-            Some(Lookup::Defaulted | Lookup::Unset) => Setting::Unset,
-            Some(Lookup::Fetched(_)) | None => Setting::Irrelevant,
+            Some(VariableValue::Set(text)) => Setting::Given(text.clone()),
+            Some(VariableValue::Defaulted | VariableValue::Unset) => Setting::Unset,
+            Some(VariableValue::Fetched(_)) | None => Setting::Irrelevant,
         }
     }
 
     /// The variables that have neither a value nor a default.
     pub fn unset(&self) -> impl Iterator<Item = &str> {
         self.names()
-            .filter(|name| self.values[*name] == Lookup::Unset)
+            .filter(|name| self.values[*name] == VariableValue::Unset)
     }
 
     pub fn are_all_set(&self) -> bool {
@@ -160,8 +166,8 @@ impl VariableValues {
     /// The folder of a fetched source, if it is used and no variable replaces it.
     pub fn fetched(&self, name: &str) -> Option<&Path> {
         match self.values.get(name)? {
-            Lookup::Fetched(folder) => Some(Path::new(folder)),
-            Lookup::Set(_) | Lookup::Defaulted | Lookup::Unset => None,
+            VariableValue::Fetched(folder) => Some(Path::new(folder)),
+            VariableValue::Set(_) | VariableValue::Defaulted | VariableValue::Unset => None,
         }
     }
 

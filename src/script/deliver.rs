@@ -95,7 +95,8 @@ pub fn deliver(
     } = built.dependencies.watched()?;
     let mut stamps = plan_files;
     stamps.merge(by_cargo);
-    // The script itself may write these before it calls us, so watching them would never end.
+    // The script may write these files itself before it calls us. Watching them would make it run
+    // in every build.
     stamps.retain(|path| !out_dir.contains(path));
     if is_already_stale {
         out_dir.request_rerun()?;

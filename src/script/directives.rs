@@ -21,8 +21,9 @@ impl Directives {
 
     /// Links a library, whose archive lies in `folder`, and all that it needs.
     ///
-    /// The linker reaches those through a folder of ours. A toolkit's own folder may hold a C or C++
-    /// library as well, which must not take the place of the system's.
+    /// The linker finds the dependencies through a folder of ours. Adding the toolkit's own folder
+    /// to the search path would be wrong, since it may also hold a C or C++ library that would
+    /// replace the system's.
     pub fn add_links(
         &mut self,
         library: &BuiltLibrary,
@@ -74,8 +75,8 @@ impl Directives {
     }
 }
 
-/// Behind a link, a shared library would look for its own dependencies in our folder. A linker
-/// script has no such effect.
+/// A linker script that names a shared library. With a symbolic link instead, the linker would look
+/// for that library's own dependencies in our folder.
 fn linker_script(shared: &Path) -> Result<String> {
     let path = shared.display().to_string();
     if path.contains('"') {

@@ -14,7 +14,7 @@ use std::path::{Path, PathBuf};
 use gpu_bundle::{Backend, Target, Version};
 
 use self::reporter::ScriptReporter;
-use self::request::Request;
+use self::request::CargoRequest;
 use crate::pipeline::goals::{self, WithContainers};
 use crate::pipeline::handover::{CHECK_VARIABLE, OutDir};
 use crate::pipeline::{self, Built, Container, Goal, PlannedPackage, ThisMachine};
@@ -67,11 +67,11 @@ pub struct Output {
 #[derive(Clone, Debug)]
 #[non_exhaustive]
 pub struct CompilerVersion {
-    /// Whose it is.
+    /// The compiler's backend.
     pub backend: Backend,
     /// The version of HIP or of CUDA.
     pub version: Version,
-    /// Such as `nvcc 13.0.88`.
+    /// A name for people, such as `nvcc 13.0.88`.
     pub name: String,
 }
 
@@ -81,7 +81,7 @@ impl Output {
         &self.targets
     }
 
-    /// The compilers. There are none for a stub or a prebuilt bundle.
+    /// The compilers that were used. The list is empty for a stub or a prebuilt bundle.
     pub fn compilers(&self) -> &[CompilerVersion] {
         &self.compilers
     }
@@ -140,7 +140,8 @@ impl Build {
     }
 
     fn start(&self) -> (Result<Output>, ScriptReporter) {
-        // This comes before any file is opened, which could take the number of a closed descriptor.
+        // Do this before opening any file. If the jobserver's descriptors are closed, a new file
+        // could get one of their numbers.
         let jobserver = os::inherited_jobserver();
         let _signals = os::SignalGuard::install();
         let machine = ThisMachine::new(Env::capture());
@@ -154,13 +155,13 @@ impl Build {
         jobserver: Option<jobserver::Client>,
         reporter: &mut ScriptReporter,
     ) -> Result<Output> {
-        let Request {
+        let CargoRequest {
             out_dir,
             manifest,
             config,
             goal,
             options,
-        } = Request::read(&machine.env, self, jobserver)?;
+        } = CargoRequest::read(&machine.env, self, jobserver)?;
         let mut plan_files = Stamps::take(manifest.files.clone());
         let package = if goal == Goal::Stub {
             PlannedPackage::for_stub(machine, manifest, config)?

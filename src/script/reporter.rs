@@ -17,7 +17,8 @@ use crate::support::text;
 
 pub struct ScriptReporter {
     sender: Option<Sender>,
-    /// The warnings that were sent. Cargo would repeat its own in each build, and so do we.
+    /// The warnings that were sent. The subcommand repeats them in later builds, as cargo does with
+    /// its own.
     standing_events: Vec<Event>,
 }
 
@@ -86,7 +87,7 @@ impl Reporter for ScriptReporter {
     }
 }
 
-/// Each line is a directive of its own, so no text can start one.
+/// Gives each line its own prefix, so that a line break in the text cannot inject a directive.
 fn tell_cargo(kind: &str, text: &str) {
     for line in text.split(['\n', '\r']).filter(|line| !line.is_empty()) {
         println!("cargo::{kind}={line}");

@@ -15,7 +15,7 @@ use crate::plan::{Configuration, Platform, UnsetVariables};
 use crate::support::env::Env;
 use crate::support::error::{Error, Result};
 
-pub struct Request<'a> {
+pub struct CargoRequest<'a> {
     pub out_dir: OutDir,
     pub manifest: Rc<Manifest>,
     pub config: Configuration<'a>,
@@ -23,7 +23,7 @@ pub struct Request<'a> {
     pub options: Options,
 }
 
-impl<'a> Request<'a> {
+impl<'a> CargoRequest<'a> {
     pub fn read(
         env: &'a Env,
         script: &Build,

@@ -1,4 +1,4 @@
-//! Tells cargo which paths a build rests on.
+//! Tells cargo which paths a build depends on.
 
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};

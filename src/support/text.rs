@@ -84,6 +84,11 @@ pub fn is_word_character(c: char) -> bool {
     c.is_alphanumeric() || c == '_'
 }
 
+/// [`is_word_character`] for one byte of text that need not be UTF-8.
+pub fn is_word_byte(byte: &u8) -> bool {
+    byte.is_ascii() && is_word_character(char::from(*byte))
+}
+
 pub fn contains_any(text: &str, phrases: &[&str]) -> bool {
     phrases.iter().any(|phrase| text.contains(phrase))
 }

@@ -23,20 +23,20 @@ pub struct Cargo<'a> {
     invocation: &'a Invocation<'a>,
     variables: Variables,
     listener: Listener,
-    /// How the first script to fail did so.
+    /// The kind of the first script's error, if any has failed.
     failure: Option<ErrorKind>,
     /// The package whose script is only asked for its variables, after which cargo is stopped.
     asked: Option<PackageId>,
 }
 
-/// What a script that builds kernels has left, whether or not it ran now.
+/// The output of a script that builds kernels, whether or not cargo ran it this time.
 #[derive(PartialEq, Eq, PartialOrd, Ord)]
 pub struct ScriptOutput {
     pub out_dir: OutDir,
     pub package: PackageId,
 }
 
-enum Line {
+enum OutputLine {
     Stdout(String),
     Stderr(String),
 }
@@ -77,7 +77,7 @@ impl<'a> Cargo<'a> {
         Ok(scripts)
     }
 
-    /// `scripts` gets those that have ended, even if cargo then fails or is stopped.
+    /// Adds each script that finishes to `scripts`, even if cargo then fails or is stopped.
     fn run(
         &mut self,
         command: &str,
@@ -109,9 +109,9 @@ impl<'a> Cargo<'a> {
             }
             match line {
                 Ok(_) if has_answer => {}
-                Ok(Line::Stderr(line)) if self.is_echo_of_failure(&line) => {}
-                Ok(Line::Stderr(line)) => terminal.line(&line),
-                Ok(Line::Stdout(line)) => {
+                Ok(OutputLine::Stderr(line)) if self.is_echo_of_failure(&line) => {}
+                Ok(OutputLine::Stderr(line)) => terminal.line(&line),
+                Ok(OutputLine::Stdout(line)) => {
                     scripts.extend(ScriptOutput::from_message(&line));
                     if terminal.is_json && self.asked.is_none() {
                         terminal.print(&line);
@@ -147,8 +147,8 @@ impl<'a> Cargo<'a> {
                 return pass_on(output.status);
             }
         }
-        // Ctrl-C reaches the program by itself, and it gets a moment to end. Other signals reach
-        // only us.
+        // Ctrl-C reaches the program directly, so give it a moment to exit. Other signals reach
+        // only this process, and must be passed on.
         if cargo.wait_timeout(Duration::from_secs(2))?.is_none() {
             terminate(&cargo);
         }
@@ -223,7 +223,8 @@ impl ScriptOutput {
         let Message::BuildScriptExecuted(script) = serde_json::from_str(line).ok()? else {
             return None;
         };
-        // Files in the folder prove nothing: an earlier version of the script may have left them.
+        // Check the variable, and not the files in `OUT_DIR`, which an earlier version of the
+        // script may have left.
         if !script
             .env
             .iter()
@@ -247,7 +248,7 @@ impl ScriptOutput {
     }
 }
 
-fn start_piped(cargo: duct::Expression) -> Result<(duct::Handle, Receiver<Line>)> {
+fn start_piped(cargo: duct::Expression) -> Result<(duct::Handle, Receiver<OutputLine>)> {
     let (stdout, stdout_writer) = std::io::pipe()?;
     let (stderr, stderr_writer) = std::io::pipe()?;
     let handle = cargo
@@ -256,12 +257,12 @@ fn start_piped(cargo: duct::Expression) -> Result<(duct::Handle, Receiver<Line>)
         .start()
         .map_err(|error| Error::io(format!("cannot run cargo: {error}")))?;
     let (sender, lines) = mpsc::channel();
-    forward_lines(stdout, Line::Stdout, sender.clone());
-    forward_lines(stderr, Line::Stderr, sender);
+    forward_lines(stdout, OutputLine::Stdout, sender.clone());
+    forward_lines(stderr, OutputLine::Stderr, sender);
     Ok((handle, lines))
 }
 
-fn forward_lines(pipe: PipeReader, wrap: fn(String) -> Line, sender: Sender<Line>) {
+fn forward_lines(pipe: PipeReader, wrap: fn(String) -> OutputLine, sender: Sender<OutputLine>) {
     std::thread::spawn(move || {
         for line in BufReader::new(pipe).split(b'\n').map_while(Result::ok) {
             sender
@@ -271,7 +272,7 @@ fn forward_lines(pipe: PipeReader, wrap: fn(String) -> Line, sender: Sender<Line
     });
 }
 
-/// Cargo must not have been waited for to its end, so that its process ID is still its own.
+/// Cargo must not have been reaped, or its process ID may belong to another process by now.
 fn terminate(cargo: &duct::Handle) {
     for id in cargo.pids() {
         os::terminate(id);

@@ -166,8 +166,8 @@ fn build_without_script(
     Ok(has_work)
 }
 
-/// Cargo trusts modification times. This finds the scripts whose inputs changed although those did
-/// not, and returns whether there are any.
+/// Cargo compares only modification times. This finds the scripts whose inputs have changed in
+/// other ways, and asks cargo to run them again. Returns whether there are any.
 pub fn request_missed_reruns(
     scripts: &BTreeSet<ScriptOutput>,
     env: &Env,

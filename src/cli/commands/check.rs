@@ -42,7 +42,8 @@ pub fn run(
         .map(|package| format!(",{}", package.name))
         .collect();
     cargo.set(CHECK_VARIABLE, format!(",{names}"));
-    // In a build's own folder, each check would make the next build run the scripts and rustc again.
+    // Use a separate target folder. Otherwise each check would make the next build run the scripts
+    // and rustc again.
     let own_folder = invocation.gpu_folder()?.join("check");
     let mut args = invocation.cargo_args()?;
     if checker == Checker::Doc {

@@ -188,7 +188,8 @@ impl ResultsFolder {
     }
 }
 
-/// The names in a prebuilt bundle come from a file, and must not lead out of the folder.
+/// Makes a name safe as one part of a path. A prebuilt bundle's names come from a file, and must
+/// not lead out of the folder.
 fn one_component(name: &str) -> String {
     match name {
         "" | "." | ".." => "_".to_owned(),
@@ -196,13 +197,14 @@ fn one_component(name: &str) -> String {
     }
 }
 
-/// A file of a source, target or library that is gone would pass for a current one.
+/// Removes the results for sources, targets and libraries that no longer exist, since they could be
+/// mistaken for current ones.
 fn remove_all_but(current: &BTreeSet<PathBuf>, folder: &Path) -> Result<()> {
     for entry in files::entries(folder) {
         let path = entry.path();
         if entry.file_type()?.is_dir() {
             remove_all_but(current, &path)?;
-            // This fails, as it should, for a folder that still holds something.
+            // A folder that still holds a current file cannot be removed, and stays.
             fs_err::remove_dir(&path).ok();
         } else if !current.contains(&path) {
             files::remove(&path)?;

@@ -1,6 +1,7 @@
-//! Runs a graph of tasks on threads, each on a token of the jobserver.
+//! Runs a graph of tasks on threads. Each running task holds a jobserver token.
 //!
-//! One thread decides and reports. Workers only run a task and send back how it went.
+//! One thread starts the tasks and reports their progress. A worker only runs its task and sends
+//! back the outcome.
 
 mod queue;
 #[cfg(test)]
@@ -34,11 +35,12 @@ pub struct TaskId(usize);
 
 pub struct Task<'a> {
     pub label: String,
-    /// Whether it is a step of the progress that a person sees.
+    /// Whether the progress bar counts this task.
     pub is_counted: bool,
     /// The tasks that must succeed first.
     pub needs: Vec<TaskId>,
-    /// When a task fails, the rest of its family still runs, so that one report covers them all.
+    /// The group that the task belongs to. When a task fails, the rest of its family still runs, so
+    /// that their errors can be reported together.
     pub family: Option<&'a str>,
     pub expected_time: Duration,
     pub expected_memory: Option<u64>,
@@ -56,7 +58,7 @@ pub struct Outcome {
     pub peak_memory: u64,
 }
 
-enum Message {
+enum Notification {
     Token(io::Result<jobserver::Acquired>),
     Done {
         task: TaskId,
@@ -73,7 +75,7 @@ impl<'a> Tasks<'a> {
 }
 
 impl Scheduler {
-    /// Runs the tasks. It fails if the build is interrupted, and not if a task fails.
+    /// Runs the tasks. Returns an error if the build is interrupted, but not if a task fails.
     pub fn run(&self, Tasks(tasks): Tasks<'_>, reporter: &mut dyn Reporter) -> Result<()> {
         if tasks.is_empty() {
             return Ok(());
@@ -82,7 +84,7 @@ impl Scheduler {
             tasks.iter().filter(|task| task.is_counted).count(),
         ));
         let (sender, messages) = mpsc::channel();
-        let mut tokens = Tokens::new(self.jobserver.as_ref(), sender.clone())?;
+        let mut tokens = JobTokens::new(self.jobserver.as_ref(), sender.clone())?;
         let mut queue = Queue::new(self, &tasks);
         thread::scope(|scope| {
             loop {
@@ -98,7 +100,7 @@ impl Scheduler {
                     scope.spawn(move || {
                         let outcome = catch_unwind(AssertUnwindSafe(&task.run));
                         sender
-                            .send(Message::Done {
+                            .send(Notification::Done {
                                 task: id,
                                 started,
                                 outcome,
@@ -111,10 +113,10 @@ impl Scheduler {
                     return;
                 }
                 match messages.recv() {
-                    Ok(Message::Token(Ok(token))) => tokens.receive(token),
+                    Ok(Notification::Token(Ok(token))) => tokens.receive(token),
                     // A broken jobserver is not asked again, so the build goes on with what it has.
-                    Ok(Message::Token(Err(_))) | Err(_) => {}
-                    Ok(Message::Done {
+                    Ok(Notification::Token(Err(_))) | Err(_) => {}
+                    Ok(Notification::Done {
                         task,
                         started,
                         outcome,
@@ -160,17 +162,20 @@ fn report(
     }));
 }
 
-/// The jobserver's tokens that this process holds, beside the one that it was started with.
-struct Tokens {
+/// The jobserver tokens that this process holds, apart from the implicit one that it started with.
+struct JobTokens {
     helper: Option<jobserver::HelperThread>,
     held: Vec<jobserver::Acquired>,
     is_waiting: bool,
 }
 
-impl Tokens {
-    fn new(jobserver: Option<&jobserver::Client>, sender: Sender<Message>) -> io::Result<Self> {
+impl JobTokens {
+    fn new(
+        jobserver: Option<&jobserver::Client>,
+        sender: Sender<Notification>,
+    ) -> io::Result<Self> {
         let forward = move |token: io::Result<jobserver::Acquired>| {
-            sender.send(Message::Token(token)).ok();
+            sender.send(Notification::Token(token)).ok();
         };
         let helper = jobserver.map(|client| client.clone().into_helper_thread(forward));
         Ok(Self {

@@ -1,4 +1,4 @@
-//! Decides which task starts next: the one that heads the longest chain, if memory allows.
+//! Decides which task starts next: the one with the longest critical path, if memory allows.
 
 use std::cmp::Reverse;
 use std::collections::{BTreeMap, BTreeSet, BinaryHeap};
@@ -7,14 +7,14 @@ use std::time::Duration;
 use super::{Outcome, Scheduler, Task, TaskId};
 use crate::support::os;
 
-/// What a task is taken to need until one has been seen to finish.
+/// The memory that a task is assumed to need, until one has finished and been measured.
 const FIRST_GUESS_AT_MEMORY: u64 = 1 << 30;
 
 pub struct Queue<'a> {
     scheduler: &'a Scheduler,
     tasks: &'a [Task<'a>],
-    nodes: Vec<Node>,
-    /// The tasks whose needs are met, by the length of their chains and then in order.
+    states: Vec<TaskState>,
+    /// The tasks whose dependencies have succeeded, ordered by critical path and then by ID.
     ready: BinaryHeap<(Duration, Reverse<TaskId>)>,
     /// The memory that is set aside for each running task.
     running: BTreeMap<TaskId, u64>,
@@ -27,10 +27,11 @@ pub struct Queue<'a> {
 }
 
 #[derive(Clone, Default)]
-struct Node {
+struct TaskState {
     dependents: Vec<TaskId>,
     unmet_needs: usize,
-    /// The time from the task's start to the end of all that waits for it.
+    /// The critical path: the expected time from this task's start until all of its dependents have
+    /// finished.
     chain: Duration,
     is_cancelled: bool,
 }
@@ -44,14 +45,14 @@ pub enum Next {
 
 impl<'a> Queue<'a> {
     pub fn new(scheduler: &'a Scheduler, tasks: &'a [Task<'a>]) -> Self {
-        let mut nodes = vec![Node::default(); tasks.len()];
+        let mut states = vec![TaskState::default(); tasks.len()];
         let mut ready = BinaryHeap::new();
         for (position, task) in tasks.iter().enumerate().rev() {
-            let chain = nodes[position].chain + task.expected_time;
-            nodes[position].chain = chain;
-            nodes[position].unmet_needs = task.needs.len();
+            let chain = states[position].chain + task.expected_time;
+            states[position].chain = chain;
+            states[position].unmet_needs = task.needs.len();
             for need in &task.needs {
-                let need = &mut nodes[need.0];
+                let need = &mut states[need.0];
                 need.dependents.push(TaskId(position));
                 need.chain = need.chain.max(chain);
             }
@@ -62,7 +63,7 @@ impl<'a> Queue<'a> {
         Self {
             scheduler,
             tasks,
-            nodes,
+            states,
             ready,
             running: BTreeMap::new(),
             memory_budget: scheduler
@@ -120,7 +121,7 @@ impl<'a> Queue<'a> {
         }
         let needed = self.memory_for(task);
         let reserved: u64 = self.running.values().sum();
-        // Other programs take memory too, other build scripts among them.
+        // Check the free memory too, since other programs and other build scripts also use some.
         reserved + needed <= self.memory_budget
             && self
                 .scheduler
@@ -138,17 +139,17 @@ impl<'a> Queue<'a> {
     }
 
     fn make_ready(&mut self, task: TaskId, priority: Duration) {
-        if !self.nodes[task.0].is_cancelled {
+        if !self.states[task.0].is_cancelled {
             self.ready.push((priority, Reverse(task)));
         }
     }
 
     fn release_dependents(&mut self, task: TaskId) {
-        for dependent in std::mem::take(&mut self.nodes[task.0].dependents) {
-            let node = &mut self.nodes[dependent.0];
-            node.unmet_needs -= 1;
-            if node.unmet_needs == 0 {
-                let chain = node.chain;
+        for dependent in std::mem::take(&mut self.states[task.0].dependents) {
+            let state = &mut self.states[dependent.0];
+            state.unmet_needs -= 1;
+            if state.unmet_needs == 0 {
+                let chain = state.chain;
                 self.make_ready(dependent, chain);
             }
         }
@@ -166,10 +167,10 @@ impl<'a> Queue<'a> {
             if task.family == family || needed.contains(&TaskId(position)) {
                 needed.extend(&task.needs);
             } else {
-                self.nodes[position].is_cancelled = true;
+                self.states[position].is_cancelled = true;
             }
         }
         self.ready
-            .retain(|(_, Reverse(task))| !self.nodes[task.0].is_cancelled);
+            .retain(|(_, Reverse(task))| !self.states[task.0].is_cancelled);
     }
 }

@@ -1,8 +1,9 @@
-//! Live events. The subcommand offers a folder, and each script appends to a file of its own there.
+//! Sends events from build scripts to the subcommand as they happen. The subcommand provides a
+//! folder, and each script appends to its own file there.
 //!
-//! The subcommand holds a lock in that folder for as long as it wants the build. When the lock is
-//! freed, even by the subcommand's death, the scripts stop. So no process is signalled by its ID,
-//! which may be another's by then.
+//! The subcommand holds a lock in that folder for as long as it wants the build. The scripts stop
+//! when the lock is released, even if that is because the subcommand died. This avoids signalling
+//! processes by ID, since an ID may have been reused.
 
 use std::collections::BTreeMap;
 use std::io::{self, Read, Write};
@@ -17,8 +18,8 @@ use crate::support::error::Result;
 use crate::support::event::Event;
 use crate::support::{files, os};
 
-/// It holds `FORMAT:FOLDER`. No script watches it, so the subcommand and plain cargo do not undo
-/// each other's builds.
+/// The variable whose value is `FORMAT:FOLDER`. Scripts do not tell cargo to watch it, so that
+/// switching between the subcommand and plain cargo causes no rebuild.
 const VARIABLE: &str = "__GPU_BUILD_HANDOVER";
 const LOCK: &str = "lock";
 
@@ -54,7 +55,7 @@ impl Listener {
         })
     }
 
-    /// The variable by which scripts find this.
+    /// The variable through which scripts find this listener.
     pub fn variable(&self) -> (&'static str, String) {
         (VARIABLE, format!("{FORMAT}:{}", self.folder.display()))
     }

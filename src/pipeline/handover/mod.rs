@@ -33,8 +33,8 @@ pub const CHECK_VARIABLE: &str = "__GPU_BUILD_CHECK";
 /// Tells `include_bundle!` where the bundle is. A script sets it only if its latest run built one.
 pub const BUNDLE_FOLDER_VARIABLE: &str = "GPU_BUNDLE_DIR";
 
-/// Whether a script's report has a variable because the script's own code may have set it for the
-/// compilers.
+/// Whether a variable affects the compilers. A script's report lists such variables, since the
+/// script's own code may have set them.
 pub fn steers_compilers(name: &str) -> bool {
     let others = [
         "CFLAGS",
@@ -51,8 +51,8 @@ pub fn steers_compilers(name: &str) -> bool {
         .any(|each| *each == name)
 }
 
-/// The variable that carries the subcommand's findings to scripts, so that they neither probe nor
-/// disagree.
+/// The variable that passes the detected GPUs to the scripts, so that they need not detect them
+/// again and cannot disagree.
 pub fn detection_variable(detection: &Detection) -> (&'static str, String) {
     if detection.devices.is_empty() {
         // An empty value would count as unset.

@@ -1,5 +1,5 @@
-//! Where a script found its programs. Cargo cannot watch `PATH`, which differs from shell to shell,
-//! so the subcommand looks again.
+//! Records where a script found its programs, so that the subcommand can check whether they have
+//! changed. Cargo is not told to watch `PATH`, since that differs from shell to shell.
 
 use std::collections::BTreeMap;
 use std::path::PathBuf;
@@ -20,7 +20,7 @@ pub struct Programs {
     /// The optional backends that had no compiler.
     missing: Vec<Backend>,
     pins: ToolchainPins,
-    /// Host compilers, archivers and their like.
+    /// Other programs that were looked up on `PATH`, such as host compilers and archivers.
     on_path: FoundPrograms,
     /// The parts of clang that `LD_LIBRARY_PATH` could replace.
     llvm_libraries: Vec<PathBuf>,
@@ -43,7 +43,7 @@ impl Programs {
         }
     }
 
-    /// The name of a program that `env` leads to another copy of.
+    /// Describes the first program that `env` would now find in a different place.
     pub fn first_changed(&self, env: &Env) -> Option<String> {
         for &backend in Backend::ALL {
             let programs = || -> Vec<PathBuf> {

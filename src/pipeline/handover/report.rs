@@ -23,7 +23,7 @@ pub struct Report {
     pub package: String,
     /// The folder that this run's events went to, if any.
     pub listener: Option<PathBuf>,
-    /// What the run said that is still worth saying when nothing has to be done.
+    /// The run's warnings. The subcommand repeats them when cargo finds the script up to date.
     pub standing_events: Vec<Event>,
     /// The modules and targets for which a compiler ran.
     pub compiled: BTreeSet<(String, Target)>,

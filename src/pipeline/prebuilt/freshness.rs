@@ -1,5 +1,5 @@
-//! Whether a prebuilt file is what a plan would build. `gpu-prebuilt` judges its inputs, as it does
-//! for a crate without the engine. This adds what takes a plan.
+//! Checks whether a prebuilt file is what a plan would build. `gpu-prebuilt` compares the file's
+//! inputs, and this module adds the checks that need a plan.
 
 use std::path::{Path, PathBuf};
 
@@ -40,7 +40,7 @@ impl Changes {
     }
 }
 
-/// The changes that bear on images and libraries alike.
+/// The changes that affect both images and libraries.
 pub fn input_changes(file: &PrebuiltFile, package: &PlannedPackage<'_>) -> Vec<String> {
     let plan = &package.plan;
     let today = today(package);
@@ -78,9 +78,10 @@ pub fn today<'a>(package: &'a PlannedPackage<'_>) -> Today<'a> {
     }
 }
 
-/// The first prebuilt files do not record the `${NAME}`s in `include` and `force-include`. The recorded
-/// files still show where those led: the compilers looked below each of today's paths, and read
-/// nothing that today's settings do not lead to.
+/// Prebuilt files from the first release do not record the `${NAME}`s in `include` and
+/// `force-include`. But their recorded files show where those paths led. Such a file is accepted if
+/// the compilers searched below each of today's paths, and read nothing that today's settings
+/// cannot reach.
 fn unrecorded_variable(
     inputs: &Inputs,
     plan: &Plan,

@@ -181,7 +181,7 @@ fn with_its_targets<'a>(
     Some(adopted)
 }
 
-/// Whether `held` has code of each source for every GPU for which `wanted` has.
+/// Whether `held` has code that runs on each target of each source in `wanted`.
 fn serves_all(held: &Plan, wanted: &Plan) -> bool {
     let mut targets_of: BTreeMap<&Path, Vec<Target>> = BTreeMap::new();
     for unit in held.units() {

@@ -128,7 +128,7 @@ fn source_name(plan: &Plan, path: &Path) -> String {
     with_slashes(source)
 }
 
-/// Stands for all that the manifest says of a library.
+/// A hash of everything that the manifest says about a library.
 pub fn library_settings(plan: &Plan, library: &LibraryPlan) -> String {
     let describe = |source: &LibrarySource| {
         let units = source.row.units.iter();

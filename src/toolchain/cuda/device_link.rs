@@ -19,7 +19,7 @@ use crate::toolchain::host::link_items;
 use crate::toolchain::seal;
 
 const LINK_OBJECT: &str = "dlink.o";
-/// The dry run names it in place of the library's objects.
+/// A placeholder for the library's objects in the dry run.
 const ANY_OBJECT: &str = "gpu-build-objects.o";
 const WRITES_REGISTRATION: &str = "--register-link-binaries=";
 
@@ -31,14 +31,15 @@ pub fn add_jobs(
     jobs: &mut Jobs,
 ) -> Result<seal::DeviceLink> {
     let name = PathBuf::from(format!("lib{}", library.name));
-    let link = DeviceLink {
+    let link = PrintedLink {
         run: dry_run(cuda, library, &name, context)?,
         objects: objects
             .into_iter()
             .enumerate()
             .map(|(number, file)| (format!("{number}.o"), file))
             .collect(),
-        // Only kernels that launch kernels need it, and then nvlink names what is missing.
+        // Only dynamic parallelism needs the device runtime. If it is needed and missing, nvlink
+        // says so.
         runtime: link_items::find_static("cudadevrt", &cuda.compiler, context),
     };
     let not_understood = || {
@@ -114,14 +115,14 @@ fn dry_run(
     printed::ask_for_steps(command, nvcc.compiler(), name, context)
 }
 
-struct DeviceLink {
+struct PrintedLink {
     run: DryRun,
     objects: Vec<(String, Artifact)>,
     /// The archive of the runtime that kernels call.
     runtime: Option<PathBuf>,
 }
 
-impl DeviceLink {
+impl PrintedLink {
     fn object_names(&self) -> Vec<String> {
         self.objects.iter().map(|(name, _)| name.clone()).collect()
     }

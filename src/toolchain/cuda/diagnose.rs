@@ -29,7 +29,8 @@ const NO_HOST_COMPILER: &[&str] = &[
 
 pub fn self_test(cuda: &Cuda, probe: &Probe<'_>) -> Result<()> {
     let program = &cuda.compiler.program;
-    // A user who has allowed an unsupported host compiler must not be told that it is the trouble.
+    // Respect `-allow-unsupported-compiler`, or the test would blame a host compiler that the user
+    // has allowed.
     let mut allowances = options::of_variables(probe.env).list;
     allowances.retain(|option| option.words[0].ends_with("-allow-unsupported-compiler"));
     let mut command = probe.command(program);

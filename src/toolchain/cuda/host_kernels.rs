@@ -1,8 +1,9 @@
 //! Asks the host's compiler which kernels a source can launch, and how large their parameters are.
 //!
-//! nvcc's stubs come from a pass for a device, so only the host's compiler knows the host's sizes.
-//! It compiles the host code once more, without inlining, with a header that turns the registration of
-//! each kernel into a call of a function whose symbol spells the kernel's name and those sizes.
+//! nvcc generates its launch stubs in a device pass, so only the host compiler knows the host's
+//! sizes. The host code is therefore compiled once more, without inlining, and with an extra
+//! header. That header turns each kernel's registration into a call to a function whose symbol
+//! encodes the kernel's name and sizes.
 
 use std::path::Path;
 
@@ -20,12 +21,13 @@ use crate::toolchain::seal::{HOST_KERNELS, write_host_kernels};
 pub const OBJECT: &str = "host-kernels.o";
 /// The folder that the host's compiler must get with `-iquote`.
 pub const HEADERS: &str = "host-kernels";
-/// Its other flags. Text that was preprocessed for optimisation may not compile at `-O0`.
+/// The host compiler's other flags. Text that was preprocessed for optimisation may not compile at
+/// `-O0`.
 pub const FLAGS: [&str; 5] = ["-O1", "-fno-inline", "-ffunction-sections", "-g0", "-w"];
 
 const SYMBOL_PREFIX: &str = "gpu_build_kernel_";
-/// It stands in front of the toolkit's `crt/host_runtime.h`, which is included twice. It
-/// must compile as C++03, where GCC and clang allow variadic templates.
+/// A wrapper for the toolkit's `crt/host_runtime.h`, which is included twice. It must compile as
+/// C++03, where GCC and clang allow variadic templates.
 const HEADER: &str = r#"#include_next <crt/host_runtime.h>
 #ifndef GPU_BUILD_SIZES
 #define GPU_BUILD_SIZES
@@ -39,7 +41,7 @@ gpu_build_sizes<sizeof(gpu_build_parameter<P>)...> *gpu_build_sizes_of(void (*)(
     void gpu_build_kernel_##name(__typeof__(gpu_build_sizes_of(function))); \
     gpu_build_kernel_##name(0); }
 "#;
-/// It stands in for the images, which are slow to compile.
+/// A replacement for the file of embedded images, which is slow to compile.
 const NO_IMAGES: &str = "#define GPU_BUILD_JOIN(start, end) start##end
 #define GPU_BUILD_WRAPPER(id) GPU_BUILD_JOIN(__fatbinwrap, id)
 static int __fatDeviceText, GPU_BUILD_WRAPPER(__NV_MODULE_ID);

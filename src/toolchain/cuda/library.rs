@@ -16,8 +16,8 @@ use crate::toolchain::options::Shortcut;
 use crate::toolchain::seal::{HOST_KERNELS, SourceObjects};
 use crate::toolchain::{JobContext, functions};
 
-/// nvcc names its temporary files for it, and the object records one of those names. Without an
-/// extension, that name is the same as in a replay.
+/// The object's name. nvcc derives the names of its temporary files from it, and the object records
+/// one of those. With no extension here, the recorded name is the same as in a replay.
 pub const OBJECT: &str = "kernel";
 
 pub fn add_object(

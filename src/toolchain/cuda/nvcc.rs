@@ -21,7 +21,7 @@ use crate::toolchain::options::flags::Flags;
 pub const PREPROCESSED: &str = "kernel.cup";
 const RESPONSE_FILE: &str = "host.rsp";
 const FORCED_HEADER: &str = "forced.h";
-/// Of these two, the one that this system's shell acts on.
+/// The character that this system's shell treats specially, besides `$` and the backtick.
 const SHELL_ESCAPE: char = if cfg!(windows) { '%' } else { '\\' };
 
 pub struct Nvcc<'a> {
@@ -29,7 +29,7 @@ pub struct Nvcc<'a> {
     context: &'a JobContext<'a>,
     pub flags: Flags,
 
-    /// It replaces the random number that nvcc uses for a file with no external symbol.
+    /// Replaces the random number that nvcc uses to name a file with no external symbol.
     pub source_id: String,
     /// The source's file name, with only the characters that are safe in any command.
     pub plain_name: String,
@@ -181,7 +181,8 @@ impl<'a> Nvcc<'a> {
                 .into_iter()
                 .map(Arg::path),
         );
-        // nvcc puts its level behind the host compiler's flags, where ours would beat the user's.
+        // nvcc puts its `-O` after the host compiler's flags, so our default would override a level
+        // that the user gave there.
         let has_level = self.flags.options.iter().any(|option| match option.tool {
             Tool::Driver => {
                 (option.starts_with("-O") && !option.starts_with("-Ofc"))
@@ -215,8 +216,8 @@ impl<'a> Nvcc<'a> {
             .chain(self.seed_flag(&self.source_id))
     }
 
-    /// Tells one of nvcc's tools [`Self::recorded_path`]. It is one word, since sccache would take
-    /// a second for a source.
+    /// The flag that passes [`Self::recorded_path`] to one of nvcc's tools. It is a single word,
+    /// since sccache would mistake a second word for a source file.
     pub fn stable_path_flag(&self, to_tool: &str) -> Option<String> {
         if self.flags.records_positions() {
             return None;
@@ -244,7 +245,7 @@ impl<'a> Nvcc<'a> {
 
     /// Completes a command that compiles the source, for which nvcc uses its absolute path too.
     pub fn with_source(&self, command: Command) -> Result<Command> {
-        // It escapes a double quote for the preprocessor, but not for its front end.
+        // nvcc escapes a double quote for the preprocessor, but not for its front end.
         check_safe_in_shell(&self.absolute_source, &['"'])?;
         self.with_source_to_preprocess(command)
     }

@@ -1,4 +1,4 @@
-//! What is known of the options of nvcc and its tools.
+//! The tables of options for nvcc and its tools.
 
 use std::path::Path;
 
@@ -16,15 +16,21 @@ use crate::toolchain::options::Role::{
     ResponseFiles,
 };
 use crate::toolchain::options::gnu::{self, CHOOSES_OUTPUT, WRITES_FILES};
-use crate::toolchain::options::{Opt, Options, Origin, Quoting, Spec, Syntax, Tool, Value, spec};
+use crate::toolchain::options::{
+    Opt, Options, Origin, Quoting, Spec, Syntax, Tool, ValueForm, spec,
+};
 
 const CHOOSES_TARGET: Role = Refused("list targets in `archs`");
 
 pub static SYNTAX: Syntax = list(&[TABLE]);
 static PTXAS: Syntax = list(&[PTXAS_TABLE]);
-static FATBINARY: Syntax = list(&[&[spec(Value::Suffix, Passed(Safe), "-compress --compress")]]);
+static FATBINARY: Syntax = list(&[&[spec(
+    ValueForm::Suffix,
+    Passed(Safe),
+    "-compress --compress",
+)]]);
 static CUDAFE: Syntax = list(&[&[spec(
-    Value::Suffix,
+    ValueForm::Suffix,
     Passed(Safe),
     "--diag_ --display_error_number",
 )]]);
@@ -39,13 +45,13 @@ const fn list(tables: &'static [&'static [Spec]]) -> Syntax {
 
 #[rustfmt::skip]
 const TABLE: &[Spec] = &[
-    spec(Value::List, Passed(Macro), "-D --define-macro"),
-    spec(Value::List, Passed(Macro), "-U --undefine-macro"),
-    spec(Value::List, Passed(Search), "-I --include-path"),
-    spec(Value::List, Passed(Search), "-isystem --system-include"),
-    spec(Value::List, Passed(ForcedInclude), "-include --pre-include"),
-    spec(Value::Number, Passed(Safe), "-O --optimize"),
-    spec(Value::None, Passed(Safe),
+    spec(ValueForm::List, Passed(Macro), "-D --define-macro"),
+    spec(ValueForm::List, Passed(Macro), "-U --undefine-macro"),
+    spec(ValueForm::List, Passed(Search), "-I --include-path"),
+    spec(ValueForm::List, Passed(Search), "-isystem --system-include"),
+    spec(ValueForm::List, Passed(ForcedInclude), "-include --pre-include"),
+    spec(ValueForm::Number, Passed(Safe), "-O --optimize"),
+    spec(ValueForm::None, Passed(Safe),
         "-use_fast_math --use_fast_math -expt-relaxed-constexpr --expt-relaxed-constexpr \
          -expt-extended-lambda --expt-extended-lambda -extended-lambda --extended-lambda \
          -extra-device-vectorization --extra-device-vectorization -restrict --restrict -m64 \
@@ -54,60 +60,60 @@ const TABLE: &[Spec] = &[
          -allow-unsupported-compiler --allow-unsupported-compiler -res-usage --resource-usage \
          -no-compress --no-compress -forward-unknown-to-host-compiler \
          --forward-unknown-to-host-compiler"),
-    spec(Value::Next, Passed(Safe),
+    spec(ValueForm::Next, Passed(Safe),
         "-std --std -ftz --ftz -prec-div --prec-div -prec-sqrt --prec-sqrt -fmad --fmad \
          -maxrregcount --maxrregcount -default-stream --default-stream -compress-mode \
          --compress-mode -Werror --Werror -diag-suppress --diag-suppress -diag-warn --diag-warn \
          -diag-error --diag-error -ftemplate-depth --ftemplate-depth -ftemplate-backtrace-limit \
          --ftemplate-backtrace-limit -static-global-template-stub --static-global-template-stub \
          -cudart --cudart"),
-    spec(Value::None, Passed(RecordsPositions),
+    spec(ValueForm::None, Passed(RecordsPositions),
         "-g --debug -G --device-debug -lineinfo --generate-line-info -src-in-ptx \
          --source-in-ptx"),
-    spec(Value::Next, Passed(Installation), "-ldir --libdevice-directory"),
-    spec(Value::Next, ResponseFiles, "-optf --options-file"),
-    spec(Value::Next, Forward(&gnu::SYNTAX), "-Xcompiler --compiler-options"),
-    spec(Value::Next, Forward(&PTXAS), "-Xptxas --ptxas-options"),
-    spec(Value::Next, Forward(&FATBINARY), "-Xfatbin"),
-    spec(Value::Next, Forward(&CUDAFE), "-Xcudafe"),
-    spec(Value::Next, HostCompiler, "-ccbin --compiler-bindir"),
+    spec(ValueForm::Next, Passed(Installation), "-ldir --libdevice-directory"),
+    spec(ValueForm::Next, ResponseFiles, "-optf --options-file"),
+    spec(ValueForm::Next, Forward(&gnu::SYNTAX), "-Xcompiler --compiler-options"),
+    spec(ValueForm::Next, Forward(&PTXAS), "-Xptxas --ptxas-options"),
+    spec(ValueForm::Next, Forward(&FATBINARY), "-Xfatbin"),
+    spec(ValueForm::Next, Forward(&CUDAFE), "-Xcudafe"),
+    spec(ValueForm::Next, HostCompiler, "-ccbin --compiler-bindir"),
     // The jobs are parallel already.
-    spec(Value::Number, Redundant, "-t --threads"),
-    spec(Value::None, Redundant, "-jobserver --jobserver"),
-    spec(Value::Next, RedundantIf("cu", "remove it: every source is compiled as CUDA"), "-x --x"),
-    spec(Value::Next, Relocatable, "-rdc --relocatable-device-code"),
-    spec(Value::None, Relocatable, "-dc --device-c"),
-    spec(Value::None, Refused("link-time optimisation is not supported"),
+    spec(ValueForm::Number, Redundant, "-t --threads"),
+    spec(ValueForm::None, Redundant, "-jobserver --jobserver"),
+    spec(ValueForm::Next, RedundantIf("cu", "remove it: every source is compiled as CUDA"), "-x --x"),
+    spec(ValueForm::Next, Relocatable, "-rdc --relocatable-device-code"),
+    spec(ValueForm::None, Relocatable, "-dc --device-c"),
+    spec(ValueForm::None, Refused("link-time optimisation is not supported"),
         "-dlto --dlink-time-opt -lto --lto"),
-    spec(Value::None, Refused("set `rdc = true` in the library's table"), "-dlink --device-link"),
-    spec(Value::None, WRITES_FILES, "-keep --keep -save-temps --save-temps"),
-    spec(Value::Next, WRITES_FILES,
+    spec(ValueForm::None, Refused("set `rdc = true` in the library's table"), "-dlink --device-link"),
+    spec(ValueForm::None, WRITES_FILES, "-keep --keep -save-temps --save-temps"),
+    spec(ValueForm::Next, WRITES_FILES,
         "-keep-dir --keep-dir -time --time -fdevice-time-trace --fdevice-time-trace"),
-    spec(Value::Next, CHOOSES_TARGET,
+    spec(ValueForm::Next, CHOOSES_TARGET,
         "-arch --gpu-architecture -gencode --generate-code -code --gpu-code"),
-    spec(Value::None, CHOOSES_OUTPUT,
+    spec(ValueForm::None, CHOOSES_OUTPUT,
         "-c --compile -E --preprocess -M -MM -MD -MMD -ptx --ptx -cubin --cubin -fatbin \
          --fatbin -cuda --cuda -lib --lib -run --run -dryrun --dryrun -clean --clean-targets \
          -optix-ir --optix-ir -ltoir --ltoir --generate-dependencies \
          --generate-dependencies-with-compile"),
-    spec(Value::Next, CHOOSES_OUTPUT,
+    spec(ValueForm::Next, CHOOSES_OUTPUT,
         "-o --output-file -odir --output-directory -MF --dependency-output"),
 ];
 
 #[rustfmt::skip]
 const PTXAS_TABLE: &[Spec] = &[
-    spec(Value::None, Passed(Safe),
+    spec(ValueForm::None, Passed(Safe),
         "-v --verbose -w --disable-warnings -warn-spills --warn-on-spills -warn-lmem-usage \
          --warn-on-local-memory-usage -warn-double-usage --warn-on-double-precision-use -Werror \
          --warning-as-error"),
-    spec(Value::Number, Passed(Safe), "-O --opt-level"),
-    spec(Value::Next, Passed(Safe),
+    spec(ValueForm::Number, Passed(Safe), "-O --opt-level"),
+    spec(ValueForm::Next, Passed(Safe),
         "-dlcm --def-load-cache -dscm --def-store-cache -maxrregcount --maxrregcount \
          --allow-expensive-optimizations --register-usage-level"),
-    spec(Value::Next, Passed(Untracked), "-optf --options-file"),
+    spec(ValueForm::Next, Passed(Untracked), "-optf --options-file"),
 ];
 
-/// All that nvcc is told for some settings, in its own order.
+/// The options that nvcc would get for some settings, in nvcc's order.
 pub fn gather(settings: &Settings, package: &Path, env: &Env) -> Result<Options> {
     let mut options = Options::new(package);
     add_variable(PREPENDED, env, &mut options)?;
@@ -123,7 +129,8 @@ pub fn gather(settings: &Settings, package: &Path, env: &Env) -> Result<Options>
     Ok(options)
 }
 
-/// Adds the flags of a variable that nvcc would read by itself, unchecked and unseen by the cache.
+/// Adds the flags of a variable. If nvcc read the variable by itself, the flags would be neither
+/// checked nor in the cache key.
 fn add_variable(name: &str, env: &Env, options: &mut Options) -> Result<()> {
     let words = Quoting::Nvcc.split(env.get(name).unwrap_or_default());
     options.add(

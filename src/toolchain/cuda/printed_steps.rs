@@ -6,14 +6,14 @@
 //! embed:        fatbinary, cc -c
 //! ```
 //!
-//! CUDA 11 runs the host's steps behind the targets'. They are all undocumented, so anything
-//! unexpected is a reason not to replay them.
+//! CUDA 11 runs the host's steps after the targets'. None of this is documented, so if anything is
+//! unexpected, the steps are not replayed.
 
 use super::ArchGroup;
 use super::dry_run::{DryRun, PrintedCommand};
 
-/// What the dry run is told in place of the real thing. So one run serves every source, and no text
-/// of the user's has to be read back from a shell command.
+/// Placeholders for the dry run. With them, one run serves every source, and none of the user's
+/// text has to be parsed back out of a shell command.
 pub mod placeholder {
     use crate::job::Arg;
 

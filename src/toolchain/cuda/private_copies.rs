@@ -9,7 +9,7 @@ use crate::toolchain::options::Options;
 const WARNING_NUMBER: &str = "20044";
 pub const WARNING_END: &str = " is treated as a static definition";
 
-/// The name of a variable that a log warns of, and that the archive has several of.
+/// The name of a variable that nvcc warned about, and that the archive defines more than once.
 pub fn find<'l>(logs: &[&'l str], archive: &[u8]) -> Option<&'l str> {
     let lines = logs.iter().flat_map(|log| log.lines());
     let mut names = lines.filter_map(|line| {
@@ -25,8 +25,8 @@ pub fn find<'l>(logs: &[&'l str], archive: &[u8]) -> Option<&'l str> {
     })
 }
 
-/// Where all warnings are off, only an error can show such a variable. A user who names the warning
-/// has decided for themselves.
+/// If all warnings are off, turns this one into an error, so that it is still seen. A user who
+/// mentions the warning's number in a flag has made their own choice.
 pub fn flags_to_keep_the_warning(options: &Options) -> Vec<String> {
     let has = |test: fn(&String) -> bool| {
         options

@@ -18,8 +18,8 @@ use crate::support::files::newest_first;
 use crate::support::os;
 use crate::toolchain::find::probe::{Answer, Probe};
 
-/// What `-ccbin` is to name. Unless one is asked for, that is nothing: a distribution's nvcc knows
-/// best which host compiler suits it.
+/// The host compiler for `-ccbin`. By default there is none, since a distribution's nvcc knows best
+/// which one suits it.
 pub fn host_compiler(from_cxx: Option<&Path>, probe: &Probe<'_>) -> Result<Option<PathBuf>> {
     let env = probe.env;
     let in_flags = options::of_variables(env).host_compiler;
@@ -31,7 +31,7 @@ pub fn host_compiler(from_cxx: Option<&Path>, probe: &Probe<'_>) -> Result<Optio
         (None, Some(path)) => path.to_owned(),
         (None, None) => return Ok(None),
     };
-    // A shell may name this machine's compiler for nvcc, and a cross build must not get that one.
+    // NVCC_CCBIN may name this machine's native compiler, which a cross build must not use.
     let path = match from_cxx {
         Some(wanted) if wanted != path && is_only_cross_compiler(wanted, &path, probe)? => wanted,
         _ => &path,
@@ -62,8 +62,8 @@ fn is_only_cross_compiler(compiler: &Path, other: &Path, probe: &Probe<'_>) -> R
     }
 }
 
-/// nvcc puts its own path and its host compiler's into shell commands. So an awkward path is
-/// reached through a link to the folder that is `levels` above it.
+/// nvcc passes its own path and its host compiler's through a shell. So a path with special
+/// characters is reached through a symbolic link to the folder `levels` above it.
 fn at_plain_path(path: &Path, levels: usize, probe: &Probe<'_>) -> Result<PathBuf> {
     let needs_link = cfg!(unix) && !is_plain(&path.to_string_lossy());
     match path.ancestors().nth(levels) {
@@ -83,7 +83,7 @@ fn at_plain_path(path: &Path, levels: usize, probe: &Probe<'_>) -> Result<PathBu
 #[derive(Serialize, Deserialize)]
 pub struct Tools {
     pub fatbinary: PathBuf,
-    /// It is `None` for MSVC.
+    /// `None` for MSVC.
     pub host_compiler: Option<PathBuf>,
     /// The folders of the runtime's headers.
     pub headers: Vec<PathBuf>,
@@ -100,7 +100,7 @@ pub fn examine(
         .find_program(if cfg!(windows) { "cl" } else { "gcc" });
     let question = ("cuda", &program, host_compiler, default_host_compiler);
     probe.remember(&question, || {
-        Examiner {
+        NvccProber {
             program: &program,
             host_compiler,
             probe,
@@ -118,13 +118,13 @@ fn beside_its_profile(program: &Path) -> PathBuf {
     }
 }
 
-struct Examiner<'a> {
+struct NvccProber<'a> {
     program: &'a Path,
     host_compiler: Option<&'a Path>,
     probe: &'a Probe<'a>,
 }
 
-impl Examiner<'_> {
+impl NvccProber<'_> {
     fn examine(&self) -> Result<Answer<(Compiler, Tools)>> {
         let (release, version) = self.release()?;
         let targets = self.targets()?;
@@ -239,7 +239,8 @@ impl Examiner<'_> {
         if let Some(folder) = toolkit.run.variable("NVVMIR_LIBRARY_DIR") {
             parts.extend(newest_first(Path::new(folder), "*.bc"));
         }
-        // The last host pass of a library reads these, and no scan does.
+        // A library's last host pass reads these headers, but no scan does. So they count as part
+        // of the compiler.
         for folder in self.header_folders(toolkit)? {
             parts.extend(newest_first(&folder, "crt/*.h"));
             parts.insert(folder.join("fatbinary_section.h"));

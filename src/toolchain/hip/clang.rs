@@ -31,8 +31,8 @@ pub struct Clang<'a> {
     pub compiler: Arc<Compiler>,
     /// What every pass starts with.
     pub base: Command,
-    /// The ID from which both sides of a library's source derive the names of static kernels. No
-    /// header depends on it, so it stays out of what sources share.
+    /// The ID from which the host and device passes of a library's source derive the names of
+    /// static kernels. No header depends on it, so it is left out of the command for a shared PCH.
     pub source_id: Option<String>,
 }
 
@@ -89,8 +89,8 @@ impl<'a> Clang<'a> {
         })
     }
 
-    /// Whether a pass for the host alone obeys `-cuid`. If it is given no bundle, it then refers to
-    /// one by a name of its own.
+    /// Whether a host-only pass obeys `-cuid`. If so, a host pass that is given no bundle refers to
+    /// one by a symbol that is unique to its source.
     pub fn host_obeys_source_id(&self) -> bool {
         self.hip.installation.llvm >= FIRST_LLVM_WITH_NAMED_BUNDLES
     }
@@ -120,7 +120,7 @@ impl<'a> Clang<'a> {
             options.add(&library.host_flags, &gnu::SYNTAX, Tool::Host, origin)?;
             let clang = Command::new(&self.compiler.program).args(target_flag(self.context));
             options.add_foreign(&host.flags, Some(&clang), probe)?;
-            // Only what every pass includes can be kept apart from a precompiled header.
+            // A PCH can be used only with forced includes that apply to every pass.
             for option in &mut options.list {
                 if option.tool == Tool::Host && !is_shared(option) {
                     option.effect = Effect::Unknown;
@@ -128,7 +128,7 @@ impl<'a> Clang<'a> {
             }
         }
         let mut appended = options::appended(probe.env, Options::new(&plan.root))?;
-        // The probe has taken these for the installation's own.
+        // The probe has already added these options to the installation's flags.
         appended
             .list
             .retain(|option| option.effect != Effect::Installation);
@@ -209,7 +209,7 @@ impl<'a> Clang<'a> {
         }
     }
 
-    /// It names no listed target, so a change of list leaves it alone.
+    /// The host pass names no target, so a change to the list does not rebuild it.
     pub fn host_pass(&self, flags: &Flags) -> Command {
         let pass = self
             .base
@@ -275,7 +275,7 @@ fn needs_version_6(target: Target) -> bool {
     }
 }
 
-/// Whether an option is also that of a header which is precompiled for the job.
+/// Whether an option also applies when a header is precompiled for the job.
 pub fn is_shared(option: &Opt) -> bool {
     option.effect != Effect::ForcedInclude
 }
@@ -360,8 +360,9 @@ pub fn scan(command: Command, forced_includes: Vec<String>) -> Scan {
     }
 }
 
-/// Clang reads the sources again. So it sees the columns that the preprocessed text has lost, and
-/// only then expands the macros in a pragma.
+/// Clang compiles the sources, and not the preprocessed text. So the digest is unusable if the code
+/// can see columns, which preprocessing loses, or if a pragma names a macro, which is expanded only
+/// later.
 pub fn summarise(text: &[u8], roots: &Roots, _package: &Path) -> Summary {
     let digest = digest::of(text, roots, digest::SEE_COLUMNS_IN_CLANG);
     let tells_all = !digest.sees_columns && !digest.has_macro_in_pragma;

@@ -22,7 +22,7 @@ use crate::toolchain::seal::{DeviceLink, Objects, SourceObjects};
 const BITCODE: &str = "device.bc";
 const HOST_OBJECT: &str = "host.o";
 const IMAGE: &str = "image.hsaco";
-/// The dry run names it in place of the library's objects.
+/// A placeholder for the library's objects in the dry run.
 const ANY_OBJECT: &str = "gpu-build-objects.o";
 
 pub fn add_jobs(
@@ -121,8 +121,8 @@ fn check_targets(library: &LibraryPlan) -> Result<()> {
     Ok(())
 }
 
-/// The words of the lld command that clang would run. Clang itself, when it is given bare bitcode,
-/// exits with 0 and writes an image with no kernels.
+/// The lld command that clang would run. We run lld directly, because clang, when given bare
+/// bitcode, exits with 0 and writes an image with no kernels.
 fn ask_for_linker(
     clang: &Clang<'_>,
     library: &LibraryPlan,

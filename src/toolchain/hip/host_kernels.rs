@@ -1,7 +1,7 @@
 //! Asks clang which kernels a source's host code registers, and how large their parameters are.
 //!
-//! An object has neither as data. But with HIP's older way to launch, each kernel's stub passes the
-//! size of every argument as a constant, which the unoptimised IR shows.
+//! An object file records neither. But with HIP's older launch API, each kernel's stub passes the
+//! size of every argument as a constant, which can be read from the unoptimised IR.
 
 use std::collections::BTreeMap;
 use std::path::Path;

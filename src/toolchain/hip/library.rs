@@ -64,8 +64,9 @@ fn add_compilation(
     context: &JobContext<'_>,
     jobs: &mut Jobs,
 ) -> Result<Vec<Artifact>> {
-    // The host's own flags cannot change how the passes fit together, and some do not survive
-    // `-Xarch_host`. Targets whose settings differ have no plain command at all.
+    // Only flags that every pass gets can rule out the fan-out. Flags for the host cannot affect
+    // how the passes fit together, and some do not work behind `-Xarch_host`. If the targets'
+    // settings differ, there is no plain command to fall back on.
     let mut shared = flags
         .options
         .iter()

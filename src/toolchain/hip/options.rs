@@ -12,7 +12,7 @@ use crate::toolchain::options::Role::{
     ConfigurationFile, Forward, Passed, Redundant, RedundantIf, Relocatable, Target,
 };
 use crate::toolchain::options::gnu::{self, CHOOSES_OUTPUT};
-use crate::toolchain::options::{Options, Origin, Quoting, Spec, Syntax, Tool, Value, spec};
+use crate::toolchain::options::{Options, Origin, Quoting, Spec, Syntax, Tool, ValueForm, spec};
 
 pub static SYNTAX: Syntax = one_word(&[FORWARDERS, TABLE, gnu::TABLE]);
 static DEVICE: Syntax = one_word(&[TABLE, gnu::TABLE]);
@@ -21,7 +21,7 @@ static FRONT_END: Syntax = one_word(&[]);
 /// LLVM's options are safe, since they act after the front end and shortcuts affect only the front
 /// end.
 static LLVM: Syntax = one_word(&[&[spec(
-    Value::Suffix,
+    ValueForm::Suffix,
     Passed(Safe),
     "-amdgpu- --amdgpu- -unroll- --unroll- -inline-threshold --inline-threshold",
 )]]);
@@ -35,37 +35,37 @@ const fn one_word(tables: &'static [&'static [Spec]]) -> Syntax {
 }
 
 const FORWARDERS: &[Spec] = &[
-    spec(Value::Next, Forward(&DEVICE), "-Xarch_device"),
-    spec(Value::Next, Forward(&HOST), "-Xarch_host"),
-    spec(Value::Next, Forward(&FRONT_END), "-Xclang"),
-    spec(Value::Next, Forward(&LLVM), "-mllvm"),
+    spec(ValueForm::Next, Forward(&DEVICE), "-Xarch_device"),
+    spec(ValueForm::Next, Forward(&HOST), "-Xarch_host"),
+    spec(ValueForm::Next, Forward(&FRONT_END), "-Xclang"),
+    spec(ValueForm::Next, Forward(&LLVM), "-mllvm"),
 ];
 
 #[rustfmt::skip]
 const TABLE: &[Spec] = &[
-    spec(Value::None, Passed(Safe),
+    spec(ValueForm::None, Passed(Safe),
         "-munsafe-fp-atomics -mno-unsafe-fp-atomics -mwavefrontsize64 -mno-wavefrontsize64 \
          -mcumode -mno-cumode -fgpu-flush-denormals-to-zero -fno-gpu-flush-denormals-to-zero \
          -fcuda-flush-denormals-to-zero -fgpu-approx-transcendentals \
          -fhip-fp32-correctly-rounded-divide-sqrt -fno-hip-fp32-correctly-rounded-divide-sqrt \
          -fhip-new-launch-api -fno-offload-uniform-block -Qunused-arguments \
          --hip-link"),
-    spec(Value::Suffix, Passed(Safe),
+    spec(ValueForm::Suffix, Passed(Safe),
         "-mcode-object-version= -fgpu-default-stream= --gpu-max-threads-per-block= \
          -fdenormal-fp-math -Rpass"),
-    spec(Value::Next, Passed(Installation),
+    spec(ValueForm::Next, Passed(Installation),
         "--rocm-path --hip-path --rocm-device-lib-path --hip-device-lib-path --target -target \
          -resource-dir"),
-    spec(Value::Next, ConfigurationFile, "--config"),
+    spec(ValueForm::Next, ConfigurationFile, "--config"),
     // The jobs are parallel already.
-    spec(Value::Next, Redundant, "-parallel-jobs --offload-jobs"),
-    spec(Value::Joined, RedundantIf("hip", "remove it: every source is compiled as HIP"), "-x"),
-    spec(Value::Next, Target,
+    spec(ValueForm::Next, Redundant, "-parallel-jobs --offload-jobs"),
+    spec(ValueForm::Joined, RedundantIf("hip", "remove it: every source is compiled as HIP"), "-x"),
+    spec(ValueForm::Next, Target,
         "--offload-arch --no-offload-arch --cuda-gpu-arch --amdgpu-target -mcpu"),
-    spec(Value::None, CHOOSES_OUTPUT,
+    spec(ValueForm::None, CHOOSES_OUTPUT,
         "--genco --cuda-host-only --offload-host-only --gpu-bundle-output"),
-    spec(Value::None, Relocatable, "-fgpu-rdc -fcuda-rdc"),
-    spec(Value::None, Redundant, "-fno-gpu-rdc"),
+    spec(ValueForm::None, Relocatable, "-fgpu-rdc -fcuda-rdc"),
+    spec(ValueForm::None, Redundant, "-fno-gpu-rdc"),
 ];
 
 /// The options that hipcc would get for some settings, in hipcc's order.

@@ -4,7 +4,7 @@ use super::Effect::{
     ForcedInclude, Installation, Macro, NoPch, RecordsPositions, Safe, Search, Unknown, Untracked,
 };
 use super::Role::{self, Forward, LeftOut, Passed, Redundant, Refused};
-use super::{Quoting, Spec, Syntax, Value, spec};
+use super::{Quoting, Spec, Syntax, ValueForm, spec};
 
 /// The syntax of a compiler of host code.
 pub static SYNTAX: Syntax = Syntax {
@@ -15,8 +15,8 @@ pub static SYNTAX: Syntax = Syntax {
 
 static PREPROCESSOR: Syntax = Syntax {
     tables: &[&[
-        spec(Value::Suffix, Passed(Safe), "-D -U"),
-        spec(Value::Next, WRITES_FILES, "-MD -MMD -MF"),
+        spec(ValueForm::Suffix, Passed(Safe), "-D -U"),
+        spec(ValueForm::Next, WRITES_FILES, "-MD -MMD -MF"),
     ]],
     quoting: Quoting::Gnu,
     is_forwarded_as_list: true,
@@ -33,12 +33,12 @@ const LTO: Role = LeftOut("rustc cannot link objects that hold a compiler's IR")
 
 #[rustfmt::skip]
 pub const TABLE: &[Spec] = &[
-    spec(Value::Joined, Passed(Macro), "-D --define-macro"),
-    spec(Value::Joined, Passed(Macro), "-U --undefine-macro"),
-    spec(Value::Joined, Passed(Search), "-I --include-directory"),
-    spec(Value::Joined, Passed(Search), "-isystem"),
-    spec(Value::Next, Passed(ForcedInclude), "-include --include"),
-    spec(Value::None, Passed(Safe),
+    spec(ValueForm::Joined, Passed(Macro), "-D --define-macro"),
+    spec(ValueForm::Joined, Passed(Macro), "-U --undefine-macro"),
+    spec(ValueForm::Joined, Passed(Search), "-I --include-directory"),
+    spec(ValueForm::Joined, Passed(Search), "-isystem"),
+    spec(ValueForm::Next, Passed(ForcedInclude), "-include --include"),
+    spec(ValueForm::None, Passed(Safe),
         "-O -O1 -O2 -O3 -Os -Oz -Ofast -g0 -w -pedantic -pedantic-errors -pthread -m64 -fPIC \
          -fpic -fPIE -fpie -fno-plt -fexceptions -fno-exceptions -frtti -fno-rtti -fcommon \
          -fno-common -fstrict-aliasing -fno-strict-aliasing -fwrapv -ffast-math -fno-fast-math \
@@ -49,36 +49,36 @@ pub const TABLE: &[Spec] = &[
          -fno-omit-frame-pointer -momit-leaf-frame-pointer -mno-omit-leaf-frame-pointer \
          -fasynchronous-unwind-tables -fstack-clash-protection -fno-semantic-interposition \
          -fno-lto -fcolor-diagnostics -fno-color-diagnostics -mfma -mf16c"),
-    spec(Value::Suffix, Passed(Safe),
+    spec(ValueForm::Suffix, Passed(Safe),
         "-W -std= --std= -march= -mtune= -mcpu= -mavx -msse -mtls-dialect= -mbranch-protection= \
          -ffp-contract= -fvisibility -fstack-protector -fno-stack-protector -fcf-protection \
          -ffile-prefix-map= -fdebug-prefix-map= -fmacro-prefix-map= -fmessage-length= \
          -fdiagnostics-color -ferror-limit= -fmax-errors= -ftemplate-depth \
          -ftemplate-backtrace-limit= -fconstexpr-"),
     // Only a linker reads these.
-    spec(Value::Suffix, Passed(Safe),
+    spec(ValueForm::Suffix, Passed(Safe),
         "-Wl, -L --rtlib= -rtlib= --unwindlib= -unwindlib= -fuse-ld= -frtlib-add-rpath \
          -fno-rtlib-add-rpath"),
     // Without inlining, clang also emits the unused inline functions of a precompiled header.
-    spec(Value::None, Passed(NoPch), "-O0 -Og -fno-inline -fno-inline-functions"),
-    spec(Value::Suffix, Passed(RecordsPositions), "-g"),
-    spec(Value::Suffix, Passed(Unknown), "-Wa,"),
-    spec(Value::Next, Passed(Installation),
+    spec(ValueForm::None, Passed(NoPch), "-O0 -Og -fno-inline -fno-inline-functions"),
+    spec(ValueForm::Suffix, Passed(RecordsPositions), "-g"),
+    spec(ValueForm::Suffix, Passed(Unknown), "-Wa,"),
+    spec(ValueForm::Next, Passed(Installation),
         "--sysroot -isysroot --gcc-toolchain --gcc-install-dir"),
-    spec(Value::Suffix, Passed(Untracked),
+    spec(ValueForm::Suffix, Passed(Untracked),
         "-B -Wa,-I -fmodules -fprofile-use -fprofile-instr-use -fauto-profile -ivfsoverlay \
          --embed-dir"),
-    spec(Value::Suffix, Forward(&PREPROCESSOR), "-Wp,"),
-    spec(Value::None, Redundant, "-pipe -MP"),
-    spec(Value::Joined, Redundant, "-MT -MQ"),
-    spec(Value::Suffix, LTO,
+    spec(ValueForm::Suffix, Forward(&PREPROCESSOR), "-Wp,"),
+    spec(ValueForm::None, Redundant, "-pipe -MP"),
+    spec(ValueForm::Joined, Redundant, "-MT -MQ"),
+    spec(ValueForm::Suffix, LTO,
         "-flto -ffat-lto-objects -fno-fat-lto-objects -fuse-linker-plugin \
          -fwhole-program-vtables"),
-    spec(Value::Suffix, WRITES_FILES,
+    spec(ValueForm::Suffix, WRITES_FILES,
         "-save-temps --save-temps -save-stats --save-stats -ftime-trace -fproc-stat-report= \
          -fsave-optimization-record -foptimization-record-file -fdump- -gsplit-dwarf"),
-    spec(Value::Joined, WRITES_FILES, "-MJ --serialize-diagnostics -serialize-diagnostics"),
-    spec(Value::None, CHOOSES_OUTPUT, "-c -S -E -M -MM -MD -MMD -fsyntax-only -emit-llvm"),
-    spec(Value::Next, CHOOSES_OUTPUT, "-o --output"),
-    spec(Value::Joined, CHOOSES_OUTPUT, "-MF"),
+    spec(ValueForm::Joined, WRITES_FILES, "-MJ --serialize-diagnostics -serialize-diagnostics"),
+    spec(ValueForm::None, CHOOSES_OUTPUT, "-c -S -E -M -MM -MD -MMD -fsyntax-only -emit-llvm"),
+    spec(ValueForm::Next, CHOOSES_OUTPUT, "-o --output"),
+    spec(ValueForm::Joined, CHOOSES_OUTPUT, "-MF"),
 ];

@@ -19,7 +19,7 @@ use std::path::PathBuf;
 
 pub use self::parse::Options;
 pub use self::response_file::Quoting;
-pub use self::table::{Spec, Syntax, Value, spec};
+pub use self::table::{Spec, Syntax, ValueForm, spec};
 
 /// One option, with its value.
 #[derive(Clone, Debug)]

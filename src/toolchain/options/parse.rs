@@ -3,7 +3,7 @@
 use std::path::{Path, PathBuf};
 
 use super::table::Match;
-use super::{Effect, Opt, Origin, Role, Syntax, Tool, Value, response_file};
+use super::{Effect, Opt, Origin, Role, Syntax, Tool, ValueForm, response_file};
 use crate::job::Note;
 use crate::plan::Settings;
 use crate::support::error::{Error, Result};
@@ -209,7 +209,7 @@ impl Options {
             return self.push(option, context);
         }
         let values = match found.spec.value {
-            Value::List => split_list(&option.value),
+            ValueForm::List => split_list(&option.value),
             _ => vec![option.value],
         };
         for value in values {

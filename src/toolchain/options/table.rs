@@ -16,13 +16,13 @@ pub struct Syntax {
 pub struct Spec {
     /// The option's spellings, separated by spaces.
     spellings: &'static str,
-    pub value: Value,
+    pub value: ValueForm,
     pub role: Role,
 }
 
 /// Where an option's value is written.
 #[derive(Clone, Copy, PartialEq)]
-pub enum Value {
+pub enum ValueForm {
     None,
     /// The rest of the word, as in `-Wall`.
     Suffix,
@@ -36,7 +36,7 @@ pub enum Value {
     List,
 }
 
-pub const fn spec(value: Value, role: Role, spellings: &'static str) -> Spec {
+pub const fn spec(value: ValueForm, role: Role, spellings: &'static str) -> Spec {
     Spec {
         spellings,
         value,
@@ -80,15 +80,17 @@ impl Spec {
         let rest = word.strip_prefix(spelling)?;
         let is_long = spelling.starts_with("--");
         let value = match (self.value, rest.strip_prefix('=')) {
-            (Value::Suffix, _) => Some(rest),
-            (Value::None, _) if rest.is_empty() => Some(rest),
-            (Value::None, _) => return None,
+            (ValueForm::Suffix, _) => Some(rest),
+            (ValueForm::None, _) if rest.is_empty() => Some(rest),
+            (ValueForm::None, _) => return None,
             _ if rest.is_empty() => None,
             // To gcc and clang, the `=` of `-I=folder` means the sysroot.
-            (Value::Joined | Value::List, None) if !is_long => Some(rest),
-            (Value::Joined, Some(_)) if !is_long => Some(rest),
+            (ValueForm::Joined | ValueForm::List, None) if !is_long => Some(rest),
+            (ValueForm::Joined, Some(_)) if !is_long => Some(rest),
             (_, Some(value)) => Some(value),
-            (Value::Number, None) if rest.bytes().all(|byte| byte.is_ascii_digit()) => Some(rest),
+            (ValueForm::Number, None) if rest.bytes().all(|byte| byte.is_ascii_digit()) => {
+                Some(rest)
+            }
             _ => return None,
         };
         Some(Match {

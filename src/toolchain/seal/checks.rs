@@ -6,7 +6,7 @@ use std::path::Path;
 use gpu_bundle::Backend;
 use gpu_prebuilt::internal::Linkage;
 
-use super::{LINK_OBJECT, Layout, MISMATCHES, NOTES_SOURCE, damaged, parse_object};
+use super::{LINK_OBJECT, MISMATCHES, NOTES_SOURCE, Sealing, damaged, parse_object};
 use crate::image::agreement::{self, Images, Mismatch};
 use crate::image::archive::LINK_LIMIT;
 use crate::image::elf::Elf;
@@ -15,10 +15,10 @@ use crate::support::error::{Error, Result};
 use crate::support::{files, text};
 
 /// Refuses what could not be linked, and lists the kernels on which host and device disagree.
-pub fn run(layout: &Layout, folder: &Path) -> Result<()> {
+pub fn run(sealing: &Sealing, folder: &Path) -> Result<()> {
     let mut sizes = Vec::new();
     let mut linked = Images::new();
-    if layout.is_relocatable {
+    if sealing.is_relocatable {
         let object = fs_err::read(folder.join(LINK_OBJECT))?;
         linked = agreement::images_in(&[&object])?;
         sizes.push(sizes_of("the device link", &[&object], &linked)?);
@@ -26,12 +26,12 @@ pub fn run(layout: &Layout, folder: &Path) -> Result<()> {
     let mut definers = BTreeMap::new();
     let mut weak_definers: BTreeMap<String, Vec<&String>> = BTreeMap::new();
     let mut mismatches: Vec<Vec<Mismatch>> = Vec::new();
-    for source in &layout.sources {
+    for source in &sealing.sources {
         let objects = source.read_objects(folder)?;
         let objects: Vec<&[u8]> = objects.iter().map(Vec::as_slice).collect();
         // A relocatable object is whole only beside the device link's.
-        if !layout.is_relocatable {
-            let expected = layout.expected(source.path.clone(), source.targets.clone());
+        if !sealing.is_relocatable {
+            let expected = sealing.expected(source.path.clone(), source.targets.clone());
             expected.check_objects(&objects)?;
         }
         for object in &objects {
@@ -42,14 +42,14 @@ pub fn run(layout: &Layout, folder: &Path) -> Result<()> {
             }
             for name in object.names(Linkage::Strong) {
                 if let Some(first) = definers.insert(name.to_owned(), &source.path) {
-                    return Err(defined_twice(name, [first, &source.path], layout));
+                    return Err(defined_twice(name, [first, &source.path], sealing));
                 }
             }
         }
 
         let own = agreement::images_in(&objects)?;
         sizes.push(sizes_of(&source.path, &objects, &own)?);
-        let is_bitcode = layout.is_relocatable && layout.backend == Backend::Hip;
+        let is_bitcode = sealing.is_relocatable && sealing.backend == Backend::Hip;
         let images = if is_bitcode { &linked } else { &own };
         let host = source.read_host_kernels(folder)?;
         let images = images.iter().filter(|(it, _)| source.targets.contains(it));
@@ -60,11 +60,11 @@ pub fn run(layout: &Layout, folder: &Path) -> Result<()> {
         if let [first, second, ..] = paths[..]
             && !definers.contains_key(name)
         {
-            let error = defined_twice(name, [first, second], layout);
+            let error = defined_twice(name, [first, second], sealing);
             return Err(error.note("both are `weak`, and no ordinary definition replaces them"));
         }
     }
-    check_size(&layout.library, sizes)?;
+    check_size(&sealing.library, sizes)?;
 
     let list = postcard::to_stdvec(&mismatches).map_err(damaged)?;
     files::write(folder.join(MISMATCHES), list)?;
@@ -72,11 +72,11 @@ pub fn run(layout: &Layout, folder: &Path) -> Result<()> {
     Ok(())
 }
 
-fn defined_twice(symbol: &str, [first, second]: [&String; 2], layout: &Layout) -> Error {
+fn defined_twice(symbol: &str, [first, second]: [&String; 2], sealing: &Sealing) -> Error {
     let name = demangle(symbol, &Default::default());
     Error::compiler(format!(
         "the library `{}` defines `{name}` twice: in {first} and in {second}",
-        layout.library
+        sealing.library
     ))
     .notes((name != symbol).then(|| format!("its symbol is {symbol}")))
     .help("make it `static` or `inline`, rename one, or leave one source out")

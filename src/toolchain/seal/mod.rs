@@ -60,18 +60,18 @@ pub struct SealedLibrary {
 
 /// The files in the job's folder, and all else that its own work depends on.
 #[derive(Clone, Serialize)]
-struct Layout {
+struct Sealing {
     library: String,
     /// It keeps the library's private names apart from those of a like library in another crate.
     scope: String,
     backend: Backend,
     triple: String,
-    sources: Vec<SourceFiles>,
+    sources: Vec<SealedSource>,
     is_relocatable: bool,
 }
 
 #[derive(Clone, Serialize)]
-struct SourceFiles {
+struct SealedSource {
     /// It is only for messages, and may be absolute.
     #[serde(skip)]
     path: String,
@@ -107,7 +107,7 @@ pub fn add_jobs(
 
     let compiler = toolchain.compiler();
     let mut recipe = Recipe::new(compiler, Roots::new(&compiler.roots, &[]));
-    let mut layout = Layout {
+    let mut sealing = Sealing {
         library: library.name.clone(),
         scope: context.scope_of(library),
         backend: library.backend,
@@ -120,7 +120,7 @@ pub fn add_jobs(
         .chain(&library.plain_sources)
         .zip(sources)
     {
-        layout.sources.push(add_inputs(source, made, &mut recipe));
+        sealing.sources.push(add_inputs(source, made, &mut recipe));
     }
     if let Some(DeviceLink { object, runtime }) = device_link {
         recipe.inputs.push((LINK_OBJECT.to_owned(), object));
@@ -131,7 +131,7 @@ pub fn add_jobs(
         reads: recipe.input_names(),
         ..Step::default()
     };
-    let mut members = layout.objects();
+    let mut members = sealing.objects();
     let mut tools = BTreeSet::new();
     if context.host.makes_elf() {
         let linker = context.host.linker(compiler, context.probe.env)?;
@@ -140,7 +140,7 @@ pub fn add_jobs(
             .args(members.iter().map(|name| Arg::job_file(name)));
         tools.insert(linker);
         step.actions
-            .push(layout.call("check the objects", checks::run));
+            .push(sealing.call("check the objects", checks::run));
         step.writes.push(Output::file(MISMATCHES));
         if library
             .built_sources()
@@ -154,20 +154,20 @@ pub fn add_jobs(
         let runtime = recipe.named_files.iter();
         let merge = merge.args(runtime.map(|path| Arg::path(path.to_string_lossy())));
         step.actions.extend([
-            layout.call("keep the sources' kernels apart", private::separate_sources),
+            sealing.call("keep the sources' kernels apart", private::separate_sources),
             Action::Run(merge.output(MERGED)),
-            layout.call("seal the object", private::seal_merged),
+            sealing.call("seal the object", private::seal_merged),
         ]);
-        members = vec![layout.member()];
+        members = vec![sealing.member()];
     }
     let (name, archive) = context.host.archive(&library.name, &members)?;
     tools.insert(archive.program.clone());
     step.actions.push(Action::Run(archive));
     step.writes.push(Output {
         name: name.clone(),
-        expected: Expected::Archive(layout.expected_archive()),
+        expected: Expected::Archive(sealing.expected_archive()),
     });
-    recipe.salt = Hash::of(&(context.probe.hash_files(&tools)?, &layout)).to_string();
+    recipe.salt = Hash::of(&(context.probe.hash_files(&tools)?, &sealing)).to_string();
     recipe.steps = vec![step];
     let job = jobs.add(Path::new(&name), vec![Part::Archive], recipe);
     Ok(SealedLibrary {
@@ -176,7 +176,7 @@ pub fn add_jobs(
     })
 }
 
-fn add_inputs(source: &LibrarySource, made: SourceObjects, recipe: &mut Recipe) -> SourceFiles {
+fn add_inputs(source: &LibrarySource, made: SourceObjects, recipe: &mut Recipe) -> SealedSource {
     let stem = source
         .path
         .file_stem()
@@ -189,7 +189,7 @@ fn add_inputs(source: &LibrarySource, made: SourceObjects, recipe: &mut Recipe) 
         recipe.inputs.push((name.clone(), file));
         name
     };
-    SourceFiles {
+    SealedSource {
         path: source.path.display().to_string(),
         objects: made.objects.into_iter().map(|it| add(it, "o")).collect(),
         host_kernels: made.host_kernels.map(|file| add(file, "kernels")),
@@ -200,7 +200,7 @@ fn add_inputs(source: &LibrarySource, made: SourceObjects, recipe: &mut Recipe) 
     }
 }
 
-impl Layout {
+impl Sealing {
     fn objects(&self) -> Vec<String> {
         let of_sources = self
             .sources
@@ -215,8 +215,8 @@ impl Layout {
     }
 
     fn call(&self, name: &'static str, work: fn(&Self, &Path) -> Result<()>) -> Action {
-        let layout = self.clone();
-        Action::call(name, move |folder| work(&layout, folder))
+        let sealing = self.clone();
+        Action::call(name, move |folder| work(&sealing, folder))
     }
 
     fn expected(&self, name: String, targets: BTreeSet<Target>) -> archive::Expected {
@@ -245,7 +245,7 @@ impl Layout {
     }
 }
 
-impl SourceFiles {
+impl SealedSource {
     fn read_objects(&self, folder: &Path) -> Result<Vec<Vec<u8>>> {
         let read = |name: &String| Ok(fs_err::read(folder.join(name))?);
         self.objects.iter().map(read).collect()

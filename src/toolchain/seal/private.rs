@@ -8,7 +8,7 @@ use gpu_bundle::Target;
 use gpu_prebuilt::internal::{Linkage, Object, seal};
 
 use super::statics::Statics;
-use super::{Layout, MERGED, SourceFiles, parse_object};
+use super::{MERGED, SealedSource, Sealing, parse_object};
 use crate::image::archive::GLUE;
 use crate::image::{demangle, relocatable};
 use crate::support::error::{Error, Result};
@@ -18,17 +18,17 @@ use crate::support::{files, text};
 /// Gives sources with different targets their own copies of template kernels and inline code. If
 /// the linker kept one copy, every source would launch from one source's images, which may lack a
 /// target that another needs. The variables that belong to such code are duplicated with it.
-pub fn separate_sources(layout: &Layout, folder: &Path) -> Result<()> {
-    let mut by_targets: BTreeMap<&BTreeSet<Target>, Vec<&SourceFiles>> = BTreeMap::new();
-    for source in layout.sources.iter().filter(|it| !it.targets.is_empty()) {
+pub fn separate_sources(sealing: &Sealing, folder: &Path) -> Result<()> {
+    let mut by_targets: BTreeMap<&BTreeSet<Target>, Vec<&SealedSource>> = BTreeMap::new();
+    for source in sealing.sources.iter().filter(|it| !it.targets.is_empty()) {
         by_targets.entry(&source.targets).or_default().push(source);
     }
     // Linked code has one image for each target, which serves every source.
-    if by_targets.len() < 2 || layout.is_relocatable {
+    if by_targets.len() < 2 || sealing.is_relocatable {
         return Ok(());
     }
     let mut statics = Statics::default();
-    for source in &layout.sources {
+    for source in &sealing.sources {
         let kernels = source.read_host_kernels(folder)?.registered;
         for object in source.read_objects(folder)? {
             statics.add(&parse_object(&object)?, &kernels)?;
@@ -75,7 +75,7 @@ pub fn separate_sources(layout: &Layout, folder: &Path) -> Result<()> {
     Ok(())
 }
 
-fn may_hold_a_kernel(variable: &str, [first, second]: [&SourceFiles; 2]) -> Error {
+fn may_hold_a_kernel(variable: &str, [first, second]: [&SealedSource; 2]) -> Error {
     Error::compiler(format!(
         "{} and {} have different targets, and share the variable `{}`, which may hold a kernel",
         first.path,
@@ -87,15 +87,15 @@ fn may_hold_a_kernel(variable: &str, [first, second]: [&SourceFiles; 2]) -> Erro
 }
 
 /// Writes the archive's one member.
-pub fn seal_merged(layout: &Layout, folder: &Path) -> Result<()> {
+pub fn seal_merged(sealing: &Sealing, folder: &Path) -> Result<()> {
     let bytes = fs_err::read(folder.join(MERGED))?;
     let merged = parse_object(&bytes)?;
     let mut private = defined_by(&merged);
     let (mut own, mut on_device) = (None, BTreeSet::new());
-    if layout.is_relocatable {
+    if sealing.is_relocatable {
         on_device = relocatable::device_symbols(&bytes)?;
         let own = own.insert(BTreeSet::new());
-        for name in layout.objects() {
+        for name in sealing.objects() {
             own.extend(defined_by(&parse_object(&fs_err::read(
                 folder.join(name),
             )?)?));
@@ -109,9 +109,9 @@ pub fn seal_merged(layout: &Layout, folder: &Path) -> Result<()> {
             || own.as_ref().is_some_and(|own| !own.contains(name))
     });
     // Two versions of a crate have the same scope, so the suffix must also depend on the contents.
-    let suffix = Hash::of(&(&layout.scope, Hash::of_bytes(&bytes))).short();
+    let suffix = Hash::of(&(&sealing.scope, Hash::of_bytes(&bytes))).short();
     for object in seal(&[merged], &private, &suffix) {
-        files::write(folder.join(layout.member()), object)?;
+        files::write(folder.join(sealing.member()), object)?;
     }
     Ok(())
 }

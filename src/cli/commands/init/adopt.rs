@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::{MAIN_SEPARATOR, Path, PathBuf};
 
-use crate::job::includes::{self, Request};
+use crate::job::includes::{self, Include};
 use crate::support::{files, os, text};
 
 /// The folder that a manifest with no `sources` searches.
@@ -21,12 +21,12 @@ pub struct Adopted {
 }
 
 #[derive(Clone, Copy, PartialEq)]
-enum Role {
+enum SourceKind {
     Module,
     Library,
-    /// Its text does not tell, as when all of its code comes from a header.
+    /// The source's text does not show its kind, as when all of its code comes from a header.
     Unclear,
-    /// Another file includes it.
+    /// Another file includes this one, so it is not compiled by itself.
     Included,
 }
 
@@ -34,20 +34,20 @@ pub fn find(root: &Path) -> Adopted {
     let mut texts = BTreeMap::new();
     read_below(root, Path::new(""), &mut BTreeSet::new(), &mut texts);
     let included = included_names(&texts);
-    let mut by_pattern: BTreeMap<String, Vec<(&Path, Role)>> = BTreeMap::new();
+    let mut by_pattern: BTreeMap<String, Vec<(&Path, SourceKind)>> = BTreeMap::new();
     for (path, text) in texts
         .iter()
         .filter(|(path, _)| has_extension(path, &["cu", "hip"]))
     {
         let is_included = included.iter().any(|name| path.ends_with(name));
-        let role = if is_included {
-            Role::Included
+        let kind = if is_included {
+            SourceKind::Included
         } else {
-            role_of(text)
+            kind_of(text)
         };
         let extension = path.extension().unwrap_or_default().display();
         let pattern = format!("{}*.{extension}", literal(&path.with_file_name("")));
-        by_pattern.entry(pattern).or_default().push((path, role));
+        by_pattern.entry(pattern).or_default().push((path, kind));
     }
     let mut adopted = Adopted::default();
     for (pattern, files) in by_pattern {
@@ -58,24 +58,29 @@ pub fn find(root: &Path) -> Adopted {
 
 impl Adopted {
     /// `pattern` matches all of `files`.
-    fn add_folder(&mut self, pattern: String, mut files: Vec<(&Path, Role)>) {
-        let has = |wanted: Role| files.iter().any(|(_, role)| *role == wanted);
-        let parts = files.iter().filter(|(_, role)| *role == Role::Included);
+    fn add_folder(&mut self, pattern: String, mut files: Vec<(&Path, SourceKind)>) {
+        let has = |wanted: SourceKind| files.iter().any(|(_, kind)| *kind == wanted);
+        let parts = files
+            .iter()
+            .filter(|(_, kind)| *kind == SourceKind::Included);
         self.parts.extend(parts.map(|(path, _)| path.to_path_buf()));
-        let usual = if has(Role::Library) && !has(Role::Module) {
-            Role::Library
+        let usual = if has(SourceKind::Library) && !has(SourceKind::Module) {
+            SourceKind::Library
         } else {
-            Role::Module
+            SourceKind::Module
         };
-        for (_, role) in files.iter_mut().filter(|(_, role)| *role == Role::Unclear) {
-            *role = usual;
+        for (_, kind) in files
+            .iter_mut()
+            .filter(|(_, kind)| *kind == SourceKind::Unclear)
+        {
+            *kind = usual;
         }
         for (wanted, patterns) in [
-            (Role::Module, &mut self.modules),
-            (Role::Library, &mut self.library),
+            (SourceKind::Module, &mut self.modules),
+            (SourceKind::Library, &mut self.library),
         ] {
-            let (own, others): (Vec<&(&Path, Role)>, Vec<_>) =
-                files.iter().partition(|(_, role)| *role == wanted);
+            let (own, others): (Vec<&(&Path, SourceKind)>, Vec<_>) =
+                files.iter().partition(|(_, kind)| *kind == wanted);
             self.file_count += own.len();
             if own.len() > others.len() {
                 patterns.push(pattern.clone());
@@ -86,8 +91,8 @@ impl Adopted {
         }
     }
 
-    /// Whether a build will find something to compile. If all sources are parts, the manifest gets
-    /// no `sources`, and so builds those in `kernels/`.
+    /// Whether a build will find something to compile. If every source is included by another, the
+    /// manifest gets no `sources` key, and the default pattern finds those in `kernels/`.
     pub fn has_kernels(&self) -> bool {
         self.file_count > 0 || self.parts.iter().any(|path| path.starts_with(KERNELS))
     }
@@ -100,7 +105,7 @@ impl Adopted {
     }
 }
 
-fn role_of(source: &str) -> Role {
+fn kind_of(source: &str) -> SourceKind {
     let lines = source
         .lines()
         .map(|line| line.split("//").next().unwrap_or(line));
@@ -111,11 +116,11 @@ fn role_of(source: &str) -> Role {
         .collect();
     let is_for_the_host = |head: &&str| !head.trim().is_empty() && !head.contains("__");
     if text::contains_any(&code, LAUNCHES) || heads.iter().any(is_for_the_host) {
-        Role::Library
+        SourceKind::Library
     } else if heads.iter().any(|head| head.contains("__global__")) {
-        Role::Module
+        SourceKind::Module
     } else {
-        Role::Unclear
+        SourceKind::Unclear
     }
 }
 
@@ -125,7 +130,7 @@ fn included_names(texts: &BTreeMap<PathBuf, String>) -> BTreeSet<String> {
         .values()
         .flat_map(|text| includes::requests(text.as_bytes()))
     {
-        if let Request::Quoted(name) | Request::Angled(name) = request {
+        if let Include::Quoted(name) | Include::Angled(name) = request {
             names.insert(
                 name.trim_start_matches("../")
                     .trim_start_matches("./")

@@ -1,4 +1,5 @@
-//! Changes a user's text files. Each keeps its byte-order mark, and each line that stays keeps its end.
+//! Edits a user's text files. A file keeps its byte-order mark, and unchanged lines keep their line
+//! endings.
 
 use std::io;
 use std::path::{Path, PathBuf};

@@ -14,7 +14,8 @@ use crate::support::error::{Error, Result};
 use crate::support::event::Reporter;
 use crate::support::text;
 
-/// A list of the package's own is always kept. One of its workspace gives way to a typed one.
+/// A package's own list is always kept. A list on the command line overrides one that is inherited
+/// from the workspace.
 pub fn add_archs(
     document: &mut DocumentMut,
     current: &Manifest,

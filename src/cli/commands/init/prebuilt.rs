@@ -1,4 +1,5 @@
-//! `init --prebuilt`: puts the engine behind a feature, and `gpu-prebuilt` in its place.
+//! `init --prebuilt`: makes `cargo-gpu-build` an optional build dependency, and uses `gpu-prebuilt`
+//! by default.
 
 use toml_edit::{Array, DocumentMut, InlineTable, Item, value};
 
@@ -15,7 +16,8 @@ use crate::support::error::{Error, Result};
 const ENGINE: &str = env!("CARGO_PKG_NAME");
 const FEATURE: &str = "from-source";
 
-/// The manifest and the script have been set up for the engine already. Returns whether they change.
+/// The manifest and the script must already be set up for `cargo-gpu-build`. Returns whether they
+/// change.
 pub fn add(
     document: &mut DocumentMut,
     script: &mut Edit,

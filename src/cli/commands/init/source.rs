@@ -67,7 +67,8 @@ impl Source {
         })
     }
 
-    /// What `cargo install` noted beside this binary, unless that was a folder. Its lines read
+    /// Where this binary came from, according to the `.crates.toml` that `cargo install` writes.
+    /// Returns `None` for a local folder. A line of that file reads
     /// `"NAME VERSION (KIND+ADDRESS)" = [..]`.
     fn installed() -> Option<Self> {
         let binary = std::env::current_exe().ok()?;

@@ -16,7 +16,6 @@ use crate::cli::output::json::{LossyPath, Message};
 use crate::cli::output::{Terminal, shortened};
 use crate::cli::project::Project;
 use crate::image::gpub::{self, BundleFile};
-use crate::install::sha256_of;
 use crate::manifest::{Manifest, Pin};
 use crate::pipeline::goals;
 use crate::pipeline::prebuilt::locate;
@@ -24,6 +23,7 @@ use crate::pipeline::prebuilt::make::hosts::Hosts;
 use crate::pipeline::prebuilt::make::lock;
 use crate::support::error::{Error, Result};
 use crate::support::event::Reporter;
+use crate::support::hash::sha256_of;
 use crate::support::text;
 
 pub fn run(

@@ -7,10 +7,10 @@ use gpu_prebuilt::internal::{Base, FETCH_KEY, PrebuiltFile, record_path};
 use crate::cli::cargo::{CargoArgs, Package};
 use crate::cli::invocation::Invocation;
 use crate::cli::output::{Terminal, shortened};
-use crate::install::sha256_of;
 use crate::pipeline::prebuilt::settings;
 use crate::support::error::Result;
 use crate::support::event::Reporter;
+use crate::support::hash::sha256_of;
 use crate::support::{os, text};
 
 /// The largest crate that crates.io takes.
@@ -63,7 +63,8 @@ pub fn warn_of_problems(
         "package/{}-{}.crate",
         package.name, package.version
     ));
-    // Where cargo cannot package the crate yet, the bundle is a lower bound: it does not compress.
+    // If cargo cannot package the crate yet, use the bundle's size as a lower bound. The bundle is
+    // compressed already.
     let size = packaged
         .metadata()
         .or_else(|_| path.metadata())

@@ -68,7 +68,8 @@ pub fn gather(
     })
 }
 
-/// A line for each symbol that the runtime defines. Those of its public functions have their places.
+/// One line for each symbol that the runtime defines. A public function's line also has its section
+/// and offset.
 fn runtime_symbols(archive: &[u8]) -> Result<String> {
     let [symbols] = &linkage::global_symbols(archive)?[..] else {
         return Err(
@@ -86,7 +87,8 @@ fn runtime_symbols(archive: &[u8]) -> Result<String> {
             None => {}
         }
     }
-    // Of sections under one signature a linker keeps one copy, whatever their symbols are called.
+    // Rename the signatures of COMDAT groups too. A linker keeps one group for each signature,
+    // whatever the group's symbols are called.
     for signature in linkage::local_group_signatures(archive)? {
         lines += &format!("{signature}\n");
     }

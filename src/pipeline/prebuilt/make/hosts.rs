@@ -53,7 +53,8 @@ impl<'a> Hosts<'_, 'a> {
             let planned = self.plan(config)?;
             let changes = Changes::of(file, &planned);
             differences.extend(changes.of_images.into_iter().chain(changes.of_libraries));
-            // A build passes over such images, but only a feature is a reason to publish them.
+            // The file has images that the plan leaves out. A build would ignore them. But unless a
+            // feature could need them, they should not be published.
             let mut rules = planned.manifest.rules.iter();
             if !rules.any(|rule| rule.feature.is_some() && (rule.skip || rule.only.is_some())) {
                 let labels = settings::left_out(file, &planned.plan).into_iter();
@@ -68,7 +69,7 @@ impl<'a> Hosts<'_, 'a> {
         Ok(differences)
     }
 
-    /// Takes over the other hosts' libraries from the `earlier` file, as far as they are fresh.
+    /// Copies the other hosts' libraries from the `earlier` file, if they are still fresh.
     pub fn keep_others(
         &self,
         file: &mut PrebuiltFile,

@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 
 use gpu_prebuilt::internal::{Base, Contents, Inputs, Names, Place, Today, Value, Variable};
 
-use crate::job::includes::{self, Request};
+use crate::job::includes::{self, Include};
 use crate::pipeline::prebuilt::freshness::today;
 use crate::pipeline::prebuilt::settings;
 use crate::pipeline::{Dependencies, PlannedPackage};
@@ -40,13 +40,14 @@ pub fn of_build(package: &PlannedPackage<'_>, build: &Dependencies) -> Result<In
     let mut files: Vec<(PathBuf, bool)> = of_user
         .map(|(path, file)| (path, file.is_absolute))
         .collect();
-    // A build that takes the prebuilt file compiles nothing to compare the bindings with.
+    // The bindings are an input too, since a build that uses the prebuilt file has no compiler
+    // output to check them with.
     files.extend(
         plan.bindings
             .iter()
             .map(|file| (plan.root.join(file), false)),
     );
-    let requests = Requests::of(&files, &mut places);
+    let requests = UserIncludes::of(&files, &mut places);
 
     let mut inputs = variables_of(package)?;
     for (path, is_absolute) in &files {
@@ -115,7 +116,7 @@ fn add_flags(inputs: &mut Inputs, plan: &Plan, today: &Today<'_>) {
 /// Names this machine's paths so that they mean the same in any copy of the crate.
 pub struct Places<'a> {
     plan: &'a Plan,
-    /// The absolute paths that the user has spelled out. Any other folder is the compiler's.
+    /// The absolute paths that the user has written. Any other folder belongs to the compiler.
     folders: BTreeSet<PathBuf>,
     /// The real path and the given path of each folder of headers that a link leads to.
     links: Vec<(PathBuf, PathBuf)>,
@@ -164,8 +165,8 @@ impl<'a> Places<'a> {
         })
     }
 
-    /// A file in the package that a variable leads to has both places, since the variable may be
-    /// unset or lead elsewhere in another build.
+    /// The portable names of a path. A file that is both in the package and below a variable's
+    /// folder gets both names, since the variable may differ in another build.
     pub fn of(&self, path: &Path, is_absolute: bool) -> BTreeSet<Place> {
         let mut places = self.as_written(path, is_absolute);
         // gcc lists a header from an `-isystem` folder by its real path.
@@ -204,13 +205,14 @@ impl<'a> Places<'a> {
 
 /// What the user's files ask for.
 #[derive(Default)]
-struct Requests {
+struct UserIncludes {
     headers: BTreeSet<String>,
-    embedded: Vec<Request>,
+    embedded: Vec<Include>,
 }
 
-impl Requests {
-    /// An `#include` of an absolute path adds its folder to `places`, and so more files to the user's.
+impl UserIncludes {
+    /// An `#include` of an absolute path adds its folder to `places`. The files there then count as
+    /// the user's, and are read in turn.
     fn of(files: &[(PathBuf, bool)], places: &mut Places<'_>) -> Self {
         let mut requests = Self::default();
         let mut unread: Vec<&(PathBuf, bool)> =
@@ -221,7 +223,7 @@ impl Requests {
         {
             let text = fs_err::read(&unread.swap_remove(position).0).unwrap_or_default();
             requests.embedded.extend(includes::embedded(&text));
-            for name in includes::requests(&text).iter().filter_map(Request::name) {
+            for name in includes::requests(&text).iter().filter_map(Include::name) {
                 if Path::new(name).is_absolute() {
                     places
                         .folders

@@ -20,7 +20,8 @@ use crate::plan::feature_key;
 use crate::support::error::{Error, Result};
 use crate::support::text;
 
-/// With more than this, only the sets that differ in one feature from the built one are tried.
+/// With more features than this, not every combination is tried, but only those that differ from
+/// the built one in a single feature.
 const MOST_FEATURES_TO_COMBINE: usize = 8;
 
 pub fn of(file: &PrebuiltFile, file_bytes: &[u8], hosts: &Hosts<'_, '_>) -> Result<Record> {
@@ -102,12 +103,14 @@ fn plan_inputs(planned: &PlannedPackage<'_>) -> Result<Inputs> {
     let places = Places::new(planned)?;
     let names = Names::sources(sources.extensions.iter().map(String::as_str));
     for path in &sources.watched {
-        // A variable that leads above the package is taken to be there for other files.
+        // If a variable's folder contains the whole package, assume that it is meant for files
+        // outside the package.
         let mut folders = plan.variables.folders().map(|(_, folder)| folder);
         let is_absolute = !path.starts_with(&plan.root)
             || folders.any(|folder| path.starts_with(folder) && !plan.root.starts_with(folder));
         for place in places.of(path, is_absolute) {
-            // The folder may be yet to come, as the one for the prebuilt file itself.
+            // A path that does not exist yet counts as a folder, unless it has an extension. The
+            // prebuilt file's own folder may be such a path.
             if path.is_file() || (!path.is_dir() && path.extension().is_some()) {
                 inputs.files.insert(place, Contents::of(path, false));
             } else {

@@ -18,16 +18,16 @@ use crate::job::includes::{directives, has_guard};
 use crate::job::preprocessed::{Line, Marker, lines, macro_name, reachable_macros};
 use crate::job::{Header, Roots};
 use crate::support::os::find_bytes;
-use crate::support::text::identifiers;
+use crate::support::text::{identifiers, is_word_byte};
 
 /// Each of the user's macros costs a search through the headers.
 const MAX_USER_MACROS: usize = 64;
-/// The folders whose headers have been seen to give the same bytes from a PCH.
+/// The folders whose headers have been tested to give the same bytes from a PCH.
 const KNOWN_FOLDERS: &[&str] = &["hip", "rocprim", "hipcub"];
 
 /// `text` comes from `-E -dD -dI`. It is read up to the first thing that breaks a condition.
 pub fn headers(text: &[u8], roots: &Roots, package: &Path) -> Vec<Header> {
-    let mut walk = Walk {
+    let mut walk = HeaderWalk {
         roots,
         package,
         accepted: Vec::new(),
@@ -56,7 +56,7 @@ pub fn headers(text: &[u8], roots: &Roots, package: &Path) -> Vec<Header> {
     walk.accepted
 }
 
-struct Walk<'a> {
+struct HeaderWalk<'a> {
     roots: &'a Roots,
     package: &'a Path,
     accepted: Vec<Header>,
@@ -85,7 +85,7 @@ struct Inclusion<'a> {
     code_bytes: usize,
 }
 
-impl<'a> Walk<'a> {
+impl<'a> HeaderWalk<'a> {
     fn user_line(&mut self, line: Line<'a>) -> ControlFlow<()> {
         match line {
             Line::Code | Line::Pragma(_) => return Break(()),
@@ -195,7 +195,8 @@ impl<'a> Walk<'a> {
             return false;
         }
         if header.name == "stddef.h" {
-            // It has no guard and defines its macros anew, but in C a repeat of it has no effect.
+            // `stddef.h` has no guard and redefines its macros, but the C standard says that
+            // including it again has no effect.
             let known: BTreeSet<&str> = self.definitions.iter().copied().map(macro_name).collect();
             let mut names = header.definitions.iter().copied().map(macro_name);
             return self.user_macros.is_empty() && names.all(|name| known.contains(name));
@@ -255,7 +256,7 @@ impl<'a> Walk<'a> {
             self.definitions.iter().copied(),
         );
         let mut defined = header.definitions.iter().copied().map(macro_name);
-        // Any header may advance the counter.
+        // Any header may increment `__COUNTER__`, so a test of it counts too.
         Some(tested.contains("__COUNTER__") || defined.any(|name| tested.contains(name)))
     }
 
@@ -265,10 +266,9 @@ impl<'a> Walk<'a> {
 }
 
 fn has_word(mut text: &[u8], word: &str) -> bool {
-    let is_letter =
-        |byte: Option<&u8>| byte.is_some_and(|byte| byte.is_ascii_alphanumeric() || *byte == b'_');
     while let Some(at) = find_bytes(text, word.as_bytes()) {
-        if !is_letter(text[..at].last()) && !is_letter(text.get(at + word.len())) {
+        let neighbours = [text[..at].last(), text.get(at + word.len())];
+        if !neighbours.into_iter().flatten().any(is_word_byte) {
             return true;
         }
         text = &text[at + word.len()..];

@@ -24,7 +24,7 @@ pub(super) struct ClangPch {
     package: PathBuf,
 }
 
-/// Sums a source up, and finds the headers at its start that can be precompiled.
+/// Summarises a source, and finds the headers at its start that can be precompiled.
 pub fn summarise(text: &[u8], roots: &Roots, package: &Path) -> Summary {
     Summary {
         headers: eligible::headers(text, roots, package),

@@ -1,8 +1,8 @@
-//! Spares scans the wrapper, the header that clang includes before every HIP source and that is
-//! most of their work.
+//! Lets scans skip the wrapper: the header that clang includes before every HIP source.
+//! Preprocessing it is most of a scan's work.
 //!
-//! The wrapper is preprocessed once. A scan then starts from the macros that it left, and its own
-//! guard keeps it from being read again. Only scans do this: what is compiled reads the real one.
+//! The wrapper is preprocessed once. A scan then starts from the macros that the wrapper defined,
+//! so the wrapper's include guard skips it. Only scans do this. Compilations read the real header.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
@@ -22,7 +22,8 @@ const FINAL_MACROS: &str = "macros.txt";
 /// `command` lacks only a source, and `recipe` has no scan or step yet.
 pub(super) fn new(command: Command, mut recipe: Recipe, package: PathBuf) -> Prelude {
     let command = command.arg(Arg::job_file(SOURCE));
-    // The counter is state that no file of macros can restore, so it must be seen to be 0 still.
+    // A file of macros cannot restore `__COUNTER__`. So print it, to check that the wrapper has
+    // left it at 0.
     recipe.files = vec![(SOURCE.to_owned(), "__COUNTER__\n".to_owned())];
     recipe.scans = vec![clang::scan(command.clone(), Vec::new())];
     // The scan's own list of definitions does not show what `#pragma pop_macro` restores.
@@ -134,8 +135,8 @@ impl<'a> Sections<'a> {
         None
     }
 
-    /// Whether the wrapper is the only header here, and macros are all that later text can tell
-    /// of it. A `#pragma once` is state that macros cannot stand for.
+    /// Whether the wrapper is the only header here, and affects later text only through macros. A
+    /// `#pragma once` would also affect it, in a way that macros cannot reproduce.
     fn leave_only_macros(&self, package: &Path) -> bool {
         let can_be_skipped =
             |file: &str| fs_err::read(package.join(file)).is_ok_and(|text| !has_pragma_once(&text));

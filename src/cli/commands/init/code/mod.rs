@@ -71,8 +71,8 @@ impl Code {
         self.mains().all(|main| main.block.stmts.is_empty())
     }
 
-    /// Starts every `main` with a statement, whichever `cfg` it is for. Returns `None` if there is
-    /// none, or if an import or a macro may supply one.
+    /// Adds a statement at the start of every `main`, whichever `cfg` it is for. Returns `None` if
+    /// there is no `main`, or if an import or a macro may supply one.
     pub fn with_first_statement(&self, statement: &str) -> Option<String> {
         let may_hide_main = |item: &Item| {
             matches!(item, Item::Use(_) | Item::Macro(_))

@@ -15,7 +15,7 @@ use crate::support::os;
 /// missing or is not made of items is left out.
 pub fn below(path: &Path, root: &Code) -> Vec<Code> {
     let mut seen = BTreeSet::from_iter(os::real_path(path));
-    let mut pending = Declarations::of(root, File::with_own_folder(path.to_owned()));
+    let mut pending = Declarations::of(root, ModuleFile::with_own_folder(path.to_owned()));
     let mut all = Vec::new();
     while let Some(file) = pending.pop() {
         if os::real_path(&file.path).is_ok_and(|real| seen.insert(real))
@@ -29,13 +29,13 @@ pub fn below(path: &Path, root: &Code) -> Vec<Code> {
     all
 }
 
-struct File {
+struct ModuleFile {
     path: PathBuf,
     /// The folder in which its modules lie.
     children: PathBuf,
 }
 
-impl File {
+impl ModuleFile {
     /// A file like `lib.rs` or `mod.rs`, whose modules lie beside it.
     fn with_own_folder(path: PathBuf) -> Self {
         Self {
@@ -46,14 +46,14 @@ impl File {
 }
 
 struct Declarations {
-    file: File,
+    file: ModuleFile,
     /// The folder of the inline module that is being visited.
     inline: Option<PathBuf>,
-    found: Vec<File>,
+    found: Vec<ModuleFile>,
 }
 
 impl Declarations {
-    fn of(code: &Code, file: File) -> Vec<File> {
+    fn of(code: &Code, file: ModuleFile) -> Vec<ModuleFile> {
         let mut this = Self {
             file,
             inline: None,
@@ -76,10 +76,10 @@ impl Visit<'_> for Declarations {
             visit::visit_item_mod(self, module);
             self.inline = outer;
         } else if let Some(path) = named {
-            self.found.push(File::with_own_folder(path));
+            self.found.push(ModuleFile::with_own_folder(path));
         } else {
             let paths = [folder.with_extension("rs"), folder.join("mod.rs")];
-            self.found.extend(paths.map(|path| File {
+            self.found.extend(paths.map(|path| ModuleFile {
                 path,
                 children: folder.clone(),
             }));
@@ -91,7 +91,7 @@ impl Visit<'_> for Declarations {
             && let Ok(name) = call.parse_body::<LitStr>()
         {
             let path = self.file.path.with_file_name("").join(name.value());
-            self.found.push(File::with_own_folder(path));
+            self.found.push(ModuleFile::with_own_folder(path));
         }
     }
 }

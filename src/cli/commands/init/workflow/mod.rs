@@ -159,8 +159,8 @@ fn tool_source(source: &Source, repository: &Path, terminal: &mut Terminal) -> V
     }
 }
 
-/// Words for a shell, inside YAML, inside GitHub's templates. What cannot pass all three is
-/// refused.
+/// Quotes words for a shell command inside YAML inside a GitHub template. A word that cannot be
+/// safe in all three is refused.
 fn command_line(words: &[String]) -> Result<String> {
     let is_unfit = |word: &&String| {
         word.contains(['{', '}', '#']) || word.contains(": ") || word.contains(char::is_control)
