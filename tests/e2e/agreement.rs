@@ -64,6 +64,7 @@ fn lambdas_references_and_empty_parameters_agree() {
                   none<<<1, 1>>>(); }";
     for archs in ["gfx90a", "sm_80 compute_80"] {
         library(archs, "cuda.flags = '--extended-lambda'", source)
+            .with_all_headers()
             .build("")
             .ok();
     }

@@ -3,20 +3,20 @@
 use serde_json::json;
 
 use crate::support::launcher::library;
-use crate::support::{Project, kernel, project, simple, tools};
+use crate::support::{Project, compilers, kernel, once, project, simple, tools};
 
 /// Compiles a kernel into the object `path`, for targets such as `80 90`.
 fn object(p: &Project, path: &str, numbers: &str) {
     p.write("k.cu", "static __global__ void k(int *p) { *p = 1; }\nstatic void *keep __attribute__((used)) = (void *)k;");
-    p.write(path, "");
-    let targets = numbers
-        .split(' ')
-        .map(|n| format!("-gencode arch=compute_{n},code=sm_{n} "));
-    p.run(
-        tools::cuda("nvcc"),
-        &format!("-c k.cu -o {path} {}", String::from_iter(targets)),
-    )
-    .ok();
+    let object = once(&format!("an object for {numbers}"), || {
+        let targets = numbers
+            .split(' ')
+            .map(|n| format!("-gencode arch=compute_{n},code=sm_{n} "));
+        let command = format!("-c k.cu -o ../k.o {}", String::from_iter(targets));
+        p.run(compilers::nvcc(), &command).ok();
+        p.bytes("../k.o")
+    });
+    p.write(path, object);
 }
 
 /// The folder `pkg`, with a binary for two GPUs, one for one, and files with no GPU code.
@@ -190,7 +190,7 @@ fn a_module_that_a_rule_leaves_out_makes_a_bundle_partial_and_does_not_fail_its_
 #[test]
 fn needs_follows_the_toolkit_and_the_gpu() {
     let p = package();
-    p.run(tools::cuda("nvcc"), "-cubin -arch=sm_80 k.cu").ok();
+    p.run(compilers::nvcc(), "-cubin -arch=sm_80 k.cu").ok();
     for file in ["pkg/both.so", "k.cubin"] {
         p.gpu(&format!("coverage {file} --gpu sm_80"))
             .ok()
@@ -248,7 +248,7 @@ fn a_prebuilt_files_libraries_are_read() {
 #[test]
 fn windows_objects_libraries_and_programs_are_read() {
     let p = Project::new("windows").file("k.cu", &kernel("1"));
-    p.run(tools::cuda("nvcc"), "-fatbin -arch=sm_80 k.cu").ok();
+    p.run(compilers::nvcc(), "-fatbin -arch=sm_80 k.cu").ok();
     p.write("k.s", ".section .nv_fatb,\"dr\"\n.incbin \"k.fatbin\"\n");
     p.run(
         tools::llvm("clang"),
@@ -301,7 +301,7 @@ fn a_damaged_member_is_named_and_the_others_are_read() {
     }
 
     // This member is known to be GPU code, so the folder cannot be said to serve in full.
-    p.run(tools::cuda("nvcc"), "-fatbin -arch=sm_90 k.cu").ok();
+    p.run(compilers::nvcc(), "-fatbin -arch=sm_90 k.cu").ok();
     p.write("pkg/cut.fatbin", &p.bytes("k.fatbin")[..100]);
     p.gpu("coverage pkg --gpu sm_90")
         .fails(1, "it cannot run cut.fatbin");

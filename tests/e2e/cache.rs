@@ -36,7 +36,8 @@ fn entries_of_another_format_are_misses_and_clean_removes_them() {
 fn another_checkout_with_its_headers_elsewhere_hits_and_gets_the_same_bytes() {
     let source = "#include <assert.h>\n#include <where.h>\nnamespace { __global__ void k(int *x) { assert(*x); *x = place()[*x]; } }\nvoid *keep = (void *)k;";
     let p = project("archs = ['gfx90a', 'sm_80']\ninclude = ['${HEADERS}']\nhip.force-include = 'hip/hip_runtime.h'")
-        .file("kernels/k.cu", source);
+        .file("kernels/k.cu", source)
+        .with_all_headers();
     let in_folder = |p: Project, folder: &str| {
         p.write(
             &format!("../{folder}/where.h"),
@@ -77,7 +78,6 @@ fn damaged_entries_are_rebuilt() {
 }
 
 #[test]
-#[ignore = "slow: `--all` runs it"]
 fn concurrent_builds_agree() {
     let p = several();
     let copies = [p.clone(), p.clone(), p.copy_to("second")];
@@ -91,7 +91,6 @@ fn concurrent_builds_agree() {
 }
 
 #[test]
-#[ignore = "slow: `--all` runs it"]
 fn kill_9_loses_no_finished_job_and_its_files_are_swept() {
     let p = several();
     let records = || {
@@ -115,7 +114,6 @@ fn kill_9_loses_no_finished_job_and_its_files_are_swept() {
 }
 
 #[test]
-#[ignore = "slow: `--all` runs it"]
 fn a_cache_that_cannot_be_written_costs_nothing_but_time() {
     // A file in place of a folder stops even root from writing, as a full disk would.
     let p = simple("archs = ['gfx90a']").file("../blocked", "");
@@ -218,7 +216,7 @@ fn shards_merge_by_copying_and_the_last_job_compiles_nothing() {
     for index in 1..=2 {
         let runner = p
             .copy_to(&format!("runner{index}"))
-            .env("GPU_BUILD_CACHE", p.home.join(format!("cache{index}")));
+            .with_cache(&format!("cache{index}"));
         let run = runner
             .gpu(&format!("--shard {index}/2"))
             .ok()

@@ -91,7 +91,6 @@ fn a_path_in_a_message_leads_to_its_file_from_the_workspace() {
 }
 
 #[test]
-#[ignore = "slow: `--all` runs it"]
 fn with_cargo_both_sides_are_checked_and_the_next_build_is_fresh() {
     let p = simple("archs = 'sm_80'")
         .with_program(r#"#[cfg(not(gpu_target = "sm_80"))] compile_error!("no cfg");"#);

@@ -63,10 +63,12 @@ fn every_target_is_built_with_no_gpu_and_no_probe() {
 
 #[test]
 fn images_equal_those_of_the_plain_commands() {
-    let p = project(r#"archs = ["gfx90a", "sm_86"]"#).file(
-        "kernels/k.cu",
-        "extern \"C\" __global__ void k(float *x) { *x = sinf(*x); }",
-    );
+    let p = project(r#"archs = ["gfx90a", "sm_86"]"#)
+        .file(
+            "kernels/k.cu",
+            "extern \"C\" __global__ void k(float *x) { *x = sinf(*x); }",
+        )
+        .with_all_headers();
     p.build("").ok();
     let hip = "--genco --no-gpu-bundle-output -fuse-cuid=none -mcode-object-version=5 --offload-arch=gfx90a kernels/k.cu -o k.hsaco";
     p.exec(tools::hipcc(), &hip.split(' ').collect::<Vec<_>>())
@@ -154,7 +156,7 @@ fn settings_add_up_in_order() {
         "kernels/k.cu",
         "#include <other.h>\n#ifdef OFF\n#error\n#endif\nstatic_assert(MY_A == 3 && MY_B == 2 && ON && FORCED && OTHER && FROM_FLAGS == 5);\n\
          extern \"C\" __global__ void k(int *out) { *out = threadIdx.x; }",
-    );
+    ).with_all_headers();
     p.build("")
         .fails(2, "the variable `OTHER` is not set")
         .says("Cargo.toml:7");

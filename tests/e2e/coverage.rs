@@ -5,7 +5,6 @@ use serde_json::json;
 use crate::support::{Project, kernel, project, simple};
 
 #[test]
-#[ignore = "slow: `--all` runs it"]
 fn specific_and_generic_targets_together() {
     let p = project(
         r#"archs = "gfx908 gfx90a gfx942 gfx950 gfx1030 gfx1100 gfx1101 gfx1200 gfx1201 gfx9-4-generic gfx10-3-generic gfx11-generic gfx12-generic"

@@ -20,7 +20,6 @@ fn with_topology(p: Project, versions: &[u32]) -> Project {
 }
 
 #[test]
-#[ignore = "slow: `--all` runs it"]
 fn detection_beats_the_lists_baked_into_an_image() {
     let p = simple("archs = 'gfx908'\narchs-from = 'PYTORCH_ROCM_ARCH'")
         .env("PYTORCH_ROCM_ARCH", "gfx906;gfx950")

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use crate::support::{Project, REPOSITORY, contains, project, tools};
+use crate::support::{Project, REPOSITORY, compilers, contains, project, tools};
 
 const HEADER: &str = "#ifdef __HIPCC__\n#include <hip/hip_runtime.h>\n#endif\n";
 const USER: &str = r#"
@@ -57,7 +57,6 @@ fn archive(p: &Project) -> Vec<u8> {
 }
 
 #[test]
-#[ignore = "slow: `--all` runs it"]
 fn two_libraries_with_the_same_device_names_each_register_and_launch_their_own() {
     for archs in ["sm_80", "gfx90a"] {
         let p = two_libraries(archs);
@@ -103,7 +102,7 @@ fn a_cuda_library_has_a_job_for_each_source_and_target_and_nvccs_own_machine_cod
     let flags = "-O3 -DRUN=run_a -DONLY_RUST=only_rust_a -gencode arch=compute_80,code=sm_80";
     let runtime = tools::installed("cuda13/nvidia/cu13/lib");
     p.run(
-        tools::cuda("nvcc"),
+        compilers::nvcc(),
         &format!("{flags} -dc a/definer.cu a/user.cu"),
     )
     .ok();
@@ -111,7 +110,7 @@ fn a_cuda_library_has_a_job_for_each_source_and_target_and_nvccs_own_machine_cod
         "{flags} -dlink definer.o user.o -Xnvlink --ignore-host-info -L{} -o plain.o",
         runtime.display()
     );
-    p.run(tools::cuda("nvcc"), &link).ok();
+    p.run(compilers::nvcc(), &link).ok();
     let instructions = |file: &str| -> Vec<String> {
         let listing = p
             .exec(tools::cuda("cuobjdump"), &["-sass", "-arch=sm_80", file])
@@ -129,7 +128,6 @@ fn a_cuda_library_has_a_job_for_each_source_and_target_and_nvccs_own_machine_cod
 }
 
 #[test]
-#[ignore = "slow: `--all` runs it"]
 fn a_hip_library_has_the_machine_code_of_clangs_own_link() {
     let p = one_library("gfx90a gfx1100", "flags = '-fgpu-rdc'");
     p.build("")
@@ -138,8 +136,8 @@ fn a_hip_library_has_the_machine_code_of_clangs_own_link() {
         .says_once("Linked liba [gfx90a]");
     let flags = "-O3 -fgpu-rdc -fPIC -mcode-object-version=5 --offload-arch=gfx90a";
     p.run(
-        tools::hipcc(),
-        &format!("{flags} -DRUN=run_a -DONLY_RUST=only_rust_a -c a/definer.cu a/user.cu"),
+        compilers::clang(),
+        &format!("{flags} -DRUN=run_a -DONLY_RUST=only_rust_a -c -x hip a/definer.cu a/user.cu"),
     )
     .ok();
     p.run(
@@ -162,21 +160,20 @@ fn a_hip_library_has_the_machine_code_of_clangs_own_link() {
 }
 
 #[test]
-#[ignore = "slow: `--all` runs it"]
 fn shards_compile_everything_and_any_folder_gives_the_same_archive() {
-    for archs in ["sm_80", "gfx90a"] {
+    // nvlink generates no code, so CUDA's link is left to the last job.
+    for (archs, left) in [("sm_80", &["liba [sm_80]"][..]), ("gfx90a", &[])] {
         let p = one_library(archs, "rdc = true");
         p.gpu("--shard 1/2").ok();
         p.gpu("--shard 2/2").ok();
-        p.build("").compiles(&[]).lacks("Linked liba [gfx90a]");
-        let other = p.copy_to("other").env("GPU_BUILD_CACHE", "off");
+        p.build("").compiles(left);
+        let other = p.copy_to("other").with_cache("other-cache");
         other.build("").ok();
         assert!(archive(&p) == archive(&other));
     }
 }
 
 #[test]
-#[ignore = "slow: `--all` runs it"]
 fn kernels_launch_kernels_in_two_libraries_beside_the_real_runtime() {
     let nested =
         "static __global__ void child() {}\n__global__ void PARENT() { child<<<1, 1>>>(); }\n";
@@ -221,7 +218,6 @@ fn sources_for_a_generic_target_and_for_its_members_are_not_linked_together() {
 }
 
 #[test]
-#[ignore = "slow: `--all` runs it"]
 fn an_unresolved_device_function_names_the_key() {
     for archs in ["sm_80", "gfx90a"] {
         one_library(archs, "").build("").fails(

@@ -3,7 +3,7 @@
 use std::os::unix::fs::symlink;
 use std::path::Path;
 
-use crate::support::{Project, simple, tools};
+use crate::support::{Project, compilers, simple, tools};
 
 fn link(p: &Project, target: &Path, name: &str) {
     std::fs::create_dir_all(p.home.join(name).parent().unwrap()).unwrap();
@@ -68,7 +68,7 @@ fn hipcc_or_a_bare_clang_is_found_and_the_platform_is_pinned() {
 
 /// The real nvcc, with what it says of itself passed through `sed`.
 fn disguised_nvcc(p: Project, edit: &str) -> Project {
-    let nvcc = tools::cuda("nvcc");
+    let nvcc = compilers::nvcc();
     let script = p.script(
         "other/nvcc",
         &format!("case $1 in --version|--help) {0:?} $1 | sed -E \"{edit}\";; *) exec {0:?} \"$@\";; esac", nvcc),
@@ -180,5 +180,9 @@ fn a_script_in_front_of_a_compiler_gets_spacks_variables_and_those_that_are_name
         p.script("other/g++", "[ -n \"$SITE\" ] && exec $SPACK_CXX \"$@\""),
     );
     p.build("").fails(2, "GPU_BUILD_PASS_ENV");
-    p.with("GPU_BUILD_PASS_ENV", "SITE").build("").ok();
+    let p = p.env("GPU_BUILD_PASS_ENV", "SITE");
+    p.build("").ok();
+    p.with("SITE", "another")
+        .build("")
+        .compiles(&["kernels/k.cu [sm_80]"]);
 }

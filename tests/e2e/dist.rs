@@ -7,7 +7,6 @@ use crate::oracles::comgr_finds;
 use crate::support::{files_in, kernel, project, simple, tools};
 
 #[test]
-#[ignore = "slow: `--all` runs it"]
 fn a_release_holds_everything_and_the_vendors_tools_read_it() {
     let p = project("archs = 'gfx90a gfx1100 gfx12-generic sm_80 sm_90a sm_100f compute_80'\nrule = [{ sources = 'kernels/sort.hip', generic = false }]")
         .file("kernels/attn/fwd.cu", &kernel("1"))
@@ -82,7 +81,6 @@ fn a_release_holds_everything_and_the_vendors_tools_read_it() {
 }
 
 #[test]
-#[ignore = "slow: `--all` runs it"]
 fn two_folders_at_two_times_give_the_same_bytes() {
     let source = "#include <assert.h>\nnamespace { __global__ void hidden(int *x) { assert(*x); } }\nstatic void go() { hidden<<<1, 1>>>(0); }\nstatic int once = (go(), 0);";
     let p = project(
@@ -92,9 +90,10 @@ fn two_folders_at_two_times_give_the_same_bytes() {
     let p = p
         .file("kernels/k.cu", source)
         .file("host/l.cu", source)
-        .env("GPU_BUILD_CACHE", "off");
+        .with_all_headers();
     let other = p
         .copy_to("a much/deeper folder")
+        .with_cache("other-cache")
         .env("TMPDIR", p.at("other-tmp").root);
     p.gpu("dist --out out --split").ok();
     other.gpu("dist --out out --split -j1").ok();

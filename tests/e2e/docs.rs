@@ -133,7 +133,8 @@ fn rust_examples_compile_and_run() {
             "kernels/saxpy.cu",
             include_str!("../../src/cli/commands/init/sample/saxpy.cu"),
         )
-        .with_program("");
+        .with_program("")
+        .with_all_headers();
     p.gpu("bindings").ok();
     let ran = programs.map(|(_, program)| {
         p.clone()
@@ -147,7 +148,7 @@ fn rust_examples_compile_and_run() {
 
 #[test]
 fn the_tutorial_ends_in_a_checked_result_on_each_pretend_gpu() {
-    let outside = Project::new("outside").with_cargo();
+    let outside = Project::new("outside").with_cargo().with_all_headers();
     std::os::unix::fs::symlink(TOOL, outside.home.join("bin/cargo-gpu-build")).unwrap();
     let headers = tools::installed("rocm/usr/include");
     let mut p = outside

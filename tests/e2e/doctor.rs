@@ -27,7 +27,7 @@ fn configured_clang(flags: &str) -> Project {
 
 #[test]
 fn a_healthy_machine_is_described() {
-    let p = Project::new("nothing");
+    let p = Project::new("nothing").with_all_headers();
     std::os::unix::fs::symlink(tools::installed("cuda13/nvidia/cu13"), p.home.join("conda"))
         .unwrap();
     p.script("bin/nvcc", "exit 3");
@@ -81,7 +81,7 @@ fn a_clash_with_glibc() {
         "#include_next <bits/mathcalls.h>\nextern double sinpi(double) noexcept(true);\n",
     );
     diagnosed(
-        &p.with("CPATH", p.home.join("glibc")),
+        &p.with("CPATH", p.home.join("glibc")).with_all_headers(),
         "clash with this system's glibc",
     )
     .says("another g++ will not help");

@@ -5,7 +5,7 @@ use crate::support::{Project, REPOSITORY, tools};
 #[test]
 #[ignore = "slow: `--all` runs it"]
 fn its_program_examples_and_test_give_the_right_numbers() {
-    let p = Project::new("unused").with_cargo();
+    let p = Project::new("unused").with_cargo().with_all_headers();
     let example = format!("--manifest-path {REPOSITORY}/kernels/Cargo.toml");
     let options = format!("{example} --arch gfx90a,gfx11-generic,sm_80,compute_80 -F launchers");
     p.gpu(&format!("bindings --check {options}")).ok();

@@ -107,7 +107,6 @@ fn interrupt(p: &Project, args: &[&str], signal: &str, group: bool) {
 }
 
 #[test]
-#[ignore = "slow: `--all` runs it"]
 fn ctrl_c_ends_every_compiler_and_leaves_no_temporary_file() {
     let p = with_fault("touch \"$TMPDIR/junk\"; sleep 900 & echo $! >$home/pid; wait");
     interrupt(&p, &["--kernels-only"], "INT", true);

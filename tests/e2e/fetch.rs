@@ -500,7 +500,6 @@ fn an_archive_that_reaches_outside_its_folder_is_refused() {
 }
 
 #[test]
-#[ignore = "slow: `--all` runs it"]
 fn a_build_script_fetches_from_git_and_names_the_feature_for_an_archive() {
     let p = project("");
     let source = commit(&p, "first");

@@ -1,7 +1,7 @@
 //! Flags from every origin: their order, and what they do to the shortcuts.
 
 use crate::support::launcher::{launching, library};
-use crate::support::{Project, files_in, kernel, project, simple, tools};
+use crate::support::{Project, compilers, files_in, kernel, project, simple};
 
 /// A kernel that compiles only if `condition` holds.
 fn asserting(gpu: &str, condition: &str) -> Project {
@@ -16,7 +16,7 @@ fn hipccs_variable_comes_last_even_for_a_bare_clang() {
     let p = asserting("archs = 'gfx90a'\ndefines.V = 1\nflags = '-w'", "V == 2")
         .env("HIPCC_COMPILE_FLAGS_APPEND", "-DV=2 -parallel-jobs=4");
     p.build("").ok();
-    p.with("HIPCC", tools::llvm("clang++")).build("").ok();
+    p.with_all_headers().build("").ok();
 }
 
 #[test]
@@ -53,7 +53,7 @@ fn an_edit_to_a_file_that_clangs_configuration_includes_is_seen() {
         .file("../etc/rocm.cfg", "-DV=1");
     let clang = format!(
         "exec {:?} --config={}/etc/clang.cfg \"$@\"",
-        tools::llvm("clang++"),
+        compilers::clang(),
         p.home.display()
     );
     let p = p.with("HIPCC", p.script("other/clang", &clang));
@@ -104,7 +104,7 @@ fn two_hip_modules(flags: &str, value: &str) -> Project {
 
 #[test]
 fn nothing_is_precompiled_without_optimisation() {
-    let p = two_hip_modules("'-O0'", "blockIdx.x");
+    let p = two_hip_modules("'-O0'", "blockIdx.x").with_all_headers();
     p.build("-v")
         .ok()
         .lacks("-include-pch")
@@ -119,7 +119,7 @@ fn a_forced_header_is_never_precompiled_however_it_arrives() {
     let hidden = two_hip_modules("[]", "knob").file("knob.h", knob);
     let clang = format!(
         "exec {:?} -include {}/knob.h \"$@\"",
-        tools::llvm("clang++"),
+        compilers::clang(),
         hidden.root.display()
     );
     let by_script = hidden.with("HIPCC", hidden.script("other/clang", &clang));

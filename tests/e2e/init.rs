@@ -8,7 +8,7 @@ use crate::support::{Project, REPOSITORY, TOOL, files_in, kernel, simple};
 
 #[test]
 fn a_new_crate_builds_and_a_second_run_changes_nothing() {
-    let outside = Project::new("outside");
+    let outside = Project::new("outside").with_all_headers();
     symlink(TOOL, outside.home.join("bin/cargo-gpu-build")).unwrap();
     outside.cargo("new --vcs none fresh-from-init").ok();
     let p = outside.at("outside/fresh-from-init").with_cargo();
@@ -257,7 +257,8 @@ fn compile_commands_let_clang_understand_a_kernel_and_keep_other_entries() {
         .file(
             "kernels/k.cu",
             &format!("#include <v.h>\n{}", kernel("threadIdx.x + both[1]")),
-        );
+        )
+        .with_all_headers();
     let mine = serde_json::json!([
         {"file": "/other.c", "command": "cc"},
         {"file": p.root.join("kernels/k.cu"), "arguments": ["hipcc", "-c", "kernels/k.cu"]},

@@ -22,7 +22,6 @@ fn there_and_back(there: &str, back: &str) -> Project {
 }
 
 #[test]
-#[ignore = "slow: `--all` runs it"]
 fn what_is_changed_and_put_back_during_a_compile_is_not_taken_for_the_result() {
     for (there, back) in [
         ("cp -p one/v.h $home; cp two/v.h one", "cp -p $home/v.h one"),

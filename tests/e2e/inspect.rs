@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use crate::support::{Project, kernel, project, simple, tools};
+use crate::support::{Project, compilers, kernel, project, simple, tools};
 
 const BUSY: &str = r#"
 struct Pair { double a; char b[20]; };
@@ -26,7 +26,8 @@ fn images(p: &Project, file: &str) -> Vec<Value> {
 #[test]
 fn figures_match_llvm_readelf_and_cuobjdump() {
     let p = project("archs = 'gfx1100 sm_90 compute_90'\nhip.force-include = 'hip/hip_runtime.h'")
-        .file("kernels/k.cu", BUSY);
+        .file("kernels/k.cu", BUSY)
+        .with_all_headers();
     p.build("").ok();
     let kernels: Vec<Value> = images(&p, &p.bundle_path())
         .iter()
@@ -75,40 +76,40 @@ fn figures_match_llvm_readelf_and_cuobjdump() {
 }
 
 #[test]
-#[ignore = "slow: `--all` runs it"]
 fn files_that_the_vendors_compilers_wrote_are_read() {
     let p = Project::new("work").file("k.cu", &kernel("1"));
+    let hipcc = tools::hipcc();
     let amd = "--offload-arch=gfx90a:xnack+,gfx1100 k.cu";
     let nvidia =
         "-gencode=arch=compute_90a,code=sm_90a -gencode=arch=compute_80,code=compute_80 k.cu";
     for (compiler, args, expected) in [
         (
-            tools::hipcc(),
+            &*hipcc,
             format!("--genco {amd}"),
             ["gfx1100", "gfx90a:xnack+"],
         ),
         (
-            tools::hipcc(),
+            &*hipcc,
             format!("--genco --offload-compress {amd}"),
             ["gfx1100", "gfx90a:xnack+"],
         ),
         (
-            tools::hipcc(),
+            &*hipcc,
             format!("-c -include hip/hip_runtime.h --offload-compress {amd}"),
             ["gfx1100", "gfx90a:xnack+"],
         ),
         (
-            tools::cuda("nvcc"),
+            compilers::nvcc(),
             format!("-fatbin {nvidia}"),
             ["compute_80", "sm_90a"],
         ),
         (
-            tools::cuda("nvcc"),
+            compilers::nvcc(),
             format!("-lib -Xfatbin=-compress-all --compress-mode=speed {nvidia}"),
             ["compute_80", "sm_90a"],
         ),
         (
-            tools::cuda("nvcc"),
+            compilers::nvcc(),
             format!("-c -rdc=true {nvidia}"),
             ["compute_80", "sm_90a"],
         ),
@@ -138,7 +139,7 @@ fn a_host_binary_serves_a_gpu_only_if_each_of_its_containers_does() {
         .file("b.cu", "__global__ void b() {}")
         .file("empty.c", "");
     p.exec(
-        tools::cuda("nvcc"),
+        compilers::nvcc(),
         &[
             "-c",
             "-Xcompiler=-fPIC",
@@ -148,7 +149,7 @@ fn a_host_binary_serves_a_gpu_only_if_each_of_its_containers_does() {
     )
     .ok();
     p.exec(
-        tools::cuda("nvcc"),
+        compilers::nvcc(),
         &[
             "-c",
             "-Xcompiler=-fPIC",

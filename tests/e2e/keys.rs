@@ -1,12 +1,12 @@
 //! Inputs that must reach every key, and flags that must not reach a compiler unnoticed.
 
-use crate::support::{kernel, project, simple, tools};
+use crate::support::{compilers, kernel, project, simple};
 
 #[test]
 fn a_passed_variable_is_an_input_of_every_step() {
     let source = "extern \"C\" __global__ void k(float *x) { x[0] = x[1] * x[2] + x[3]; }";
     let p = project("archs = 'sm_80'").file("kernels/k.cu", source);
-    let nvcc = format!("exec '{}' $SITE \"$@\"", tools::cuda("nvcc").display());
+    let nvcc = format!("exec '{}' $SITE \"$@\"", compilers::nvcc().display());
     let p = p
         .with("NVCC", p.script("site/nvcc", &nvcc))
         .env("GPU_BUILD_PASS_ENV", "SITE");

@@ -2,12 +2,12 @@
 
 use std::collections::BTreeSet;
 
-use crate::support::launcher::{launching, library, values};
-use crate::support::{Project, contains, project, tools};
+use crate::support::launcher::{launching_with_cpp, library, values};
+use crate::support::{Project, compilers, contains, project, tools};
 
 #[test]
 fn cuda_links_its_static_runtime_and_the_binary_starts_anywhere() {
-    let p = launching("sm_80 sm_90a compute_80", "");
+    let p = launching_with_cpp("sm_80 sm_90a compute_80", "");
     // A host compiler that makes no position-independent code unless it is asked to.
     let p = p.with(
         "NVCC_CCBIN",
@@ -34,7 +34,7 @@ fn cuda_links_its_static_runtime_and_the_binary_starts_anywhere() {
 
 #[test]
 fn a_shared_runtime_is_found_under_a_wheels_versioned_name() {
-    let p = launching("sm_80", "runtime = 'shared'\nlink = ['nvJitLink']");
+    let p = launching_with_cpp("sm_80", "runtime = 'shared'\nlink = ['nvJitLink']");
     p.cargo("build").ok();
     assert_eq!(
         p.needed(&p.binary()),
@@ -58,7 +58,7 @@ fn a_shared_runtime_is_found_under_a_wheels_versioned_name() {
 
 #[test]
 fn hip_links_its_runtime_alone_and_a_launch_returns_its_error() {
-    let p = launching("gfx90a gfx1100", "");
+    let p = launching_with_cpp("gfx90a gfx1100", "");
     p.cargo("build").ok();
     let runtime = format!("libamdhip64.so.{}", tools::hip_major_version());
     assert_eq!(
@@ -79,7 +79,6 @@ fn hip_links_its_runtime_alone_and_a_launch_returns_its_error() {
 }
 
 #[test]
-#[ignore = "slow: `--all` runs it"]
 fn host_and_device_edits_are_each_seen_and_a_new_hip_target_compiles_alone() {
     for (archs, [first, second]) in [
         ("gfx90a gfx1100", ["gfx90a", "gfx1100"]),
@@ -119,11 +118,12 @@ fn described(p: &Project, file: &str) -> Vec<String> {
 }
 
 #[test]
-#[ignore = "slow: `--all` runs it"]
 fn the_object_has_the_kernels_and_code_of_nvccs_own_with_cub() {
     let source = "#include <cub/util_device.cuh>\nextern \"C\" void go() { cub::detail::EmptyKernel<void><<<1, 1>>>(); }\n\
                   __global__ void root(float *x) { *x = sqrtf(*x); }";
-    let p = library("sm_80 sm_90", "").file("host/l.cu", source);
+    let p = library("sm_80 sm_90", "")
+        .file("host/l.cu", source)
+        .with_all_headers();
     p.build("").ok();
     p.exec(
         tools::cuda("nvcc"),
@@ -160,7 +160,6 @@ fn the_object_has_the_kernels_and_code_of_nvccs_own_with_cub() {
 }
 
 #[test]
-#[ignore = "slow: `--all` runs it"]
 fn fanned_out_objects_hold_what_one_command_writes() {
     for (archs, section) in [
         ("gfx90a gfx1100", ".hip_fatbin"),
@@ -201,7 +200,7 @@ fn a_toolkit_whose_steps_are_not_understood_gets_one_command() {
     let p = library("sm_80 sm_90", "");
     let nvcc = format!(
         "case \"$*\" in *--keep-dir*) echo '#$ something new';; *) exec {:?} \"$@\";; esac",
-        tools::cuda("nvcc")
+        compilers::nvcc()
     );
     let p = p.with("NVCC", p.script("other/nvcc", &nvcc));
     p.build("-v")
@@ -212,7 +211,6 @@ fn a_toolkit_whose_steps_are_not_understood_gets_one_command() {
 }
 
 #[test]
-#[ignore = "slow: `--all` runs it"]
 fn rules_stand_ins_and_dependencies_headers_work_beside_modules_and_other_libraries() {
     let function = |name: &str, value: &str| {
         format!(
@@ -274,7 +272,6 @@ fn a_library_has_one_backend() {
 }
 
 #[test]
-#[ignore = "slow: `--all` runs it"]
 fn vendor_compression_is_off_unless_a_flag_asks_for_it() {
     for (flags, compressed) in [
         ("", false),

@@ -14,7 +14,6 @@ fn assert_nothing_ran(p: &Project) {
 }
 
 #[test]
-#[ignore = "slow: `--all` runs it"]
 fn defines_arrive_unchanged() {
     let text = r#"a,b f<a,b> $HOME $(touch RAN) `touch RAN`; 'c' \"q\" \\ é #"#;
     let defines = format!(
@@ -47,7 +46,6 @@ fn defines_arrive_unchanged() {
 }
 
 #[test]
-#[ignore = "slow: `--all` runs it"]
 fn odd_paths_build_in_the_project_the_cache_and_the_toolchain() {
     let p = Project::new(&format!("{ODD}\"")).manifest(&format!(
         "archs = 'gfx90a sm_80'\ninclude = ['''inc {ODD}\"$x''']"
@@ -168,7 +166,7 @@ fn ordinary_variants_of_manifests_and_sources_give_the_same_bundle() {
             format!("\u{feff}{}", p.read(file).replace('\n', "\r\n")),
         );
     }
-    p.with("GPU_BUILD_CACHE", "off").build("").ok();
+    p.with_cache("other-cache").build("").ok();
     assert!(p.bytes(&p.bundle_path()) == expected);
 }
 

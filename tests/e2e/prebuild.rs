@@ -96,7 +96,6 @@ fn check_needs_no_compiler_ignores_line_ends_and_names_what_changed() {
 }
 
 #[test]
-#[ignore = "slow: `--all` runs it"]
 fn the_real_crate_is_measured_against_the_registrys_limit() {
     let mut state = 1_u64;
     let mut noise = Vec::new();

@@ -274,7 +274,7 @@ impl Case {
         let are_due = before.map(|script| has_new_features || script.is_due(&without_compiler));
         let clean = self
             .p
-            .with("GPU_BUILD_CACHE", "off")
+            .with_cache("clean-cache")
             .env("GPU_BUILD_PLAIN", "1")
             .env("CARGO_TARGET_DIR", self.p.home.join("clean"));
         self.gpu(&clean, "--kernels-only").ok();

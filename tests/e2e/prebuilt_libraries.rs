@@ -1,6 +1,6 @@
 //! Libraries in a prebuilt file, as the engine's build script uses them.
 
-use crate::support::launcher::{launching, library, values};
+use crate::support::launcher::{launching, launching_with_cpp, library, values};
 use crate::support::{Project, tools};
 
 fn prebuilt(p: Project) -> Project {
@@ -20,7 +20,7 @@ fn without_toolkit(p: &Project) -> Project {
 
 #[test]
 fn a_cuda_library_links_and_runs_with_no_toolkit() {
-    let p = without_toolkit(&prebuilt(launching("sm_80 sm_90", "")));
+    let p = without_toolkit(&prebuilt(launching_with_cpp("sm_80 sm_90", "")));
     p.gpu("run").prints("35\n").says("Prebuilt");
     assert!(
         !p.needed(&p.binary())
@@ -37,7 +37,7 @@ fn a_cuda_library_links_and_runs_with_no_toolkit() {
 
 #[test]
 fn a_hip_library_links_with_no_toolkit_and_needs_the_real_runtime() {
-    let p = without_toolkit(&prebuilt(launching("gfx90a", "")));
+    let p = without_toolkit(&prebuilt(launching_with_cpp("gfx90a", "")));
     p.cargo("build").ok();
     let runtime = format!("libamdhip64.so.{}", tools::hip_major_version());
     assert!(p.needed(&p.binary()).contains(&runtime));

@@ -44,7 +44,6 @@ fn setting_up_twice_changes_nothing() {
 }
 
 #[test]
-#[ignore = "slow: `--all` runs it"]
 fn the_subcommand_builds_from_source_for_the_author() {
     let p = modules("archs = 'sm_80'");
     p.gpu("init --prebuilt").ok();
@@ -208,7 +207,6 @@ fn a_file_at_a_url_is_fetched_once_and_held_to_its_hash() {
 }
 
 #[test]
-#[ignore = "slow: `--all` runs it"]
 fn the_engine_takes_a_file_that_fetch_has_got() {
     let (p, _) = at_a_url(light(modules("archs = 'sm_80'")), "gpu-prebuilt", "fetch");
     p.gpu("fetch").ok();

@@ -34,7 +34,6 @@ fn most_at_once(trace: &[Value]) -> usize {
 }
 
 #[test]
-#[ignore = "slow: `--all` runs it"]
 fn the_longest_job_starts_first_by_size_and_then_from_memory() {
     let p = project("archs = 'gfx90a'")
         .faulty_clang("case \"$*\" in *slow*) sleep 6;; esac; real \"$@\"");

@@ -139,7 +139,6 @@ fn the_script_gives_cfgs_variables_and_what_it_used() {
 }
 
 #[test]
-#[ignore = "slow: `--all` runs it"]
 fn failures_keep_their_own_exit_status() {
     let p = simple("archs = ['gfx90a', 'gfx942']")
         .with_program("std::process::exit(std::env::args().count() as i32);");

@@ -15,7 +15,6 @@ fn precompiled_for(run: &Run, source: &str) -> Option<String> {
 }
 
 #[test]
-#[ignore = "slow: `--all` runs it"]
 fn headers_are_precompiled_only_where_that_provably_changes_nothing() {
     let body = "#include <assert.h>\nextern \"C\" __global__ void k(int *out) { assert(*out); *out = threadIdx.x + VALUE; }\n";
     let cases = [
@@ -48,7 +47,7 @@ fn headers_are_precompiled_only_where_that_provably_changes_nothing() {
             false,
         ),
     ];
-    let p = project("archs = 'gfx90a'\ndefines.VALUE = 1")
+    let p = project("archs = 'gfx90a'\ndefines.VALUE = 1").with_all_headers()
         .file("kernels/guarded.h", &format!("#ifndef GUARDED_H\n#define GUARDED_H\n{RUNTIME}#endif\n"))
         .file("kernels/knob.h", "static __device__ int knob;\ninline void set(int v) { (void)hipMemcpyToSymbol(knob, &v, 4); }\n#undef VALUE\n#define VALUE knob\n");
     for n in 0..2 {
@@ -85,7 +84,6 @@ fn headers_are_precompiled_only_where_that_provably_changes_nothing() {
 }
 
 #[test]
-#[ignore = "slow: `--all` runs it"]
 fn a_header_that_is_included_again_does_not_end_what_is_precompiled() {
     let source = |again: &str| {
         format!(
@@ -93,7 +91,7 @@ fn a_header_that_is_included_again_does_not_end_what_is_precompiled() {
             kernel("sizeof(__half)")
         )
     };
-    let p = project("archs = 'gfx90a'");
+    let p = project("archs = 'gfx90a'").with_all_headers();
     for (name, again) in [
         ("a", ""),
         ("b", "#include <stddef.h>\n"),
@@ -111,7 +109,6 @@ fn a_header_that_is_included_again_does_not_end_what_is_precompiled() {
 }
 
 #[test]
-#[ignore = "slow: `--all` runs it"]
 fn a_scan_that_skips_the_compilers_own_header_sees_what_a_whole_one_sees() {
     // Clang's header defines the first of these macros, and takes the second back with `#pragma
     // pop_macro`.
@@ -119,8 +116,9 @@ fn a_scan_that_skips_the_compilers_own_header_sees_what_a_whole_one_sees() {
         "#if defined(__device__) && !defined(__DEVICE__)\n#include \"v.h\"\n#endif\n#include <cmath>\n{RUNTIME}{}",
         kernel("VALUE")
     );
-    let p =
-        project("archs = 'gfx90a'\ninclude = 'include'").file("include/v.h", "#define VALUE 1\n");
+    let p = project("archs = 'gfx90a'\ninclude = 'include'")
+        .file("include/v.h", "#define VALUE 1\n")
+        .with_all_headers();
     p.write("kernels/a.hip", &source);
     p.build("-v").ok().lacks("-imacros");
     p.write("kernels/a.hip", format!("// a comment\n{source}"));
@@ -172,8 +170,8 @@ fn the_compilers_own_header_is_not_skipped_where_macros_cannot_stand_for_it() {
         format!("{shadow}#if __COUNTER__\n#endif\n"),
     ] {
         let p = project("archs = 'gfx90a'\ninclude = 'include'")
-            .file("include/initializer_list", &text);
-
+            .file("include/initializer_list", &text)
+            .with_all_headers();
         for n in 0..3 {
             p.write(&format!("kernels/k{n}.hip"), kernel("1"));
         }
@@ -216,7 +214,6 @@ fn an_edit_that_a_target_does_not_see_compiles_nothing_for_it() {
 }
 
 #[test]
-#[ignore = "slow: `--all` runs it"]
 fn edits_that_hide_from_the_preprocessor_are_still_compiled() {
     let unroll = |n: u32| {
         format!(

@@ -1,6 +1,6 @@
 //! Whatever changes, the next build is what a clean one would be.
 
-use crate::support::{Project, kernel, project, simple, tools};
+use crate::support::{Project, compilers, kernel, project, simple, tools};
 
 const BOTH: &[&str] = &["kernels/k.cu [gfx90a]", "kernels/k.cu [sm_80]"];
 
@@ -33,7 +33,7 @@ fn a_new_header_that_shadows_an_old_one_is_seen() {
 fn a_header_that_shadows_the_toolchains_is_seen() {
     let p = including("#include <lib/value.h>");
     p.build("").ok();
-    p.write("first/cmath", "#error shadowed");
+    p.write("first/stdlib.h", "#error shadowed");
     p.build("--keep-going").fails(101, "gfx90a, sm_80");
 }
 
@@ -74,7 +74,6 @@ fn an_edit_with_the_same_size_and_time_is_seen_and_a_touch_is_not() {
 }
 
 #[test]
-#[ignore = "slow: `--all` runs it"]
 fn an_edit_made_during_the_build_is_not_lost_or_kept_under_the_old_key() {
     for order in ["edit; real \"$@\"", "real \"$@\"; edit"] {
         let edit = "edit() { [ -e $home/edited ] || { touch $home/edited; sed -i 's/= 1/= 2/' kernels/k.cu; }; }";
@@ -90,9 +89,13 @@ fn an_edit_made_during_the_build_is_not_lost_or_kept_under_the_old_key() {
 #[test]
 fn flags_variables_named_files_and_the_compiler_are_in_the_key() {
     const JOB: &[&str] = &["kernels/k.cu [gfx90a]"];
-    let p = simple("archs = 'gfx90a'").faulty_clang("real \"$@\" -O3");
-    p.build("").compiles(JOB);
-    let p = p.faulty_clang("real \"$@\" -O0");
+    let p = simple("archs = 'gfx90a'");
+    let with_clang = |flag: &str| {
+        let clang = format!("exec {:?} \"$@\" {flag}", compilers::clang());
+        p.with("HIPCC", p.script("other/clang", &clang))
+    };
+    with_clang("-O3").build("").compiles(JOB);
+    let p = with_clang("-O2");
     p.build("").compiles(JOB).says("the compiler changed");
     let p = p.manifest("archs = 'gfx90a'\nflags = ['-ffast-math']");
     p.build("").compiles(JOB).says("the command line changed");
@@ -142,7 +145,6 @@ fn a_device_library_replaced_in_place_is_seen() {
 }
 
 #[test]
-#[ignore = "slow: `--all` runs it"]
 fn seeded_random_edits_always_equal_a_clean_build() {
     let source = |n: u64, gap: u64| {
         let lines = "\n".repeat(gap as usize);

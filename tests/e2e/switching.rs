@@ -244,7 +244,6 @@ fn init_adopts_the_sources_that_a_crate_has() {
 }
 
 #[test]
-#[ignore = "slow: `--all` runs it"]
 fn every_command_learns_the_variables_that_only_the_script_has() {
     let script = r##"fn main() {
         let out = std::env::var("OUT_DIR").unwrap();
@@ -267,7 +266,6 @@ fn every_command_learns_the_variables_that_only_the_script_has() {
 }
 
 #[test]
-#[ignore = "slow: `--all` runs it"]
 fn a_script_with_no_table_gets_a_fatbins_path_and_a_misspelt_module_is_named() {
     let script = r#"fn main() {
         let build = cargo_gpu_build::Build::new().default_table("archs = 'sm_80 sm_90'");

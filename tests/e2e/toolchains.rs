@@ -1,9 +1,9 @@
-//! `toolchain`, pins and the lock, with the real pip and a local index.
+//! `toolchain`, pins and the lock, with the real pip and uv, and a local index.
 
 use std::process::Stdio;
 use std::time::{Duration, UNIX_EPOCH};
 
-use crate::support::{Project, Run, TOOL, files_in, simple, tools, workspace};
+use crate::support::{Project, Run, TOOL, compilers, files_in, simple, tools, workspace};
 
 const PINNED: &str = "archs = 'gfx90a'\ntoolchain.hip = '7.14'";
 
@@ -40,7 +40,7 @@ fn with_no_pin_and_no_compiler_a_build_and_doctor_name_the_command() {
 
 #[test]
 fn an_install_locks_its_files_and_a_build_uses_it() {
-    let p = published(PINNED);
+    let p = published(PINNED).without_uv();
     p.gpu("toolchain install")
         .ok()
         .says("Installed hip@7.14.0 (")
@@ -54,7 +54,7 @@ fn an_install_locks_its_files_and_a_build_uses_it() {
 
 #[test]
 fn a_later_install_gets_the_locked_files_until_they_are_updated() {
-    let p = installed(PINNED);
+    let p = installed(PINNED).without_uv();
     let lock = p.read("gpu-build.lock");
     p.publish_small_rocm("7.14.1", "");
     p.gpu("toolchain remove hip").ok();
@@ -67,7 +67,6 @@ fn a_later_install_gets_the_locked_files_until_they_are_updated() {
 }
 
 #[test]
-#[ignore = "slow: `--all` runs it"]
 fn a_build_uses_the_locked_files_and_not_newer_ones() {
     let p = installed(PINNED);
     p.publish_small_rocm("7.14.1", "");
@@ -79,7 +78,7 @@ fn a_build_uses_the_locked_files_and_not_newer_ones() {
 
 #[test]
 fn a_changed_file_is_refused_and_leaves_nothing() {
-    let p = installed(PINNED);
+    let p = installed(PINNED).without_uv();
     p.gpu("toolchain remove hip@7.14").ok();
     p.publish_small_rocm("7.14.0", "# changed");
     p.gpu("toolchain install")
@@ -123,8 +122,12 @@ fn a_damaged_lock_is_an_error_that_points_at_it() {
 fn an_unknown_version_lists_the_known_ones() {
     let p = published(PINNED);
     p.publish_small_rocm("7.15.0", "");
-    p.gpu("toolchain install hip@7.99")
-        .fails(2, "AMD's index has only 7.14, 7.15");
+    let refuses = |p: &Project| {
+        p.gpu("toolchain install hip@7.99")
+            .fails(2, "AMD's index has only 7.14, 7.15")
+    };
+    refuses(&p);
+    refuses(&p.without_uv());
 }
 
 #[test]
@@ -161,7 +164,7 @@ fn a_toolchain_that_cannot_compile_never_becomes_visible() {
 
 #[test]
 fn a_full_disk_ends_the_install_and_leaves_nothing() {
-    let p = published(PINNED);
+    let p = published(PINNED).without_uv();
     p.script(
         "bin/pip3",
         "echo half > \"$TMPDIR/wheel\"; echo 'OSError: No space left on device' >&2; exit 1",
@@ -256,7 +259,7 @@ fn an_unpinned_toolchain_comes_last_and_writes_no_lock() {
     p.build("-v").ok().says("(from `toolchain install`)");
     p.script(
         "bin/hipcc",
-        &format!("exec '{}' \"$@\"", tools::hipcc().display()),
+        &format!("exec {:?} \"$@\"", compilers::clang()),
     );
     p.build("-v").ok().says("(on PATH)");
 }
@@ -337,6 +340,7 @@ fn an_indexs_password_is_not_printed() {
     let index = "http://ci:made-up-word@127.0.0.1/simple";
     let p = simple(PINNED)
         .with_amds_index()
+        .without_uv()
         .env("GPU_BUILD_ROCM_INDEX", index);
     p.script(
         "bin/pip3",

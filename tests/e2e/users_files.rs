@@ -13,7 +13,7 @@ use std::time::UNIX_EPOCH;
 
 use fastrand::Rng;
 
-use crate::support::{Project, kernel, project, simple, tools};
+use crate::support::{Project, compilers, kernel, project, simple};
 
 /// The folders of the test's home that each case starts afresh.
 const FOLDERS: [&str; 4] = ["crate", "user", "tmp", "elsewhere"];
@@ -163,7 +163,7 @@ impl World {
         let commit = upstream.exec("sh", &["-c", script]).ok().stdout;
         let p = p
             .without("GPU_BUILD_CACHE GPU_BUILD_HOME")
-            .env("NVCC", tools::cuda("nvcc"))
+            .env("NVCC", compilers::nvcc())
             .env("PIP_NO_CACHE_DIR", "1")
             .file("src/main.rs", "// Mine.\r\nfn main() {}");
         p.at("elsewhere");

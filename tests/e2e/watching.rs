@@ -1,7 +1,7 @@
 //! Which changes make cargo run the build script again, and which do not.
 
 use crate::support::scripts::Script;
-use crate::support::{Project, kernel, project, simple, tools, workspace};
+use crate::support::{Project, compilers, kernel, project, simple, tools, workspace};
 
 fn including() -> Project {
     project("archs = 'gfx90a'\ninclude = ['first', 'second']")
@@ -22,7 +22,6 @@ fn assert_cargo_sees(p: &Project, file: &str, text: &str) {
 }
 
 #[test]
-#[ignore = "slow: `--all` runs it"]
 fn cargo_sees_headers_shadows_new_sources_and_the_manifest() {
     let p = including();
     assert_cargo_sees(&p, "second/value.h", "#define VALUE 2");
@@ -90,7 +89,7 @@ fn a_new_file_that_only_braces_name_is_seen() {
 
 #[test]
 fn a_forced_header_does_not_make_cargo_watch_the_whole_package() {
-    let p = workspace(&["a"]).file("a/kernels/k.cu", &kernel("threadIdx.x"));
+    let p = workspace(&["a"]).file("a/kernels/k.cu", &kernel("hipSuccess"));
     let name = p.member("a", "archs = 'gfx90a'\nforce-include = 'hip/hip_runtime.h'");
     p.cargo("check").ok();
     p.write("a/README.md", "# News");
@@ -127,7 +126,7 @@ fn the_subcommand_sees_another_compiler_on_path() {
         .with_listing()
         .without("NVCC");
     let listing = |value: u32| {
-        let nvcc = format!("exec {:?} -DVALUE={value} \"$@\"", tools::cuda("nvcc"));
+        let nvcc = format!("exec {:?} -DVALUE={value} \"$@\"", compilers::nvcc());
         let folder = p
             .script(&format!("cuda{value}/nvcc"), &nvcc)
             .with_file_name("");

@@ -1,6 +1,6 @@
 //! Clang 19, which ROCm 6.4 has, installed as AMD's packages are.
 
-use crate::support::launcher::launching;
+use crate::support::launcher::launching_with_cpp;
 use crate::support::{Project, kernel, project, simple, tools};
 
 fn with_rocm(p: Project) -> Project {
@@ -15,7 +15,7 @@ fn a_library_of_two_sources_links_and_a_launch_returns_the_runtimes_error() {
     let runtime = tools::installed("hip-runtime/lib");
     let second = "#include <hip/hip_runtime.h>\nstatic __global__ void fill(int *) {}\n\
                   void *second = (void *)fill;";
-    let p = with_rocm(launching("gfx90a gfx1100", ""))
+    let p = with_rocm(launching_with_cpp("gfx90a gfx1100", ""))
         .file("host/second.cu", second)
         .env("LIBRARY_PATH", &runtime);
     p.gpu("-v")

@@ -91,7 +91,7 @@ impl Case {
         let mut random = Random(seed.wrapping_mul(0x9e37_79b9_7f4a_7c15));
         let target = random.pick(&["gfx90a", "gfx1100", "sm_80", "sm_90a"]);
         let mut case = Self {
-            p: project("").env("GPU_BUILD_CACHE", cache),
+            p: project("").with_all_headers().env("GPU_BUILD_CACHE", cache),
             is_hip: target.starts_with("gfx"),
             is_library: random.below(6) == 0,
             target,

@@ -10,7 +10,7 @@ fn copy_of_repository() -> Project {
         &["-c", &format!("tar -C '{REPOSITORY}' --exclude=./target --exclude=./.git --exclude=./fuzz -c . | tar -x")],
     )
     .ok();
-    p.with_cargo().env("CARGO_PROFILE_DEV_DEBUG", "false")
+    p.with_cargo().with_all_headers()
 }
 
 fn does_its_main_job(p: &Project, name: &str, expected_dependency: &str) {
@@ -94,7 +94,7 @@ fn in_a_users_xtask_as_the_manual_shows_it() {
         .file("xtask/src/main.rs", main)
         .file(".cargo/config.toml", "[alias]\nxtask = 'run -q -p users-xtask --'")
         .with_cargo()
-        .env("CARGO_PROFILE_DEV_DEBUG", "false");
+        ;
     p.cargo("xtask gpu-build --kernels-only")
         .compiles(&["kernels/k.cu [gfx90a]"]);
     p.cargo("xtask gpu-build coverage --gpu sm_80").exits(1);

@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-use crate::support::launcher::launching;
+use crate::support::launcher::launching_with_cpp;
 use crate::support::{Project, kernel, project, simple, tools};
 
 fn older(p: Project) -> Project {
@@ -62,7 +62,7 @@ fn a_target_that_they_lack_is_refused_before_anything_compiles() {
 
 #[test]
 fn their_libraries_link_and_a_launch_returns_the_runtimes_error() {
-    let p = older(launching("gfx90a gfx1030 sm_61 sm_80", "")).file(
+    let p = older(launching_with_cpp("gfx90a gfx1030 sm_61 sm_80", "")).file(
         "host/second.cu",
         "#ifdef __HIPCC__\n#include <hip/hip_runtime.h>\n#endif\n__global__ void second() {}",
     );
@@ -90,7 +90,7 @@ fn their_libraries_link_and_a_launch_returns_the_runtimes_error() {
 #[test]
 fn the_new_hipccs_host_objects_run_with_condas_runtime_and_an_older_major_is_refused() {
     let runtime = tools::installed("hip-runtime/lib");
-    let p = launching("gfx90a gfx1100", "").env("LIBRARY_PATH", &runtime);
+    let p = launching_with_cpp("gfx90a gfx1100", "").env("LIBRARY_PATH", &runtime);
     p.gpu("").ok().lacks("warning");
     p.with("LD_LIBRARY_PATH", &runtime)
         .exec(p.binary(), &[])

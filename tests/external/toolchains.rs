@@ -2,7 +2,7 @@
 
 use std::os::unix::fs::symlink;
 
-use crate::support::launcher::launching;
+use crate::support::launcher::launching_with_cpp;
 use crate::support::{Project, simple, tools};
 
 /// A user with no compiler, and this machine's clients with their settings.
@@ -49,7 +49,8 @@ fn pip_and_uv_lock_the_same_wheels_of_cuda() {
 
 #[test]
 fn cuda_12_gets_a_host_compiler_where_the_machines_does_not_work() {
-    let p = newcomer(launching("sm_70", "").file("kernels/k.cu", "__global__ void k() {}"));
+    let p =
+        newcomer(launching_with_cpp("sm_70", "").file("kernels/k.cu", "__global__ void k() {}"));
     let bin = p
         .script("broken/gcc", "echo 'cannot execute cc1plus' >&2; exit 1")
         .with_file_name("");
@@ -90,7 +91,9 @@ fn a_conda_package_with_another_hash_is_refused() {
 /// The clang is conda-forge's, in the places where AMD's wheel has its own.
 #[test]
 fn a_wheel_in_amds_layout_builds_kernels_with_its_own_clang() {
-    let p = simple("archs = 'gfx90a gfx1100'\ntoolchain.hip = '7'").with_amds_index();
+    let p = simple("archs = 'gfx90a gfx1100'\ntoolchain.hip = '7'")
+        .with_amds_index()
+        .without_uv();
     let rocm = tools::installed("clang19/opt/rocm");
     let wheel = p.at("wheel").root;
     let place = |from: &str, to: &str| {

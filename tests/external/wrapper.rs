@@ -42,7 +42,8 @@ fn sccache_does_not_return_the_code_of_other_device_libraries() {
     let port = free_port();
     let p = project("archs = 'gfx90a'\nflags = '--rocm-device-lib-path=bitcode'")
         .file("kernels/k.cu", &kernel("__ocml_sin_f32(*out)"))
-        .env("SCCACHE_SERVER_PORT", &port);
+        .env("SCCACHE_SERVER_PORT", &port)
+        .with_all_headers();
     let original = glob::glob(&format!(
         "{}/**/amdgcn/bitcode",
         tools::installed("rocm/usr/lib").display()
@@ -83,7 +84,7 @@ fn a_second_checkout_with_our_cache_off_hits_for_both_vendors() {
             "kernels/k.cu",
             "#include <v.h>\nnamespace { __global__ void k(int *x) { *x = VALUE; } }\nvoid *keep = (void *)k;",
         )
-        .env("GPU_BUILD_CACHE", "off");
+        .env("GPU_BUILD_CACHE", "off").with_all_headers();
     let _redis = serve(
         &p,
         "redis-server",

@@ -1,8 +1,19 @@
 //! A local index of wheels, in place of AMD's.
 
+use std::os::unix::fs::symlink;
 use std::path::Path;
+use std::process::Command;
+use std::sync::LazyLock;
 
-use super::{Project, tools};
+use super::{Project, Run, compilers, tools};
+
+/// The Python that has pip, without the script that a version manager may put in front of it.
+static PYTHON: LazyLock<String> = LazyLock::new(|| {
+    let print = "import sys; print(sys.executable, end='')";
+    Run::of(Command::new("python3").args(["-c", print]))
+        .ok()
+        .stdout
+});
 
 /// Packs a folder as `rocm-sdk-core`, with no links and no modes, and lists the index's wheels.
 const PACK: &str = r#"
@@ -24,16 +35,12 @@ open(f"{folder}/index.html", "w").write("\n".join(links))
 "#;
 
 impl Project {
-    /// A user with pip and no compiler, whose AMD index is a folder of the home.
+    /// A user with uv, pip and no compiler, whose AMD index is a folder of the home. The tool
+    /// prefers uv, which starts many times sooner.
     pub fn with_amds_index(self) -> Self {
-        let search_path = std::env::var_os("PATH").unwrap();
-        let mut pythons = std::env::split_paths(&search_path).map(|folder| folder.join("python3"));
-        let python = pythons.find(|program| program.exists()).unwrap();
-        self.script(
-            "bin/python3",
-            &format!("exec '{}' \"$@\"", python.display()),
-        );
+        self.script("bin/python3", &format!("exec {:?} \"$@\"", *PYTHON));
         self.script("bin/pip3", "exec python3 -m pip \"$@\"");
+        symlink(tools::installed("uv/bin/uv"), self.home.join("bin/uv")).unwrap();
         let home = self.home.clone();
         self.without("HIPCC NVCC CARGO_NET_OFFLINE")
             .env("GPU_BUILD_HOME", home.join("downloads"))
@@ -41,6 +48,11 @@ impl Project {
                 "GPU_BUILD_ROCM_INDEX",
                 format!("file://{}/index", home.display()),
             )
+    }
+
+    pub fn without_uv(self) -> Self {
+        std::fs::remove_file(self.home.join("bin/uv")).unwrap();
+        self
     }
 
     pub fn publish_rocm(&self, version: &str, contents: &Path) {
@@ -55,9 +67,9 @@ impl Project {
         self.exec("python3", &args).ok();
     }
 
-    /// A small wheel, whose hipcc runs `before` and then the real one.
+    /// A small wheel, whose hipcc runs `before` and then the real clang.
     pub fn publish_small_rocm(&self, version: &str, before: &str) {
-        let body = format!("{before}\nexec '{}' \"$@\"", tools::hipcc().display());
+        let body = format!("{before}\nexec '{}' \"$@\"", compilers::clang().display());
         self.script("wheel/bin/hipcc", &body);
         self.publish_rocm(version, &self.home.join("wheel"));
     }

@@ -2,7 +2,6 @@
 
 use super::{Project, project};
 
-/// It uses the C and C++ libraries, since a toolchain's own headers for them can break the link.
 const LAUNCHER: &str = r#"
 #ifdef __HIPCC__
 #include <hip/hip_runtime.h>
@@ -10,12 +9,10 @@ const LAUNCHER: &str = r#"
 #else
 #define last_error cudaGetLastError
 #endif
-#include <cstdlib>
-#include <string>
 #include "../values.h"
 static __global__ void fill(int *out) { *out = DEVICE_VALUE; }
 extern "C" int launch(const char *blocks) {
-    fill<<<strtol(std::string(blocks).c_str(), nullptr, 10), HOST_VALUE>>>(nullptr);
+    fill<<<*blocks - '0', HOST_VALUE>>>(nullptr);
     return last_error();
 }
 "#;
@@ -33,6 +30,22 @@ pub fn library(archs: &str, more: &str) -> Project {
         .file("values.h", &values(1, 1))
 }
 
+/// The same, with a program that calls the launcher and prints the runtime's error.
 pub fn launching(archs: &str, more: &str) -> Project {
     library(archs, more).with_program(CALL)
+}
+
+/// The same, but the launcher uses the C and C++ libraries and all of the compilers' headers. A
+/// toolchain's own headers for those libraries can break the link.
+pub fn launching_with_cpp(archs: &str, more: &str) -> Project {
+    let body = LAUNCHER.replace(
+        "*blocks - '0'",
+        "strtol(std::string(blocks).c_str(), nullptr, 10)",
+    );
+    launching(archs, more)
+        .file(
+            "host/l.cu",
+            &format!("#include <cstdlib>\n#include <string>\n{body}"),
+        )
+        .with_all_headers()
 }

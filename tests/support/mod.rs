@@ -2,6 +2,7 @@
 
 #![allow(dead_code, reason = "each test binary uses a part")]
 
+pub mod compilers;
 mod index;
 pub mod launcher;
 mod run;
@@ -14,6 +15,7 @@ use std::fs;
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 use std::process::Command;
+use std::sync::{Arc, Mutex, OnceLock};
 use std::time::{Duration, Instant};
 
 pub use run::Run;
@@ -46,7 +48,7 @@ pub struct Project {
     pub root: PathBuf,
     env: BTreeMap<String, String>,
     has_script: bool,
-    _keep: std::sync::Arc<tempfile::TempDir>,
+    _keep: Arc<tempfile::TempDir>,
 }
 
 /// A crate whose manifest ends in `[package.metadata.gpu]` and then `gpu`.
@@ -75,7 +77,19 @@ pub fn repository_manifest() -> toml_edit::DocumentMut {
 }
 
 impl Project {
+    /// An empty folder. Its cache has the answers of the compilers' probes, and no job's result.
     pub fn new(folder: &str) -> Self {
+        let mut this = Self::with_empty_cache(folder);
+        if ["bindings_", "bound_types_", "random_layouts_", "launch_"]
+            .iter()
+            .any(|start| this.name.starts_with(start))
+        {
+            this = this.with_all_headers();
+        }
+        this.with_cache("cache")
+    }
+
+    fn with_empty_cache(folder: &str) -> Self {
         let keep = tempfile::Builder::new().prefix("e2e").tempdir().unwrap();
         let home = keep.path().canonicalize().unwrap();
         // Crates that run cargo share one target folder, so each test's needs a name of its own.
@@ -90,10 +104,11 @@ impl Project {
             ("TMPDIR", at("tmp")),
             ("GPU_BUILD_CACHE", at("cache")),
             ("__GPU_BUILD_TEST_ROOT", at("system")),
-            ("HIPCC", tools::hipcc().display().to_string()),
-            ("NVCC", tools::cuda("nvcc").display().to_string()),
+            ("HIPCC", compilers::clang().display().to_string()),
+            ("NVCC", compilers::nvcc().display().to_string()),
             ("CARGO_NET_OFFLINE", "true".into()),
             ("CARGO_INCREMENTAL", "0".into()),
+            ("CARGO_PROFILE_DEV_DEBUG", "false".into()),
             // A GPU in the machine that runs the tests must not take part.
             ("CUDA_VISIBLE_DEVICES", "".into()),
             ("ROCR_VISIBLE_DEVICES", "".into()),
@@ -123,6 +138,22 @@ impl Project {
             has_script: false,
             _keep: keep.into(),
         }
+    }
+
+    /// Uses hipcc and nvcc as they are installed, in place of the quicker [`compilers`].
+    pub fn with_all_headers(self) -> Self {
+        self.env("HIPCC", tools::hipcc())
+            .env("NVCC", tools::cuda("nvcc"))
+    }
+
+    /// A copy with a new cache in this folder of the home, so that every job has to run.
+    pub fn with_cache(&self, folder: &str) -> Self {
+        let cache = self.home.join(folder);
+        fs::remove_dir_all(&cache).ok();
+        for (name, bytes) in compilers::probed_cache() {
+            self.write(cache.join(name).to_str().unwrap(), bytes);
+        }
+        self.with("GPU_BUILD_CACHE", cache)
     }
 
     pub fn manifest(self, gpu: &str) -> Self {
@@ -284,19 +315,8 @@ impl Project {
     /// Puts a script in front of the real clang. `body` runs in place of each compilation, with
     /// `$out` the output, `$home` the home, and `real "$@"` the real thing.
     pub fn faulty_clang(self, body: &str) -> Self {
-        let real = tools::llvm("clang++")
-            .canonicalize()
-            .unwrap()
-            .with_file_name("clang++");
-        let home = self.home.display();
-        let script = format!(
-            "home='{home}'\nreal() {{ '{}' \"$@\"; }}\nfor word; do\n\
-             case $word in '-###'|-E|-H|-emit-pch|--print-supported-cpus) real \"$@\"; exit;; esac\n\
-             [ \"$last\" = -o ] && out=$word; last=$word\ndone\n{body}",
-            real.display()
-        );
-        let path = self.script("faulty/clang", &script);
-        self.env("HIPCC", path)
+        self.write(self.home.join("fault.sh").to_str().unwrap(), body);
+        self.env("HIPCC", compilers::faulty_clang())
     }
 
     /// Puts a HIP runtime with two pretend GPUs on the loader's path. It is compiled against the
@@ -304,32 +324,34 @@ impl Project {
     pub fn with_amd_gpus(self, include: &Path, [first, second]: [&str; 2]) -> Self {
         let headers = self.at("headers").root;
         std::os::unix::fs::symlink(include.join("hip"), headers.join("hip")).unwrap();
-        let source = format!("{REPOSITORY}/tests/data/stand-in-hip.cpp");
-        let output = self.at("lib").root.join("libamdhip64.so.7");
-        let names = [format!("-DFIRST={first:?}"), format!("-DSECOND={second:?}")];
-        Run::of(
-            self.command("g++", &["-shared", "-fPIC", &source, "-I"])
-                .arg(headers)
-                .args(names)
-                .arg("-o")
-                .arg(output),
-        )
-        .ok();
-        self.with("LD_LIBRARY_PATH", self.home.join("lib"))
+        let library = once(&format!("{include:?} {first} {second}"), || {
+            let names = [format!("-DFIRST={first:?}"), format!("-DSECOND={second:?}")];
+            self.compile_driver("stand-in-hip.cpp", &headers, &names)
+        });
+        self.with_driver("libamdhip64.so.7", library)
     }
 
     /// Puts a CUDA driver with one pretend sm_86 on the loader's path.
     pub fn with_nvidia_gpu(self) -> Self {
-        let source = format!("{REPOSITORY}/tests/data/stand-in-cuda.cpp");
-        let output = self.at("lib").root.join("libcuda.so.1");
-        Run::of(
-            self.command("g++", &["-shared", "-fPIC", &source, "-I"])
-                .arg(tools::installed("cuda13/nvidia/cu13/include"))
-                .arg("-o")
-                .arg(output),
-        )
-        .ok();
-        self.with("LD_LIBRARY_PATH", self.home.join("lib"))
+        let headers = tools::installed("cuda13/nvidia/cu13/include");
+        let library = once("libcuda", || {
+            self.compile_driver("stand-in-cuda.cpp", &headers, &[])
+        });
+        self.with_driver("libcuda.so.1", library)
+    }
+
+    fn compile_driver(&self, source: &str, headers: &Path, flags: &[String]) -> Vec<u8> {
+        let source = format!("{REPOSITORY}/tests/data/{source}");
+        let output = self.home.join("driver.so");
+        let mut command = self.command("g++", &["-shared", "-fPIC", &source, "-I"]);
+        Run::of(command.arg(headers).args(flags).arg("-o").arg(&output)).ok();
+        fs::read(output).unwrap()
+    }
+
+    fn with_driver(self, name: &str, library: Vec<u8>) -> Self {
+        let folder = self.at("lib");
+        folder.write(name, library);
+        self.env("LD_LIBRARY_PATH", folder.root)
     }
 
     pub fn command(&self, program: impl AsRef<std::ffi::OsStr>, args: &[&str]) -> Command {
@@ -412,12 +434,12 @@ impl Project {
             .collect()
     }
 
-    /// Asserts that the last build's bundle is what the compilers give with no cache and no
-    /// shortcut.
+    /// Asserts that the last build's bundle is what the compilers give with no cached result
+    /// and no shortcut.
     #[track_caller]
     pub fn assert_equals_clean_build(&self) {
         let clean = self
-            .with("GPU_BUILD_CACHE", "off")
+            .with_cache("clean-cache")
             .env("GPU_BUILD_PLAIN", "1")
             .env("CARGO_TARGET_DIR", self.home.join("clean"));
         clean.build("").ok();
@@ -458,6 +480,18 @@ impl Project {
         names.sort();
         names
     }
+}
+
+/// The bytes that `make` gives. Of the tests that ask with the same `key`, only the first runs it.
+pub fn once(key: &str, make: impl FnOnce() -> Vec<u8>) -> Vec<u8> {
+    static MADE: Mutex<BTreeMap<String, Arc<OnceLock<Vec<u8>>>>> = Mutex::new(BTreeMap::new());
+    let slot = MADE
+        .lock()
+        .unwrap()
+        .entry(key.to_owned())
+        .or_default()
+        .clone();
+    slot.get_or_init(make).clone()
 }
 
 /// Every file below a folder, by relative path.

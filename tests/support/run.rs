@@ -9,6 +9,8 @@ pub struct Run {
     pub status: Option<i32>,
     pub stdout: String,
     pub stderr: String,
+    /// What `says` and `lacks` demand. It is 0 until `exits` or `fails` names another.
+    expected_status: i32,
 }
 
 impl Run {
@@ -21,6 +23,7 @@ impl Run {
             status: output.status.code(),
             stdout: text(&output.stdout),
             stderr: text(&output.stderr),
+            expected_status: 0,
         }
     }
 
@@ -30,10 +33,19 @@ impl Run {
     }
 
     #[track_caller]
-    pub fn exits(self, status: i32) -> Self {
+    pub fn exits(mut self, status: i32) -> Self {
+        self.expected_status = status;
+        self.check_status()
+    }
+
+    #[track_caller]
+    fn check_status(self) -> Self {
         self.check(
-            self.status == Some(status) && !self.stderr.contains("panicked"),
-            &format!("exit status {status}, not {:?}", self.status),
+            self.status == Some(self.expected_status) && !self.stderr.contains("panicked"),
+            &format!(
+                "exit status {}, not {:?}",
+                self.expected_status, self.status
+            ),
         );
         self
     }
@@ -52,23 +64,23 @@ impl Run {
         self.exits(status).says(text)
     }
 
-    /// On either stream, where any run of spaces counts as one.
+    /// Has this text on either stream, where any run of spaces counts as one.
     #[track_caller]
     pub fn says(self, text: &str) -> Self {
         self.check(self.count(text) > 0, &format!("{text:?}"));
-        self
+        self.check_status()
     }
 
     #[track_caller]
     pub fn says_once(self, text: &str) -> Self {
         self.check(self.count(text) == 1, &format!("{text:?} once"));
-        self
+        self.check_status()
     }
 
     #[track_caller]
     pub fn lacks(self, text: &str) -> Self {
         self.check(self.count(text) == 0, &format!("no {text:?}"));
-        self
+        self.check_status()
     }
 
     #[track_caller]
@@ -77,7 +89,7 @@ impl Run {
         self.ok()
     }
 
-    /// Succeeds, having compiled exactly these jobs.
+    /// Succeeds, having compiled or device-linked exactly these jobs.
     #[track_caller]
     pub fn compiles(self, labels: &[&str]) -> Self {
         let mut expected = labels.to_vec();
@@ -93,7 +105,8 @@ impl Run {
         let lines = self
             .stderr
             .lines()
-            .filter_map(|line| line.trim_start().strip_prefix("Compiled "));
+            .filter_map(|line| line.trim_start().split_once(' '))
+            .filter_map(|(verb, rest)| ["Compiled", "Linked"].contains(&verb).then_some(rest));
         let mut labels: Vec<&str> = lines
             .map(|line| &line[..=line.find("] in ").unwrap()])
             .collect();

@@ -89,14 +89,13 @@ fn test(args: &[String]) -> Result<()> {
     let all = args.iter().any(|arg| arg == "--all");
     let mut filters: Vec<&str> = args.iter().map(String::as_str).collect();
     filters.retain(|arg| *arg != "--all");
-    let mut needed = vec![Toolchain::Rocm, Toolchain::Cuda13];
+    let mut needed = vec![Toolchain::Rocm, Toolchain::Cuda13, Toolchain::Uv];
     if all {
         needed.extend([
             Toolchain::Clang19,
             Toolchain::Cuda12(9),
             Toolchain::HipRuntime,
             Toolchain::TestTools,
-            Toolchain::Uv,
             Toolchain::VendorLibraries,
         ]);
     }
