@@ -19,6 +19,7 @@ use crate::support::env::Env;
 use crate::support::error::Result;
 use crate::support::event::Reporter;
 use crate::support::hash::Hash;
+use crate::support::os;
 
 /// The cache as one package's build sees it.
 pub struct Cache {
@@ -48,6 +49,19 @@ impl Cache {
     /// Where a blob lies, if it is there and intact.
     pub fn blob_path(&self, hash: Hash) -> Option<PathBuf> {
         self.store.blob_path(hash, |path| self.hashes.get(path))
+    }
+
+    /// The hash of a large file that many packages use, such as a compiler. The hash is remembered
+    /// for all of them.
+    pub fn hash_of_shared_file(&self, path: &Path) -> Option<Hash> {
+        let path = os::real_path(path).ok()?;
+        let key = Hash::of(&("file hash", path.as_os_str()));
+        let hashes = FileHashes::new(self.store.get(Section::Local, key).unwrap_or_default());
+        let hash = hashes.get(&path);
+        if let Some(saved) = hashes.to_save() {
+            self.store.put(Section::Local, key, &saved).ok();
+        }
+        hash
     }
 
     /// Saves what was learnt, whether or not the build succeeded, and trims the cache.

@@ -121,22 +121,20 @@ impl<'a> Probe<'a> {
     /// One hash of the names and contents of files, wherever they lie.
     pub(in crate::toolchain) fn hash_files(&self, files: &BTreeSet<PathBuf>) -> Result<Hash> {
         const LARGE_BYTES: u64 = 8 << 20;
-        let hashes = &self.cache.hashes;
-        // Most of a compiler is in a few large files. They are hashed side by side, and `hashes`
-        // keeps the results.
+        let cache = &*self.cache;
+        let is_large = |file: &&PathBuf| file.metadata().is_ok_and(|it| it.len() > LARGE_BYTES);
+        let (large, small): (Vec<_>, Vec<_>) = files.iter().partition(is_large);
+        // Most of a compiler is in a few large files, so those are hashed side by side.
+        let mut hashes = vec![None; large.len()];
         std::thread::scope(|scope| {
-            for file in files {
-                if file
-                    .metadata()
-                    .is_ok_and(|metadata| metadata.len() > LARGE_BYTES)
-                {
-                    scope.spawn(|| hashes.get(file));
-                }
+            for (file, hash) in large.iter().zip(&mut hashes) {
+                scope.spawn(|| *hash = cache.hash_of_shared_file(file));
             }
         });
+        hashes.extend(small.iter().map(|file| cache.hashes.get(file)));
         let mut parts = BTreeSet::new();
-        for file in files {
-            let Some(hash) = hashes.get(file) else {
+        for (file, hash) in large.iter().chain(&small).zip(hashes) {
+            let Some(hash) = hash else {
                 return Err(Error::io(format!(
                     "cannot read {}, a part of the compiler",
                     file.display()
