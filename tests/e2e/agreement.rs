@@ -140,21 +140,26 @@ fn a_host_key_excuses_only_its_own_targets() {
 
 #[test]
 fn a_macro_is_disputed_however_it_reaches_the_host() {
-    let sources = [
-        "template <class F> __global__ void each(F f) { f(); }\n\
+    let lambda = "template <class F> __global__ void each(F f) { f(); }\n\
          void launch(float *x, float a, float b) { each<<<1, 1>>>([=] __device__() {\n\
-         #if BIG\n*x *= a;\n#endif\n*x += b; }); }",
+         #if BIG\n*x *= a;\n#endif\n*x += b; }); }";
+    let sources = [
         "#ifndef BIG\n#define BIG 0\n#endif\n\
          __device__ constexpr int tile() { return BIG ? 128 : 64; }\nconstexpr int TILE = tile();\n\
          __global__ void k(int *out) { *out = TILE; }\nvoid launch() { k<<<1, TILE>>>(nullptr); }",
         "#if BIG\n#pragma pack(1)\n#endif\nstruct S { char c; int n; };\n\
          __global__ void k(S) {}\nvoid launch() { k<<<1, 1>>>({}); }",
     ];
-    let p = project(
-        "archs = 'sm_80 sm_90'\nflags = '--extended-lambda'\nlibrary.l.sources = '*.cu'\n\
-         rule = [{ targets = 'sm_90', defines.BIG = 1 }]",
-    );
-    for (number, source) in sources.iter().enumerate() {
+    let gpu = "archs = 'sm_80 sm_90'\nlibrary.l.sources = '*.cu'\n\
+               rule = [{ targets = 'sm_90', defines.BIG = 1 }]";
+    project(&format!("{gpu}\nflags = '--extended-lambda'"))
+        .file("0.cu", lambda)
+        .with_all_headers()
+        .build("")
+        .fails(2, "the targets of 0.cu disagree on `BIG`");
+
+    let p = project(gpu);
+    for (number, source) in (1..).zip(sources) {
         p.write(
             &format!("{number}.cu"),
             source.replace("launch", &format!("launch{number}")),
@@ -165,5 +170,5 @@ fn a_macro_is_disputed_however_it_reaches_the_host() {
         "#if BIG && defined(__CUDA_ARCH__)\nusing OnlyOnTheDevice = int;\n#endif",
     );
     p.build("")
-        .fails(2, "the targets of 0.cu, 1.cu, 2.cu disagree on `BIG`");
+        .fails(2, "the targets of 1.cu, 2.cu disagree on `BIG`");
 }

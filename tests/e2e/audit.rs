@@ -232,7 +232,7 @@ fn dist_and_coverage_know_what_a_library_needs() {
 
 #[test]
 fn a_prebuilt_files_libraries_are_read() {
-    let p = library("sm_80", "");
+    let p = library("sm_80", "runtime = 'none'");
     let p = p.clone().file(
         "Cargo.toml",
         &p.read("Cargo.toml")

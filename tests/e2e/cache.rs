@@ -79,7 +79,7 @@ fn damaged_entries_are_rebuilt() {
 
 #[test]
 fn concurrent_builds_agree() {
-    let p = several();
+    let p = simple("archs = ['gfx90a', 'sm_80']");
     let copies = [p.clone(), p.clone(), p.copy_to("second")];
     std::thread::scope(|scope| {
         for copy in &copies {

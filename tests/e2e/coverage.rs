@@ -20,14 +20,19 @@ fn specific_and_generic_targets_together() {
     p.gpu("--dry-run")
         .says("has `generic = false`: built for gfx1200, gfx1201");
 
-    p.build("").ok();
+    let overlaps = |args: &str| {
+        let run = p.gpu(&format!("coverage --message-format json {args}"));
+        run.ok().json("gpu-overlap")
+    };
+    assert_eq!(overlaps("").len(), 7);
+
+    let fewer = "--arch gfx1100,gfx11-generic";
+    p.build(fewer).ok();
     let bundle = p.bundle();
-    let overlaps = p.gpu("coverage --message-format json").json("gpu-overlap");
-    assert_eq!(overlaps.len(), 7);
     assert_eq!(
-        overlaps[0]["bytes"],
+        overlaps(fewer)[0]["bytes"],
         bundle
-            .get("add", "gfx942".parse().unwrap())
+            .get("add", "gfx1100".parse().unwrap())
             .unwrap()
             .bytes()
             .unwrap()

@@ -29,7 +29,7 @@ fn nvcc_is_found_in_each_layout() {
         ("mine", Some(("CUDA_HOME", "mine")), "under CUDA_HOME"),
         ("mine", Some(("CUDA_PATH", "mine")), "under CUDA_PATH"),
     ] {
-        let p = simple("archs = 'sm_80'").without("NVCC");
+        let p = simple("archs = 'sm_80'").without("NVCC").with_lean_flags();
         link(&p, &toolkit, place);
         let p = variable.map_or(p.clone(), |(name, folder)| {
             p.with(name, p.home.join(folder))
@@ -48,6 +48,7 @@ fn nvcc_is_found_in_each_layout() {
 fn hipcc_or_a_bare_clang_is_found_and_the_platform_is_pinned() {
     let p = simple("archs = 'gfx90a'")
         .without("HIPCC")
+        .with_lean_flags()
         .env("HIP_PLATFORM", "nvidia");
     link(&p, &tools::installed("rocm/usr"), "system/opt/rocm");
     p.build("-v")

@@ -82,15 +82,12 @@ fn a_release_holds_everything_and_the_vendors_tools_read_it() {
 
 #[test]
 fn two_folders_at_two_times_give_the_same_bytes() {
-    let source = "#include <assert.h>\nnamespace { __global__ void hidden(int *x) { assert(*x); } }\nstatic void go() { hidden<<<1, 1>>>(0); }\nstatic int once = (go(), 0);";
+    let source = "namespace { __global__ void hidden(int *x) { *x = __FILE__[*x]; } }\nstatic void go() { hidden<<<1, 1>>>(0); }\nstatic int once = (go(), 0);";
     let p = project(
         "archs = 'gfx90a sm_80 sm_90'\nhip.force-include = 'hip/hip_runtime.h'\n\
          library.amd = { sources = 'host/*.cu', backend = 'hip' }\nlibrary.nvidia = { sources = 'host/*.cu', backend = 'cuda' }",
     );
-    let p = p
-        .file("kernels/k.cu", source)
-        .file("host/l.cu", source)
-        .with_all_headers();
+    let p = p.file("kernels/k.cu", source).file("host/l.cu", source);
     let other = p
         .copy_to("a much/deeper folder")
         .with_cache("other-cache")

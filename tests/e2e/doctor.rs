@@ -1,6 +1,6 @@
 //! `doctor` tells broken installations apart, and a failed build gives the same diagnosis, once.
 
-use crate::support::{Project, Run, simple, tools};
+use crate::support::{Project, Run, compilers, simple, tools};
 
 #[track_caller]
 fn diagnosed(p: &Project, expected: &str) -> Run {
@@ -18,7 +18,7 @@ fn configured_clang(flags: &str) -> Project {
         "other/clang",
         &format!(
             "exec {:?} \"$@\" {}",
-            tools::llvm("clang++"),
+            compilers::clang(),
             flags.replace("$home", p.home.to_str().unwrap())
         ),
     );

@@ -104,7 +104,7 @@ fn two_hip_modules(flags: &str, value: &str) -> Project {
 
 #[test]
 fn nothing_is_precompiled_without_optimisation() {
-    let p = two_hip_modules("'-O0'", "blockIdx.x").with_all_headers();
+    let p = two_hip_modules("'-O0'", "1");
     p.build("-v")
         .ok()
         .lacks("-include-pch")

@@ -78,23 +78,22 @@ fn figures_match_llvm_readelf_and_cuobjdump() {
 #[test]
 fn files_that_the_vendors_compilers_wrote_are_read() {
     let p = Project::new("work").file("k.cu", &kernel("1"));
-    let hipcc = tools::hipcc();
-    let amd = "--offload-arch=gfx90a:xnack+,gfx1100 k.cu";
+    let amd = "--offload-arch=gfx90a:xnack+ --offload-arch=gfx1100 -x hip k.cu";
     let nvidia =
         "-gencode=arch=compute_90a,code=sm_90a -gencode=arch=compute_80,code=compute_80 k.cu";
     for (compiler, args, expected) in [
         (
-            &*hipcc,
-            format!("--genco {amd}"),
+            compilers::clang(),
+            format!("-c --cuda-device-only {amd}"),
             ["gfx1100", "gfx90a:xnack+"],
         ),
         (
-            &*hipcc,
-            format!("--genco --offload-compress {amd}"),
+            compilers::clang(),
+            format!("-c --cuda-device-only --offload-compress {amd}"),
             ["gfx1100", "gfx90a:xnack+"],
         ),
         (
-            &*hipcc,
+            compilers::clang(),
             format!("-c -include hip/hip_runtime.h --offload-compress {amd}"),
             ["gfx1100", "gfx90a:xnack+"],
         ),

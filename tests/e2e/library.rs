@@ -119,7 +119,9 @@ fn described(p: &Project, file: &str) -> Vec<String> {
 
 #[test]
 fn the_object_has_the_kernels_and_code_of_nvccs_own_with_cub() {
-    let source = "#include <cub/util_device.cuh>\nextern \"C\" void go() { cub::detail::EmptyKernel<void><<<1, 1>>>(); }\n\
+    let source = "#include <cub/util_namespace.cuh>\n\
+                  CUB_NAMESPACE_BEGIN template <class T> __global__ void empty() {} CUB_NAMESPACE_END\n\
+                  extern \"C\" void go() { cub::empty<void><<<1, 1>>>(); }\n\
                   __global__ void root(float *x) { *x = sqrtf(*x); }";
     let p = library("sm_80 sm_90", "")
         .file("host/l.cu", source)

@@ -1,28 +1,12 @@
-//! Every way to spell a list, and which list wins.
-
-use std::collections::BTreeSet;
+//! Which list wins, and what the command line says of it. `src/plan/tests` has every spelling.
 
 use crate::support::{Project, simple};
 
 #[test]
-fn our_own_grammar() {
+fn a_list_is_printed_in_order_and_a_bad_one_names_its_origin() {
     let p = Project::new("nothing");
-    for (list, expected) in [
-        ("gfx942;gfx950", "gfx942 gfx950"),
-        (" gfx950,,GFX942\tgfx942;", "gfx942 gfx950"),
-        (
-            "compute_80 sm_120 gfx1100 sm_90a gfx11-generic gfx90a 86",
-            "gfx90a gfx1100 gfx11-generic sm_86 sm_90a sm_120 compute_80",
-        ),
-        ("8.0 80", "sm_80"),
-        ("8.0+PTX 9.0a", "sm_80 sm_90a compute_80"),
-        ("80-real;90-virtual", "sm_80 compute_90"),
-        ("gfx90a:xnack+:sramecc-", "gfx90a:sramecc-:xnack+"),
-        ("gfx1999 sm_990", "gfx1999 sm_990"),
-    ] {
-        p.gpu(&format!("targets --separator ' ' --arch '{list}'"))
-            .prints(&format!("{expected}\n"));
-    }
+    p.gpu("targets --separator ' ' --arch '8.0+PTX;GFX942'")
+        .prints("gfx942 sm_80 compute_80\n");
     p.gpu("targets --arch ';'").fails(2, "--arch is empty");
     p.with("GPU_ARCHS", "")
         .gpu("targets")
@@ -34,56 +18,6 @@ fn our_own_grammar() {
     p.gpu("targets --arch gfx110X-all")
         .fails(2, "gfx1100, gfx1101, gfx1102, gfx1103");
     p.gpu("targets --arch all").fails(2, "today they are");
-}
-
-#[test]
-fn each_tools_variable_is_read_in_its_own_dialect() {
-    let p = simple("archs = ['gfx803', 'sm_50']");
-    let rows: Vec<Vec<&str>> = include_str!("../data/spellings.tsv")
-        .lines()
-        .skip(1)
-        .map(|line| line.split('\t').collect())
-        .collect();
-    assert!(rows.len() > 70);
-    for row in rows {
-        let [variable, value, means] = row[..] else {
-            panic!("{row:?}")
-        };
-        let run = p.with(variable, value).gpu(&if variable == "GPU_ARCHS" {
-            "targets".to_owned()
-        } else {
-            format!("targets --arch-from {variable}")
-        });
-        let expected = match means {
-            "error" | "detect" => {
-                run.fails(
-                    2,
-                    if means == "error" {
-                        variable
-                    } else {
-                        "no GPU was detected"
-                    },
-                );
-                continue;
-            }
-            "package" => "gfx803 sm_50".to_owned(),
-            _ if variable == "GPU_ARCHS" => means.to_owned(),
-            // A variable replaces only its own backend's part.
-            _ => format!(
-                "{means} {}",
-                if means.starts_with("gfx") {
-                    "sm_50"
-                } else {
-                    "gfx803"
-                }
-            ),
-        };
-        assert_eq!(
-            run.ok().stdout.lines().collect::<BTreeSet<_>>(),
-            expected.split(' ').collect(),
-            "{row:?}"
-        );
-    }
 }
 
 #[test]

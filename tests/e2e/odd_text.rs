@@ -1,16 +1,12 @@
 //! A user's text stays text, and ordinary variants of a file give the same result.
 
 use crate::support::launcher::library;
-use crate::support::{Project, contains, files_in, kernel, project, simple, tools};
+use crate::support::{Project, contains, kernel, project, simple, tools};
 
 const ODD: &str = "a b,é'#(x);&";
 
 fn assert_nothing_ran(p: &Project) {
-    assert!(
-        files_in(&p.home)
-            .keys()
-            .all(|name| !name.ends_with("/RAN") && name != "RAN")
-    );
+    p.at(".").run("find", ". -name RAN").prints("");
 }
 
 #[test]
@@ -75,7 +71,8 @@ fn odd_paths_build_in_the_project_the_cache_and_the_toolchain() {
         .env("TMPDIR", p.at(&format!("tmp {ODD}")).root);
     let p = p
         .env("NVCC", tools_folder.join("cuda/bin/nvcc"))
-        .env("HIPCC", tools_folder.join("rocm/bin/hipcc"));
+        .env("HIPCC", tools_folder.join("rocm/bin/hipcc"))
+        .with_lean_flags();
     assert_eq!(p.build("").ok().compiled().len(), 4);
     p.build("").compiles(&[]).lacks("Building");
     p.write(&format!("inc {ODD}\"$x/v.h"), "#define VALUE 2\n");

@@ -97,16 +97,9 @@ fn check_needs_no_compiler_ignores_line_ends_and_names_what_changed() {
 
 #[test]
 fn the_real_crate_is_measured_against_the_registrys_limit() {
-    let mut state = 1_u64;
-    let mut noise = Vec::new();
-    for _ in 0..11 << 20 {
-        state = state.wrapping_mul(6364136223846793005).wrapping_add(1);
-        noise.push((state >> 56) as u8);
-    }
-    let p = prebuilt()
-        .manifest("archs = 'gfx90a'\nprebuilt = 'p.gpub'\ninclude = 'include'")
-        .faulty_clang("real \"$@\"; cat $home/noise >>\"$out\"");
-    p.write("../noise", noise);
+    let p = prebuilt().manifest("archs = 'gfx90a'\nprebuilt = 'p.gpub'\ninclude = 'include'");
+    p.exec("sh", &["-c", "head -c 11M /dev/urandom >noise"])
+        .ok();
     p.gpu("prebuild")
         .ok()
         .says("the packaged crate is 11.0 MiB, over the registry's limit")

@@ -81,7 +81,7 @@ fn flags_from_the_environment_in_either_direction() {
 
 #[test]
 fn host_flags_for_a_library() {
-    let p = prebuilt(library("compute_80", ""));
+    let p = prebuilt(library("compute_80", "runtime = 'none'"));
     assert_stale(
         &p.with("CXXFLAGS", "-DA"),
         "CXXFLAGS for x86_64-unknown-linux-gnu is set",
@@ -259,7 +259,7 @@ fn of_the_folders_in_the_variable_only_that_with_the_pinned_file_counts() {
 
 #[test]
 fn a_pinned_file_that_may_have_other_hosts_libraries_is_not_replaced_unread() {
-    let with_compiler = library("compute_80", "");
+    let with_compiler = library("compute_80", "runtime = 'none'");
     let p = pinned(prebuilt_with(with_compiler.clone(), ""));
     with_compiler
         .gpu("prebuild")

@@ -50,7 +50,7 @@ fn a_hip_library_links_with_no_toolkit_and_needs_the_real_runtime() {
 }
 
 #[test]
-fn rust_calls_the_same_runtime_as_the_library() {
+fn rust_calls_the_librarys_runtime_which_is_stored_as_nvidia_wrote_it() {
     let program = r#"unsafe extern "C" { safe fn launch() -> i32; safe fn cudaGetLastError() -> i32; safe fn address() -> usize; }
         println!("{} {}", launch(), address() == cudaGetLastError as *const () as usize);"#;
     let source = r#"__global__ void k() {} extern "C" int launch() { k<<<1, 1>>>(); return cudaPeekAtLastError(); }
@@ -61,11 +61,7 @@ fn rust_calls_the_same_runtime_as_the_library() {
             .with_program(program),
     );
     without_toolkit(&p).cargo("run").prints("35 true\n");
-}
 
-#[test]
-fn the_runtime_is_stored_as_nvidia_wrote_it() {
-    let p = prebuilt(library("sm_80", ""));
     let file = gpu_prebuilt::internal::PrebuiltFile::parse(&p.bytes("p.gpub")).unwrap();
     let stored = zstd::decode_all(&file.archives[0].frames()[1].stored[..]).unwrap();
     assert!(
@@ -75,13 +71,13 @@ fn the_runtime_is_stored_as_nvidia_wrote_it() {
             ))
             .unwrap()
     );
-    // The released reader of format 1 passes over what it does not know.
+    // A reader of bundles passes over the archives.
     gpu_bundle::Bundle::open(p.root.join("p.gpub")).unwrap();
 }
 
 #[test]
 fn check_names_what_changed_in_a_library() {
-    let p = without_toolkit(&prebuilt(library("sm_80", "")));
+    let p = without_toolkit(&prebuilt(library("sm_80", "runtime = 'none'")));
     p.gpu("prebuild --check").ok();
     p.copy_to("header")
         .file("values.h", &values(1, 2))
@@ -100,10 +96,12 @@ fn check_names_what_changed_in_a_library() {
 
 #[test]
 fn a_damaged_library_is_refused() {
-    let p = without_toolkit(&prebuilt(launching("sm_80", "")));
+    let p = without_toolkit(&prebuilt(launching("sm_80", "runtime = 'none'")));
     let mut bytes = p.bytes("p.gpub");
-    let middle = bytes.len() / 2;
-    bytes[middle] ^= 1;
+    let file = gpu_prebuilt::internal::PrebuiltFile::parse(&bytes).unwrap();
+    let frame = &file.archives[0].frames()[0].stored;
+    let start = bytes.windows(frame.len()).position(|part| part == frame);
+    bytes[start.unwrap() + frame.len() / 2] ^= 1;
     p.write("p.gpub", bytes);
     p.cargo("build")
         .exits(101)
@@ -113,7 +111,12 @@ fn a_damaged_library_is_refused() {
 #[test]
 fn a_host_with_an_older_c_library_is_told() {
     let source = "#include <sys/stat.h>\n__global__ void k() {}\nextern \"C\" int launch(const char *path) { struct stat s; return stat(path, &s); }";
-    let p = launching("sm_80", "").file("host/l.cu", source);
+    let p = launching("sm_80", "runtime = 'shared'")
+        .file("host/l.cu", source)
+        .env(
+            "LD_LIBRARY_PATH",
+            tools::installed("cuda13/nvidia/cu13/lib"),
+        );
     let p = prebuilt(p);
     p.gpu("prebuild")
         .ok()

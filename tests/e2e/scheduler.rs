@@ -35,8 +35,12 @@ fn most_at_once(trace: &[Value]) -> usize {
 
 #[test]
 fn the_longest_job_starts_first_by_size_and_then_from_memory() {
+    // Once, the slow job sleeps for longer than the test has run, and so than the other job took.
+    let slow = "case \"$*\" in *slow*) [ -e $home/start ] &&
+        sleep $(($(date +%s) - $(stat -c %Y $home/start) + 1)) && rm $home/start;; esac; real \"$@\"";
     let p = project("archs = 'gfx90a'")
-        .faulty_clang("case \"$*\" in *slow*) sleep 6;; esac; real \"$@\"");
+        .faulty_clang(slow)
+        .file("../start", "");
     let write = |n: u32| {
         p.write("kernels/slow.cu", kernel(&n.to_string()));
         p.write(

@@ -164,14 +164,12 @@ fn a_scan_that_skips_the_compilers_own_header_sees_what_a_whole_one_sees() {
 
 #[test]
 fn the_compilers_own_header_is_not_skipped_where_macros_cannot_stand_for_it() {
-    let shadow = "#include_next <initializer_list>\n";
+    let shadow = "#include_next <cstdlib>\n";
     for text in [
         format!("#pragma once\n{shadow}"),
         format!("{shadow}#if __COUNTER__\n#endif\n"),
     ] {
-        let p = project("archs = 'gfx90a'\ninclude = 'include'")
-            .file("include/initializer_list", &text)
-            .with_all_headers();
+        let p = project("archs = 'gfx90a'\ninclude = 'include'").file("include/cstdlib", &text);
         for n in 0..3 {
             p.write(&format!("kernels/k{n}.hip"), kernel("1"));
         }

@@ -80,7 +80,7 @@ impl Project {
     /// An empty folder. Its cache has the answers of the compilers' probes, and no job's result.
     pub fn new(folder: &str) -> Self {
         let mut this = Self::with_empty_cache(folder);
-        if ["bindings_", "bound_types_", "random_layouts_", "launch_"]
+        if ["bindings_", "bound_", "random_layouts_", "launch_"]
             .iter()
             .any(|start| this.name.starts_with(start))
         {
@@ -107,6 +107,10 @@ impl Project {
             ("HIPCC", compilers::clang().display().to_string()),
             ("NVCC", compilers::nvcc().display().to_string()),
             ("CARGO_NET_OFFLINE", "true".into()),
+            (
+                "RUSTC_WRAPPER",
+                compilers::rustc_wrapper().display().to_string(),
+            ),
             ("CARGO_INCREMENTAL", "0".into()),
             ("CARGO_PROFILE_DEV_DEBUG", "false".into()),
             // A GPU in the machine that runs the tests must not take part.
@@ -144,6 +148,12 @@ impl Project {
     pub fn with_all_headers(self) -> Self {
         self.env("HIPCC", tools::hipcc())
             .env("NVCC", tools::cuda("nvcc"))
+    }
+
+    /// Makes compilers that the test finds in its own way as quick as those of [`compilers`].
+    pub fn with_lean_flags(self) -> Self {
+        self.env("HIPCC_COMPILE_FLAGS_APPEND", compilers::hip_flags())
+            .env("NVCC_APPEND_FLAGS", compilers::cuda_flags())
     }
 
     /// A copy with a new cache in this folder of the home, so that every job has to run.

@@ -1,3 +1,5 @@
+mod errors;
+mod lists;
 mod switching;
 
 use std::fs;
@@ -6,7 +8,7 @@ use gpu_bundle::Version;
 
 use super::*;
 use crate::support::env::Env;
-use crate::support::error::Error;
+use crate::support::error::{Error, ErrorKind};
 use crate::support::text;
 use crate::targets::{Detection, Device};
 
@@ -106,7 +108,9 @@ impl Case {
 
     #[track_caller]
     fn fails(&self, expected: &str) {
-        let error = self.try_plan().expect_err("an error").to_string();
+        let error = self.try_plan().expect_err("an error");
+        assert_eq!(error.kind(), ErrorKind::Input, "{error}");
+        let error = error.to_string();
         assert!(error.contains(expected), "{error}");
     }
 
