@@ -12,9 +12,8 @@
 //! The `gpu-bundle` crate then hands the program the right image for each device. As a build
 //! dependency, take this crate with `default-features = false`, which leaves the command line out.
 
-// Some of the engine serves only the command line.
-#![cfg_attr(not(feature = "cli"), allow(dead_code, unused_imports))]
-// Each side effect has one door, and bad input is an error and never a panic.
+// Files, the environment and output are reached only through their own modules. Bad input is an
+// error, and never a panic.
 #![warn(
     clippy::disallowed_methods,
     clippy::print_stdout,

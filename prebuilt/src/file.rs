@@ -6,7 +6,7 @@ use std::fmt::Write;
 use gpu_bundle::Backend;
 use gpu_bundle::internal::{Group, ImageRecord, Index};
 
-use crate::inputs::Inputs;
+use crate::inputs::PrebuiltInputs;
 
 const PREFIX: &str = "archive:";
 
@@ -15,7 +15,7 @@ pub struct PrebuiltFile {
     /// The index of the bundle that a program embeds. The properties for inputs and archives have
     /// been removed from it.
     pub index: Index,
-    pub inputs: Inputs,
+    pub inputs: PrebuiltInputs,
     image_frames: Vec<u8>,
     pub archives: Vec<Archive>,
 }
@@ -83,11 +83,11 @@ impl PrebuiltFile {
             .unwrap_or(0);
         index.groups.truncate(image_groups);
         let properties = index.properties.iter().map(|(key, value)| (key, value));
-        let inputs = Inputs::from_properties(properties)
+        let inputs = PrebuiltInputs::from_properties(properties)
             .map_err(|why| format!("the bundle is damaged: {why}"))?;
         index
             .properties
-            .retain(|(key, _)| !key.starts_with(PREFIX) && !Inputs::is_property(key));
+            .retain(|(key, _)| !key.starts_with(PREFIX) && !PrebuiltInputs::is_property(key));
         Ok(Self {
             index,
             inputs,

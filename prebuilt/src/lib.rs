@@ -46,7 +46,7 @@ pub mod internal {
     #[cfg(feature = "script")]
     pub use crate::script::{
         keys::key_hashes,
-        record::{FORMAT, Record, Variant, record_path},
+        lock::{FORMAT, PrebuiltLock, Variant, lock_path},
     };
     pub use crate::seal::seal;
     pub use crate::shared::*;

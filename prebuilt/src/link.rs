@@ -7,7 +7,7 @@ use std::{fs, io};
 use gpu_bundle::internal::checksum;
 
 use crate::file::{Archive, Frame, Link};
-use crate::link_folder::{Directive, LinkFolder, link_or_copy};
+use crate::link_folder::{CargoDirective, LinkFolder, link_or_copy};
 use crate::seal::seal_archive;
 use crate::shared::{archive_name, gnu_triple};
 
@@ -25,7 +25,7 @@ pub struct Host<'a> {
 
 impl Host<'_> {
     /// If a system library is too old for `archive`, a sentence that says so.
-    pub fn shortfall(&self, archive: &Archive) -> Option<String> {
+    pub fn why_unusable(&self, archive: &Archive) -> Option<String> {
         archive.needs.iter().find_map(|version| {
             let name = if version.starts_with("GLIBC_") {
                 "libc.so.6"
@@ -63,7 +63,7 @@ impl Host<'_> {
         archive: &Archive,
         folder: &Path,
         decompress: impl Fn(&Frame) -> io::Result<Vec<u8>>,
-    ) -> io::Result<Vec<Directive>> {
+    ) -> io::Result<Vec<CargoDirective>> {
         let library = &archive.library;
         let damaged = || io::Error::other(format!("the library `{library}` is damaged"));
         let [(_, Link::Static(own)), needed @ ..] = &archive.links[..] else {

@@ -7,7 +7,7 @@ use crate::link::Host;
 use crate::shared::archive_name;
 
 /// A key and a value for cargo.
-pub type Directive = (&'static str, String);
+pub type CargoDirective = (&'static str, String);
 
 /// Makes a file available under a second path, as a link or a copy.
 pub type Alias = fn(&Path, &Path) -> io::Result<()>;
@@ -20,7 +20,7 @@ pub struct LinkFolder<'a> {
     /// crates.
     prefix: String,
     alias: Alias,
-    pub directives: Vec<Directive>,
+    pub directives: Vec<CargoDirective>,
 }
 
 impl<'a> LinkFolder<'a> {

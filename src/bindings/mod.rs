@@ -64,6 +64,7 @@ pub struct CompiledLibrary {
 
 pub struct CompiledSource {
     pub path: Arc<Path>,
+    #[cfg_attr(not(feature = "cli"), expect(dead_code))]
     pub backend: Backend,
     pub functions: Functions,
     pub is_fallback: bool,

@@ -4,7 +4,7 @@ use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 use std::time::{Duration, SystemTime};
 
-use super::location::{TAG, TAG_NAME, all_folders, is_entry, own_folder};
+use super::location::{all_folders, is_entry, own_folder};
 use crate::support::env::Env;
 use crate::support::error::{Error, Result};
 use crate::support::{self, files, owned, text};
@@ -61,7 +61,10 @@ pub fn entries(root: &Path) -> Vec<CacheFile> {
 
 /// Removes everything that any release has put into the cache. The caller must hold the exclusive
 /// lock.
+#[cfg(feature = "cli")]
 pub fn clean(root: &Path) -> io::Result<()> {
+    use super::location::{TAG, TAG_NAME};
+
     for entry in entries(root) {
         entry.remove(root)?;
     }

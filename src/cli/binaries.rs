@@ -6,7 +6,7 @@ use gpu_bundle::Backend;
 
 use super::output::Terminal;
 use crate::image::inspect::walk::{self, WalkItem};
-use crate::image::inspect::{self, Contents, Depth};
+use crate::image::inspect::{self, Depth, GpuCode};
 use crate::support::error::{Error, ErrorKind, Result};
 use crate::support::event::Reporter;
 
@@ -15,7 +15,7 @@ pub struct FoundBinary<'a> {
     pub file: String,
     pub is_member: bool,
     /// The binary's images. Their kernels have not been read.
-    pub contents: Contents,
+    pub contents: GpuCode,
     bytes: &'a [u8],
 }
 
@@ -52,7 +52,7 @@ pub fn for_each(
         let mut found = FoundBinary {
             file,
             is_member: member.is_some(),
-            contents: Contents::default(),
+            contents: GpuCode::default(),
             bytes,
         };
         let name = found.file.escape_debug().to_string();
@@ -99,7 +99,7 @@ pub fn for_each(
 }
 
 impl FoundBinary<'_> {
-    pub fn read(&self, depth: Depth<'_>) -> Result<Contents> {
+    pub fn read(&self, depth: Depth<'_>) -> Result<GpuCode> {
         let name = Path::new(&self.file).file_stem().unwrap_or_default();
         inspect::read(self.bytes, &name.to_string_lossy(), depth)
     }

@@ -107,11 +107,17 @@ impl<'a> Invocation<'a> {
         cargo::rustc::platform(self.triple.as_deref(), self.env())
     }
 
-    /// Cargo's options for a build. The author of a prebuilt crate gets the engine.
+    /// Cargo's options for a build. For a prebuilt crate, they turn on the feature that builds it
+    /// from source.
     pub fn cargo_args(&self) -> Result<CargoArgs> {
         let packages = self.kernel_packages()?.into_iter();
-        let features = packages
-            .filter_map(|package| Some(format!("{}/{}", package.name, package.engine_feature()?)));
+        let features = packages.filter_map(|package| {
+            Some(format!(
+                "{}/{}",
+                package.name,
+                package.from_source_feature()?
+            ))
+        });
         Ok(CargoArgs::for_building(&self.options.cargo).option("--features", features))
     }
 

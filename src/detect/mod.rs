@@ -56,6 +56,7 @@ pub fn run(env: &Env, scratch: &Scratch) -> Detection {
 
 /// Describes each broken driver. Unlike [`run`], this tries a driver even if another detector has
 /// found its devices.
+#[cfg(feature = "cli")]
 pub fn broken_drivers() -> Vec<String> {
     let fault = |backend: &Backend| match ask_runtime(*backend) {
         Err(DetectorError::Broken(fault)) => Some(fault),

@@ -37,7 +37,7 @@ pub struct PchWork<'a> {
 }
 
 /// A PCH that could be used.
-struct Candidate<'a> {
+struct PchCandidate<'a> {
     headers: &'a [Header],
     source: PathBuf,
     recipe: Recipe,
@@ -121,7 +121,7 @@ impl<'a> PchWork<'a> {
         users.into_iter().map(|user| user.pch).collect()
     }
 
-    fn candidate<'h>(&self, headers: &'h [Header]) -> Option<Candidate<'h>> {
+    fn candidate<'h>(&self, headers: &'h [Header]) -> Option<PchCandidate<'h>> {
         // The compiler looks for this file again whenever the PCH is used, so it lives in the
         // cache.
         let source = self.builder.source(headers);
@@ -137,7 +137,7 @@ impl<'a> PchWork<'a> {
             .lookup
             .find_standalone(&recipe)
             .and_then(|record| self.pch_path(&record));
-        Some(Candidate {
+        Some(PchCandidate {
             headers,
             source: path,
             recipe,
@@ -181,13 +181,16 @@ impl<'a> PchWork<'a> {
 }
 
 /// Takes the candidate that saves the most, if any saves more than it costs.
-fn take_best<'h>(candidates: &mut Vec<Candidate<'h>>, users: &[User<'_>]) -> Option<Candidate<'h>> {
+fn take_best<'h>(
+    candidates: &mut Vec<PchCandidate<'h>>,
+    users: &[User<'_>],
+) -> Option<PchCandidate<'h>> {
     let gains = candidates.iter().map(|candidate| candidate.gain(users));
     let (position, gain) = gains.enumerate().max_by_key(|(_, gain)| *gain)?;
     (gain > 0).then(|| candidates.swap_remove(position))
 }
 
-impl Candidate<'_> {
+impl PchCandidate<'_> {
     fn bytes(&self) -> usize {
         self.headers.last().map_or(0, |header| header.total_bytes)
     }

@@ -14,14 +14,14 @@ use crate::support::hash::Hash;
 #[derive(Default)]
 pub struct Results {
     pub jobs: Jobs,
-    endings: BTreeMap<JobId, Ending>,
+    endings: BTreeMap<JobId, JobEnding>,
     /// The lists of the toolchain's headers. A list that the cache has lost is an error only for
     /// [`Self::input_files`].
     shared_lists: BTreeMap<Hash, Result<InputList>>,
     package: PathBuf,
 }
 
-pub type Ending = Result<Done, Fault>;
+pub type JobEnding = Result<Done, Fault>;
 
 pub struct Done {
     pub record: Record,
@@ -34,13 +34,18 @@ pub struct Done {
 #[derive(Clone, Copy)]
 pub struct InputFile {
     pub state: State,
+    #[cfg_attr(not(feature = "cli"), expect(dead_code))]
     pub is_toolchain: bool,
     /// Whether some job knows it by an absolute path, such as one that a `${NAME}` gives.
     pub is_absolute: bool,
 }
 
 impl Results {
-    pub(super) fn new(jobs: Jobs, endings: BTreeMap<JobId, Ending>, lookup: &Lookup<'_>) -> Self {
+    pub(super) fn new(
+        jobs: Jobs,
+        endings: BTreeMap<JobId, JobEnding>,
+        lookup: &Lookup<'_>,
+    ) -> Self {
         let mut shared_lists = BTreeMap::new();
         for list in endings
             .values()

@@ -59,7 +59,7 @@ struct StepResult {
 }
 
 /// Why an attempt at a job has no result.
-enum Stop {
+enum NoResult {
     Failed(Fault),
     /// What was compiled may not be what was scanned, so the job starts again.
     InputChanged(Change),
@@ -112,9 +112,11 @@ impl<'a> Run<'a> {
                     }
                     return Ok(record);
                 }
-                Err(Stop::Failed(fault)) => return Err(fault),
-                Err(Stop::InputChanged(Change::File(path))) => changed_file = path,
-                Err(Stop::InputChanged(Change::Folder)) => self.tolerates_changed_folders = true,
+                Err(NoResult::Failed(fault)) => return Err(fault),
+                Err(NoResult::InputChanged(Change::File(path))) => changed_file = path,
+                Err(NoResult::InputChanged(Change::Folder)) => {
+                    self.tolerates_changed_folders = true
+                }
             }
         }
         Err(keeps_changing(&changed_file))
@@ -139,7 +141,7 @@ impl<'a> Run<'a> {
         })
     }
 
-    fn attempt(&mut self, scans: &Scans, pch: Option<&Path>) -> Result<Record, Stop> {
+    fn attempt(&mut self, scans: &Scans, pch: Option<&Path>) -> Result<Record, NoResult> {
         self.prepare_steps(scans)?;
         let mut record = scans.record(self.lookup)?;
         let mut files = self.given.clone();
@@ -152,7 +154,7 @@ impl<'a> Run<'a> {
         Ok(record)
     }
 
-    fn prepare_steps(&mut self, scans: &Scans) -> Result<(), Stop> {
+    fn prepare_steps(&mut self, scans: &Scans) -> Result<(), NoResult> {
         self.work.caching = scans.caching();
         // The texts are comparable only if no file was edited between their scans.
         if !scans.of_leaders.is_empty() {
@@ -177,7 +179,7 @@ impl<'a> Run<'a> {
         files: &JobFiles,
         scans: &Scans,
         pch: Option<&Path>,
-    ) -> Result<StepResult, Stop> {
+    ) -> Result<StepResult, NoResult> {
         let key = key::of_step(step, self.recipe, files, scans.own.sources, self.engine);
         let cache_key = (scans.caching() != Caching::Nothing).then_some(key);
         if let Some(result) = cache_key.and_then(|key| self.cached(key)) {
@@ -265,13 +267,13 @@ impl<'a> Run<'a> {
         Ok(StepResult { outputs, log })
     }
 
-    fn check_inputs_are_unchanged(&mut self, scans: &Scans) -> Result<(), Stop> {
+    fn check_inputs_are_unchanged(&mut self, scans: &Scans) -> Result<(), NoResult> {
         match scans.change() {
             Some(Change::Folder) if self.tolerates_changed_folders => {
                 self.work.caching = Caching::Nothing;
                 Ok(())
             }
-            Some(change) => Err(Stop::InputChanged(change)),
+            Some(change) => Err(NoResult::InputChanged(change)),
             None => Ok(()),
         }
     }
@@ -298,7 +300,7 @@ impl Work {
     }
 }
 
-impl<E: Into<Fault>> From<E> for Stop {
+impl<E: Into<Fault>> From<E> for NoResult {
     fn from(error: E) -> Self {
         Self::Failed(error.into())
     }

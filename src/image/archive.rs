@@ -35,7 +35,7 @@ const REGISTRATION: PerBackend<&str> = PerBackend {
 
 /// What the objects of one source, or of a whole archive, were planned to hold.
 #[derive(Serialize)]
-pub struct Expected {
+pub struct ExpectedArchive {
     /// The sources, for messages.
     #[serde(skip)]
     pub name: String,
@@ -55,7 +55,7 @@ struct ObjectContents<'a> {
     has_offload_entries: bool,
 }
 
-impl Expected {
+impl ExpectedArchive {
     /// Only ELF objects are understood, so an archive for Windows is not checked.
     pub fn check(&self, archive: &[u8]) -> Result<()> {
         if self.triple.contains("-windows-") {

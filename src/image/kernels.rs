@@ -15,6 +15,7 @@ use crate::support::error::{Error, Result};
 
 /// A figure that the format does not record is `None`.
 #[derive(Clone, Debug, Default)]
+#[cfg_attr(not(feature = "cli"), expect(dead_code))]
 pub struct Kernel {
     pub name: String,
     pub arguments: Vec<Argument>,
@@ -52,6 +53,7 @@ impl Kernel {
     }
 
     /// An estimate of this value's size in memory.
+    #[cfg(feature = "cli")]
     pub fn memory(&self) -> usize {
         2 * size_of::<Self>() + self.name.len() + size_of_val(&self.arguments[..])
     }

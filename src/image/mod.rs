@@ -13,6 +13,7 @@ pub mod gpub;
 #[cfg(feature = "cli")]
 pub mod inspect;
 pub mod kernels;
+#[cfg(feature = "cli")]
 pub mod linkage;
 pub mod nvidia;
 pub mod offload_bundle;
@@ -25,7 +26,7 @@ use gpu_bundle::{Target, Version};
 use serde::{Deserialize, Serialize};
 
 pub use self::demangle::demangle;
-pub use self::size_table::{Sizes, size_table};
+pub use self::size_table::{SizeRow, size_table};
 use crate::support::error::{Error, Result};
 
 /// The properties that are read from an image.

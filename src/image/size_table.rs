@@ -8,14 +8,14 @@ use gpu_bundle::Target;
 use crate::support::text;
 
 /// The bytes of one module or source.
-pub struct Sizes<'a> {
+pub struct SizeRow<'a> {
     pub name: &'a str,
     pub by_target: BTreeMap<Target, u64>,
     pub total: u64,
 }
 
 /// The largest parts come first. `heading` says what a part is.
-pub fn size_table(heading: &str, mut parts: Vec<Sizes<'_>>) -> String {
+pub fn size_table(heading: &str, mut parts: Vec<SizeRow<'_>>) -> String {
     const MOST_ROWS: usize = 30;
     parts.sort_by_key(|part| Reverse(part.total));
     let targets: BTreeSet<&Target> = parts.iter().flat_map(|it| it.by_target.keys()).collect();

@@ -28,6 +28,7 @@ pub enum Include {
     Assembly(String),
 }
 
+#[cfg(feature = "cli")]
 impl Include {
     pub fn name(&self) -> Option<&str> {
         match self {
@@ -85,6 +86,7 @@ pub fn requests(text: &[u8]) -> Vec<Include> {
 }
 
 /// The files that a source may take as bytes, by `#embed` or `.incbin`, and not as text.
+#[cfg(feature = "cli")]
 pub fn embedded(text: &[u8]) -> Vec<Include> {
     let embeds = directives(text)
         .into_iter()

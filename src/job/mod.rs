@@ -26,7 +26,7 @@ pub use self::command::{Arg, ArgKey, Command, KeyScope};
 pub use self::environment::Environment;
 pub use self::pch::{Header, PchBuilder, Prelude};
 pub use self::recipe::{
-    Action, DEPFILE, Expected, Leader, Note, Output, Recipe, Scan, Sharing, SourceUse, Step,
+    Action, DEPFILE, Expected, Leader, Note, Recipe, Scan, Sharing, SourceUse, Step, StepOutput,
     Summarise, Summary,
 };
 pub use self::roots::{PortablePath, Roots};

@@ -98,7 +98,7 @@ pub struct Step {
     pub sources: SourceUse,
     /// Which files of other jobs and of earlier steps the step reads.
     pub reads: Vec<String>,
-    pub writes: Vec<Output>,
+    pub writes: Vec<StepOutput>,
 }
 
 /// What a step reads of the sources, or of a scan's output.
@@ -114,7 +114,7 @@ pub enum SourceUse {
     Types(Hash),
 }
 
-pub struct Output {
+pub struct StepOutput {
     pub name: String,
     pub expected: Expected,
 }
@@ -123,7 +123,7 @@ pub struct Output {
 pub enum Expected {
     Anything,
     Image(Target),
-    Archive(archive::Expected),
+    Archive(archive::ExpectedArchive),
 }
 
 pub enum Action {
@@ -172,7 +172,7 @@ impl Recipe {
 
 impl Step {
     /// One command that compiles the sources to one file.
-    pub fn compile(command: Command, output: Output) -> Self {
+    pub fn compile(command: Command, output: StepOutput) -> Self {
         Self {
             sources: SourceUse::All,
             ..Self::convert(command, Vec::new(), output)
@@ -189,7 +189,7 @@ impl Step {
     }
 
     /// One command that makes one file from others in the job's folder.
-    pub fn convert(command: Command, reads: Vec<String>, output: Output) -> Self {
+    pub fn convert(command: Command, reads: Vec<String>, output: StepOutput) -> Self {
         Self {
             actions: vec![Action::Run(command)],
             sources: SourceUse::None,
@@ -199,7 +199,7 @@ impl Step {
     }
 }
 
-impl Output {
+impl StepOutput {
     pub fn file(name: &str) -> Self {
         Self {
             name: name.to_owned(),

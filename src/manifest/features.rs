@@ -5,7 +5,7 @@ use std::fmt;
 
 use toml_edit::Item;
 
-use super::toml::{Document, Field};
+use super::toml::{Document, TomlField};
 use crate::support::error::{Error, Result};
 
 /// A feature that must be on, written as `"name"`, or off, written as `"!name"`.
@@ -59,7 +59,7 @@ impl DeclaredFeatures {
     }
 }
 
-fn dependencies(document: &Document) -> Vec<Field<'_>> {
+fn dependencies(document: &Document) -> Vec<TomlField<'_>> {
     let mut fields = Vec::new();
     for section in ["dependencies", "build-dependencies"] {
         fields.extend(document.find_fields(&[section]));

@@ -1,6 +1,6 @@
 //! `[package.metadata.gpu.fetch]`: sources from elsewhere, each pinned to exact contents.
 
-use super::toml::{Field, Table};
+use super::toml::{Table, TomlField};
 use super::values;
 use crate::support::error::{Error, Location, Result};
 
@@ -23,7 +23,7 @@ pub enum Pin {
 }
 
 impl Fetch {
-    pub(super) fn parse(field: &Field<'_>) -> Result<Self> {
+    pub(super) fn parse(field: &TomlField<'_>) -> Result<Self> {
         let name =
             values::identifier(field.key).map_err(|error| error.at(&field.key_location()))?;
         let table = field.table()?;

@@ -6,7 +6,7 @@ use std::str::FromStr;
 
 use gpu_bundle::{Backend, Version};
 
-use super::toml::{Document, Field, Table};
+use super::toml::{Document, Table, TomlField};
 use super::{Release, values};
 use crate::support::error::{Error, Result};
 use crate::support::hash::Hash;
@@ -85,7 +85,9 @@ impl Lock {
             let message = format!("{} is not of format {FORMAT}", Self::FILE_NAME);
             return Err(Error::input(message).note("a later cargo-gpu-build may have written it"));
         }
-        let tables = table.read("toolchain", Field::tables)?.unwrap_or_default();
+        let tables = table
+            .read("toolchain", TomlField::tables)?
+            .unwrap_or_default();
         Ok(Self {
             sets: tables
                 .iter()
@@ -107,7 +109,7 @@ impl Lock {
 impl PackageSet {
     fn parse(table: &Table<'_>) -> Result<Self> {
         let mut files = Vec::new();
-        for file in table.require("files", Field::tables)? {
+        for file in table.require("files", TomlField::tables)? {
             files.push(PackageFile {
                 name: file.require("name", word)?,
                 version: file.require("version", word)?,
@@ -139,7 +141,7 @@ fn is_word(text: &str) -> bool {
         && text.chars().all(is_allowed)
 }
 
-fn word(field: &Field<'_>) -> Result<String> {
+fn word(field: &TomlField<'_>) -> Result<String> {
     let text = field.string()?;
     if !is_word(text) {
         return Err(field.must_be("a plain name or version"));

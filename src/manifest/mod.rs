@@ -161,6 +161,7 @@ pub enum Runtime {
 
 impl Manifest {
     /// Whether a plan needs to know the platform that cargo builds for.
+    #[cfg(feature = "cli")]
     pub fn needs_platform(&self) -> bool {
         !self.libraries.is_empty() || self.rules.iter().any(|rule| rule.platform.is_some())
     }
@@ -185,6 +186,7 @@ impl Library {
     }
 }
 
+#[cfg(feature = "cli")]
 impl ListKey {
     pub fn name(self) -> &'static str {
         match self {

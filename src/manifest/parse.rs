@@ -8,7 +8,7 @@ use gpu_bundle::Backend;
 
 use super::features::DeclaredFeatures;
 use super::lock::{Component, Lock};
-use super::toml::{Document, Field, Table};
+use super::toml::{Document, Table, TomlField};
 use super::{
     BackendTable, FeatureTest, Fetch, Library, ListKey, Lists, Located, MISTAKEN_TABLE_NAMES,
     Manifest, Pattern, Rule, SettingsLayer, TABLE_NAME, VersionTest, copy, toolchain, values,
@@ -47,6 +47,7 @@ const LIBRARY_KEYS: &[&str] = &[
 
 impl Manifest {
     /// Reads a package's `Cargo.toml`, given by its absolute path, and its workspace's defaults.
+    #[cfg(any(feature = "cli", test))]
     pub fn load(path: &Path) -> Result<Self> {
         Self::load_with_default(path, None)
     }
@@ -138,12 +139,12 @@ impl Manifest {
             .read("archs-from", |field| field.values(values::identifier))?
             .unwrap_or_default();
         for &backend in Backend::ALL {
-            if let Some(table) = table.read(backend.name(), Field::table)? {
+            if let Some(table) = table.read(backend.name(), TomlField::table)? {
                 self.per_backend
                     .insert(backend, backend_table(&table, backend, features)?);
             }
         }
-        for table in table.read("rule", Field::tables)?.unwrap_or_default() {
+        for table in table.read("rule", TomlField::tables)?.unwrap_or_default() {
             self.rules.push(rule(&table, features)?);
         }
         for field in table.fields_of("library")? {
@@ -196,7 +197,7 @@ fn gpu_table<'a>(document: &'a Document, section: &str) -> Result<Option<Table<'
             .at(&field.key_location())
             .help(format!("did you mean `[{section}.metadata.gpu]`?")));
     }
-    metadata.read(TABLE_NAME, Field::table)
+    metadata.read(TABLE_NAME, TomlField::table)
 }
 
 fn lists(table: &Table<'_>) -> Result<Lists> {
@@ -247,8 +248,10 @@ fn backend_table(
     )?;
     Ok(BackendTable {
         feature: feature(table, features)?,
-        is_optional: table.read("optional", Field::boolean)?.unwrap_or(false),
-        shares_ptx: table.read("share-ptx", Field::boolean)?.unwrap_or(false),
+        is_optional: table.read("optional", TomlField::boolean)?.unwrap_or(false),
+        shares_ptx: table
+            .read("share-ptx", TomlField::boolean)?
+            .unwrap_or(false),
         settings: settings(table)?,
     })
 }
@@ -272,21 +275,21 @@ fn rule(table: &Table<'_>, features: &DeclaredFeatures) -> Result<Rule> {
         platform: table.read("platform", |field| values::platform(field.string()?))?,
         settings: settings(table)?,
         only: table.read("only", selectors)?,
-        skip: table.read("skip", Field::boolean)?.unwrap_or(false),
-        generic: table.read("generic", Field::boolean)?,
+        skip: table.read("skip", TomlField::boolean)?.unwrap_or(false),
+        generic: table.read("generic", TomlField::boolean)?,
         toolkit: table
             .read("toolkit", |field| field.values(VersionTest::parse_list))?
             .unwrap_or_default()
             .concat(),
-        ptx: table.read("ptx", Field::boolean)?,
-        host: table.read("host", Field::boolean)?,
+        ptx: table.read("ptx", TomlField::boolean)?,
+        host: table.read("host", TomlField::boolean)?,
         link: link(table)?,
         cfg: table.read("cfg", |field| values::cfg_name(field.string()?))?,
         fallback: table.read("fallback", patterns)?.unwrap_or_default(),
     })
 }
 
-fn library(field: &Field<'_>, features: &DeclaredFeatures) -> Result<Library> {
+fn library(field: &TomlField<'_>, features: &DeclaredFeatures) -> Result<Library> {
     let table = field.table()?;
     table.allow_only(&[LIBRARY_KEYS, SETTINGS_KEYS], "a library")?;
     let name = values::library_name(field.key).map_err(|error| error.at(&table.location))?;
@@ -305,7 +308,7 @@ fn library(field: &Field<'_>, features: &DeclaredFeatures) -> Result<Library> {
         runtime: table.read("runtime", values::runtime)?,
         link: link(&table)?,
         host_sources: table.read("host-sources", patterns)?.unwrap_or_default(),
-        rdc: table.read("rdc", Field::boolean)?.unwrap_or(false),
+        rdc: table.read("rdc", TomlField::boolean)?.unwrap_or(false),
         host_flags: arguments(&table, "host-flags")?,
         settings: settings(&table)?,
     })
@@ -325,10 +328,10 @@ fn arguments(table: &Table<'_>, key: &str) -> Result<Vec<Located<String>>> {
     Ok(arguments.unwrap_or_default())
 }
 
-fn patterns(field: &Field<'_>) -> Result<Vec<Located<Pattern>>> {
+fn patterns(field: &TomlField<'_>) -> Result<Vec<Located<Pattern>>> {
     field.located(Pattern::parse)
 }
 
-fn selectors(field: &Field<'_>) -> Result<Vec<Selector>> {
+fn selectors(field: &TomlField<'_>) -> Result<Vec<Selector>> {
     Ok(field.values(Selector::parse_list)?.concat())
 }

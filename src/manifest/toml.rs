@@ -23,7 +23,7 @@ pub struct Table<'a> {
 }
 
 /// One key of a [`Table`], and its value.
-pub struct Field<'a> {
+pub struct TomlField<'a> {
     document: &'a Document,
     pub key: &'a str,
     key_span: Option<Range<usize>>,
@@ -57,7 +57,7 @@ impl Document {
     }
 
     /// The field at the end of a chain of keys.
-    pub fn find(&self, keys: &[&str]) -> Option<Field<'_>> {
+    pub fn find(&self, keys: &[&str]) -> Option<TomlField<'_>> {
         let (last, parents) = keys.split_last()?;
         self.find_table(parents)?.get(last)
     }
@@ -75,7 +75,7 @@ impl Document {
     }
 
     /// The fields of the table at the end of a chain of keys, or none if that table is missing.
-    pub fn find_fields(&self, keys: &[&str]) -> Vec<Field<'_>> {
+    pub fn find_fields(&self, keys: &[&str]) -> Vec<TomlField<'_>> {
         self.find_table(keys)
             .map(|table| table.fields())
             .unwrap_or_default()
@@ -95,9 +95,9 @@ impl Document {
 }
 
 impl<'a> Table<'a> {
-    pub fn get(&self, key: &str) -> Option<Field<'a>> {
+    pub fn get(&self, key: &str) -> Option<TomlField<'a>> {
         let (key, item) = self.entries.get_key_value(key)?;
-        Some(Field {
+        Some(TomlField {
             document: self.document,
             key: key.get(),
             key_span: key.span(),
@@ -105,7 +105,7 @@ impl<'a> Table<'a> {
         })
     }
 
-    pub fn fields(&self) -> Vec<Field<'a>> {
+    pub fn fields(&self) -> Vec<TomlField<'a>> {
         self.entries
             .iter()
             .filter_map(|(key, _)| self.get(key))
@@ -113,8 +113,8 @@ impl<'a> Table<'a> {
     }
 
     /// The fields of the table at `key`, or none if that table is missing.
-    pub fn fields_of(&self, key: &str) -> Result<Vec<Field<'a>>> {
-        let table = self.read(key, Field::table)?;
+    pub fn fields_of(&self, key: &str) -> Result<Vec<TomlField<'a>>> {
+        let table = self.read(key, TomlField::table)?;
         Ok(table.map(|table| table.fields()).unwrap_or_default())
     }
 
@@ -122,7 +122,7 @@ impl<'a> Table<'a> {
     pub fn read<T>(
         &self,
         key: &str,
-        read: impl FnOnce(&Field<'a>) -> Result<T>,
+        read: impl FnOnce(&TomlField<'a>) -> Result<T>,
     ) -> Result<Option<T>> {
         let Some(field) = self.get(key) else {
             return Ok(None);
@@ -133,7 +133,11 @@ impl<'a> Table<'a> {
     }
 
     /// Reads a key that must be there.
-    pub fn require<T>(&self, key: &str, read: impl FnOnce(&Field<'a>) -> Result<T>) -> Result<T> {
+    pub fn require<T>(
+        &self,
+        key: &str,
+        read: impl FnOnce(&TomlField<'a>) -> Result<T>,
+    ) -> Result<T> {
         self.read(key, read)?
             .ok_or_else(|| Error::input(format!("`{key}` is missing")).at(&self.location))
     }
@@ -156,7 +160,7 @@ impl<'a> Table<'a> {
     }
 }
 
-impl<'a> Field<'a> {
+impl<'a> TomlField<'a> {
     pub fn key_location(&self) -> Location {
         self.document.locate(self.key_span.clone())
     }

@@ -5,13 +5,13 @@ use std::path::{Component, Path, PathBuf};
 use cargo_platform::Platform;
 use toml_edit::Value;
 
-use super::toml::Field;
+use super::toml::TomlField;
 use super::{Located, Runtime};
 use crate::support::error::{Error, Result};
 use crate::support::{limits, text};
 use crate::targets::{self, Item};
 
-pub fn target_list(field: &Field<'_>) -> Result<Vec<Located<Item>>> {
+pub fn target_list(field: &TomlField<'_>) -> Result<Vec<Located<Item>>> {
     let mut items = Vec::new();
     for list in field.located(targets::parse_list)? {
         for value in list.value {
@@ -48,7 +48,7 @@ fn one_line(text: &str) -> Result<String> {
 
 /// Returns a macro's name with its parameters, and its value. The value is `None` for `false`,
 /// which removes a definition.
-pub fn define(field: &Field<'_>) -> Result<(String, Option<String>)> {
+pub fn define(field: &TomlField<'_>) -> Result<(String, Option<String>)> {
     if !is_macro_name(field.key) {
         let message = format!("`{}` is not the name of a macro", field.key.escape_debug());
         return Err(Error::input(message).at(&field.key_location()));
@@ -110,7 +110,7 @@ pub fn platform(text: &str) -> Result<Platform> {
     }
 }
 
-pub fn runtime(field: &Field<'_>) -> Result<Runtime> {
+pub fn runtime(field: &TomlField<'_>) -> Result<Runtime> {
     match field.string()? {
         "static" => Ok(Runtime::Static),
         "shared" => Ok(Runtime::Shared),
@@ -153,7 +153,7 @@ pub fn cfg_name(name: &str) -> Result<String> {
     identifier(name)
 }
 
-pub fn size(field: &Field<'_>) -> Result<u64> {
+pub fn size(field: &TomlField<'_>) -> Result<u64> {
     let size = match field.item.as_value() {
         Some(Value::String(size)) => text::parse_bytes(size.value()),
         Some(Value::Integer(size)) => u64::try_from(*size.value()).ok(),
@@ -162,7 +162,7 @@ pub fn size(field: &Field<'_>) -> Result<u64> {
     size.ok_or_else(|| field.must_be(r#"a size, such as "8 MiB""#))
 }
 
-pub fn path_in_package(field: &Field<'_>, extension: &str) -> Result<PathBuf> {
+pub fn path_in_package(field: &TomlField<'_>, extension: &str) -> Result<PathBuf> {
     let path: PathBuf = Path::new(&argument(field.string()?)?)
         .components()
         .filter(|part| *part != Component::CurDir)
@@ -178,7 +178,7 @@ pub fn path_in_package(field: &Field<'_>, extension: &str) -> Result<PathBuf> {
     Ok(path)
 }
 
-pub fn sha256(field: &Field<'_>) -> Result<String> {
+pub fn sha256(field: &TomlField<'_>) -> Result<String> {
     hexadecimal(field.string()?, &[64]).ok_or_else(|| field.must_be("64 hexadecimal digits"))
 }
 

@@ -32,7 +32,7 @@ struct Packer<'a> {
 }
 
 /// The targets and hashes of a group's images.
-type Members = Vec<(Target, Hash)>;
+type GroupMembers = Vec<(Target, Hash)>;
 
 /// A group as the cache keeps it, so that an unchanged module's images are not even read.
 #[derive(Serialize, Deserialize)]
@@ -142,7 +142,7 @@ impl Packer<'_> {
         writer.finish()
     }
 
-    fn members(&self, group: &[ModuleImage]) -> Result<Members> {
+    fn members(&self, group: &[ModuleImage]) -> Result<GroupMembers> {
         group
             .iter()
             .map(|image| Ok((image.target, self.results.hash(&image.file)?)))
@@ -152,7 +152,7 @@ impl Packer<'_> {
     fn task<'t>(
         &'t self,
         first: &ModuleImage,
-        members: Members,
+        members: GroupMembers,
         slot: &'t OnceLock<Result<CompressedGroup>>,
     ) -> Result<Task<'t>> {
         let Self { store, level, .. } = *self;
@@ -189,11 +189,11 @@ impl Packer<'_> {
     }
 }
 
-fn key(members: &Members, level: Level) -> Hash {
+fn key(members: &GroupMembers, level: Level) -> Hash {
     Hash::of(&("bundle group", members, level))
 }
 
-fn cached(members: &Members, level: Level, store: &Store) -> Option<CompressedGroup> {
+fn cached(members: &GroupMembers, level: Level, store: &Store) -> Option<CompressedGroup> {
     let entry: GroupEntry = store.get(Section::Steps, key(members, level))?;
     Some(CompressedGroup {
         frame: store.blob(entry.frame)?,
@@ -201,7 +201,12 @@ fn cached(members: &Members, level: Level, store: &Store) -> Option<CompressedGr
     })
 }
 
-fn compress(members: &Members, size: u64, level: Level, store: &Store) -> Result<CompressedGroup> {
+fn compress(
+    members: &GroupMembers,
+    size: u64,
+    level: Level,
+    store: &Store,
+) -> Result<CompressedGroup> {
     let mut largest = 0;
     for (_, hash) in members {
         largest = largest.max(store.known_blob_size(*hash)?);

@@ -19,11 +19,11 @@ pub struct LibraryJobs<'a> {
     pub archive: Artifact,
     mismatches: Option<Artifact>,
     pub selected: Rc<Selected>,
-    comparisons: Vec<Comparison<'a>>,
+    comparisons: Vec<HostTextComparison<'a>>,
 }
 
 /// The digests of a source's preprocessed text for the host as it is compiled, and as one target would have it.
-struct Comparison<'a> {
+struct HostTextComparison<'a> {
     source: &'a LibrarySource,
     alternative: &'a Alternative,
     digests: [Artifact; 2],
@@ -98,7 +98,7 @@ impl<'a> LibraryJobs<'a> {
     fn check_host_settings(&self, results: &Results) -> Result<()> {
         let (mut sources, mut names, mut lines) =
             (BTreeSet::new(), BTreeSet::new(), BTreeSet::new());
-        for Comparison {
+        for HostTextComparison {
             source,
             alternative,
             digests,
@@ -179,7 +179,7 @@ fn add_comparisons<'a>(
     toolchain: &dyn Toolchain,
     context: &JobContext<'_>,
     jobs: &mut Jobs,
-) -> Result<Vec<Comparison<'a>>> {
+) -> Result<Vec<HostTextComparison<'a>>> {
     let mut comparisons = Vec::new();
     let sources = library.built_sources().chain(&library.plain_sources);
     for source in sources.filter(|source| !source.host_alternatives.is_empty()) {
@@ -195,7 +195,7 @@ fn add_comparisons<'a>(
         let chosen = digest_with(&source.host_settings)?;
         for alternative in &source.host_alternatives {
             let digests = [chosen.clone(), digest_with(&alternative.settings)?];
-            comparisons.push(Comparison {
+            comparisons.push(HostTextComparison {
                 source,
                 alternative,
                 digests,

@@ -10,7 +10,7 @@ use serde::{Serialize, Serializer};
 
 use super::{Plan, Row};
 use crate::image::agreement::Mismatch;
-use crate::image::inspect::Contents;
+use crate::image::inspect::GpuCode;
 use crate::image::{min_runtime, nvidia};
 use crate::manifest::FeatureTest;
 use crate::support::error::{Error, Result};
@@ -92,7 +92,7 @@ impl Coverage {
 
     /// The oldest runtime depends on the compiler and its flags. So it is taken from `built` where
     /// that has the image, and is estimated otherwise.
-    pub fn of_plan(plan: &Plan, built: &Contents) -> Self {
+    pub fn of_plan(plan: &Plan, built: &GpuCode) -> Self {
         let by_module: BTreeMap<(&str, Target), Option<Version>> = built
             .images()
             .map(|(module, image)| ((module, image.target), image.min_runtime))
@@ -136,7 +136,7 @@ impl Coverage {
     }
 
     /// Returns `None` if the file holds no GPU code.
-    pub fn of_file(contents: Contents) -> Option<Self> {
+    pub fn of_file(contents: GpuCode) -> Option<Self> {
         if contents.containers.is_empty() {
             return None;
         }

@@ -25,7 +25,7 @@ use std::sync::Arc;
 
 use gpu_bundle::{Backend, Target, Version};
 
-pub use self::configuration::{Configuration, Platform, UnsetVariables, feature_key};
+pub use self::configuration::{Configuration, Platform, UnsetVariables};
 pub use self::host::Alternative;
 pub use self::library::{Language, LibraryPlan, LibrarySource};
 use self::rules::{EnabledRule, Rules};
@@ -34,8 +34,10 @@ pub use self::settings::Settings;
 #[cfg(feature = "cli")]
 pub use self::shared_ptx::can_share_ptx;
 pub use self::sources::Sources;
-pub use self::target_list::{Machine, Origin, TargetList, overrides, resolve};
+pub use self::target_list::{Machine, Origin, TargetList, resolve};
 pub use self::variables::{VariableValues, is_only_for_scripts};
+#[cfg(feature = "cli")]
+pub use self::{configuration::feature_key, target_list::overrides};
 use crate::manifest::{FeatureTest, Fetch, Manifest, Pin};
 use crate::support::error::Result;
 use crate::support::text;
@@ -56,6 +58,7 @@ pub struct Plan {
     /// The commit or hash of each fetched source that is used.
     pub pins: BTreeMap<String, String>,
     /// The toolkit versions that the rules' conditions were compared with.
+    #[cfg_attr(not(feature = "cli"), expect(dead_code))]
     pub toolkits: BTreeMap<Backend, Version>,
     /// The backends that the sources suit and that a feature keeps from building.
     pub switched_off: BTreeMap<Backend, FeatureTest>,
@@ -97,6 +100,7 @@ pub struct Unit {
 #[derive(Debug)]
 pub struct Gap {
     pub target: Target,
+    #[cfg_attr(not(feature = "cli"), expect(dead_code))]
     pub reason: String,
 }
 
@@ -196,6 +200,7 @@ impl Plan {
         }
     }
 
+    #[cfg(feature = "cli")]
     pub fn has_work(&self) -> bool {
         !self.backends_in_use().is_empty()
     }

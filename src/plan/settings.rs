@@ -75,6 +75,7 @@ impl Settings {
     }
 
     /// The settings as a person would type them.
+    #[cfg(feature = "cli")]
     pub fn words(&self) -> Vec<String> {
         let mut words: Vec<String> = self
             .include

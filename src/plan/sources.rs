@@ -23,6 +23,7 @@ pub struct Sources {
     /// The folders in which a new file could be a new source, and the paths at which one would.
     pub watched: BTreeSet<PathBuf>,
     /// The extensions that a new source could have.
+    #[cfg_attr(not(feature = "cli"), expect(dead_code))]
     pub extensions: BTreeSet<String>,
     pub variables: VariableValues,
 }
@@ -109,7 +110,7 @@ impl Sources {
         if modules.is_empty()
             && fallbacks.is_empty()
             && libraries.is_empty()
-            && search.variables.are_all_at_hand()
+            && search.variables.are_all_available()
         {
             let message = format!("the package `{}` has no kernel sources", manifest.package);
             return Err(Error::input(message).help(

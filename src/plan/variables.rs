@@ -69,7 +69,7 @@ impl Configuration<'_> {
     /// Whether each `${NAME}` of `text` has a value, and each that is fetched is there already.
     pub fn can_expand(&self, text: &str) -> bool {
         let mut seen = VariableValues::default();
-        self.expand(text, &mut seen).is_ok() && seen.are_all_at_hand()
+        self.expand(text, &mut seen).is_ok() && seen.are_all_available()
     }
 
     fn value_of(&self, Variable { name, default }: Variable<'_>) -> VariableValue {
@@ -131,12 +131,14 @@ impl VariableValues {
         })
     }
 
+    #[cfg(feature = "cli")]
     pub fn default_of(&self, name: &str) -> Option<&str> {
         self.defaults.get(name)?.as_deref()
     }
 
     /// A variable's value, or else its default. The result is empty if it has neither, or if its
     /// uses have different defaults.
+    #[cfg(feature = "cli")]
     pub fn text_of(&self, name: &str) -> &str {
         match self.values.get(name) {
             Some(VariableValue::Set(text) | VariableValue::Fetched(text)) => text,
@@ -171,7 +173,7 @@ impl VariableValues {
         }
     }
 
-    pub fn are_all_at_hand(&self) -> bool {
+    pub fn are_all_available(&self) -> bool {
         let mut fetched = self.names().filter_map(|name| self.fetched(name));
         self.are_all_set() && fetched.all(Path::is_dir)
     }

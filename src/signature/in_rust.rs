@@ -9,6 +9,7 @@ use crate::support::text;
 #[derive(Clone, Copy, PartialEq)]
 pub enum Style {
     /// A kernel gets `In<'a, T>` and `Out<'a, T>`.
+    #[cfg_attr(not(feature = "cli"), expect(dead_code))]
     Kernel,
     /// Messages about kernels leave the lifetimes out.
     KernelMessage,

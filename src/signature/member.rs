@@ -117,6 +117,7 @@ impl Definition {
         })
     }
 
+    #[cfg(feature = "cli")]
     pub fn member_types(&self) -> Vec<&Type> {
         match self {
             Self::Struct(_, fields) => fields.iter().map(|field| &field.ty).collect(),

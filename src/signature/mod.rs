@@ -20,7 +20,9 @@ use serde::{Deserialize, Serialize};
 
 pub use self::difference::{Comparison, Difference, Renamed, Verdict};
 pub use self::function::{Function, Functions, Unbindable};
-pub use self::in_rust::{C_INTEGERS, Repr, Style};
+#[cfg(feature = "cli")]
+pub use self::in_rust::Repr;
+pub use self::in_rust::{C_INTEGERS, Style};
 pub use self::member::{Member, Place};
 pub use self::scalar::Scalar;
 
@@ -150,6 +152,7 @@ impl Signature {
         }
     }
 
+    #[cfg(feature = "cli")]
     pub fn types(&self) -> impl Iterator<Item = &Type> {
         self.parameters.iter().map(|each| &each.ty)
     }
@@ -225,6 +228,7 @@ impl Type {
     }
 
     /// The keys of the named types that it mentions.
+    #[cfg(feature = "cli")]
     pub fn keys(&self) -> Vec<&String> {
         match self.innermost() {
             Self::Named(key) => vec![key],
@@ -274,6 +278,7 @@ impl Types {
     }
 
     /// The keys of all the named types that `roots` lead to.
+    #[cfg(feature = "cli")]
     pub fn reachable<'a>(&'a self, roots: impl IntoIterator<Item = &'a Type>) -> BTreeSet<String> {
         let mut pending: Vec<&String> = roots.into_iter().flat_map(Type::keys).collect();
         let mut keys = BTreeSet::new();

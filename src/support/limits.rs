@@ -16,16 +16,6 @@ pub const COMPILER_OUTPUT_BYTES: u64 = 64 << 20;
 pub const SHOWN_OUTPUT_BYTES: u64 = 256 << 10;
 /// How large one container or image in an inspected file may be once it is decompressed.
 pub const DECOMPRESSED_BYTES: u64 = 2 << 30;
-/// How much memory the description of one inspected file may take.
-pub const INSPECTED_BYTES: usize = 1 << 30;
-
-/// How large one binary in an inspected archive may be.
-pub const MEMBER_BYTES: u64 = 4 << 30;
-/// An inspected archive may unpack to this many times its size, or else to [`SMALL_ARCHIVE_BYTES`].
-pub const ARCHIVE_EXPANSION: u64 = 200;
-pub const SMALL_ARCHIVE_BYTES: u64 = 256 << 20;
-/// A conda package is three deep: a zip file, a compressed stream and a tar file.
-pub const ARCHIVE_NESTING: usize = 6;
 
 pub fn check(found: usize, limit: usize, what: &str) -> Result<()> {
     if found > limit {

@@ -7,7 +7,7 @@ use std::path::Path;
 
 use super::signatures::save;
 use super::{JobContext, Toolchain};
-use crate::job::{Action, Artifact, Command, Jobs, Output, Part, SourceUse, Step};
+use crate::job::{Action, Artifact, Command, Jobs, Part, SourceUse, Step, StepOutput};
 use crate::plan::{Language, LibraryPlan, LibrarySource};
 use crate::signature::debug_info;
 use crate::support::error::{Error, Result};
@@ -55,7 +55,7 @@ pub(super) fn step(compile: Command) -> Step {
             Action::call("read the functions' signatures", read),
         ],
         sources: SourceUse::All,
-        writes: vec![Output::file(FUNCTIONS)],
+        writes: vec![StepOutput::file(FUNCTIONS)],
         ..Step::default()
     }
 }

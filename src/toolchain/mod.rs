@@ -19,17 +19,18 @@ use std::sync::Arc;
 use gpu_bundle::internal::PerBackend;
 use gpu_bundle::{Backend, Target};
 
-use self::find::discovery::Layout;
-pub use self::find::discovery::{Candidate, NONE_FOR_MACOS, candidates, not_installed};
-pub use self::find::installed;
+use self::find::discovery::InstallLayout;
+pub use self::find::discovery::{Candidate, candidates};
 pub use self::find::probe::Probe;
 pub use self::find::select::{Selected, Toolchains};
+#[cfg(feature = "cli")]
+pub use self::find::{discovery::NONE_FOR_MACOS, discovery::not_installed, installed};
 pub use self::host::digest as host_digest;
 pub use self::host::link_items::{LinkItem, link_items};
 pub use self::host::plain_source::HostCompiler;
 pub use self::host::tools::HostTools;
 pub use self::options::values::OptionValues;
-use self::options::{Effect, Options, Origin, Tool, gnu, include_folders};
+use self::options::{CompilerOptions, Effect, include_folders};
 use crate::job::{Artifact, Compiler, Jobs, Recipe, Scan, Wrapper};
 use crate::manifest::Runtime;
 use crate::plan::{LibraryPlan, LibrarySource, Plan, Settings, Unit};
@@ -44,22 +45,24 @@ static VENDORS: PerBackend<&Vendor> = PerBackend {
 
 /// What is known of a vendor's tools before any of them has been found.
 pub struct Vendor {
-    layout: Layout,
-    /// Probes a compiler. It also gets the host compiler that is wanted in place of the default.
+    layout: InstallLayout,
+    /// Probes a compiler. The path is the host compiler to use in place of the default.
     pub load: Load,
-    /// Parses all that its compiler is told for some settings, in a package's folder.
-    gather_options: fn(&Settings, &Path, &Env) -> Result<Options>,
-    /// Whether its compiler hands host code to another.
+    /// Parses the options that the compiler would get for some settings, in a package's folder.
+    gather_options: fn(&Settings, &Path, &Env) -> Result<CompilerOptions>,
+    /// Whether the compiler passes host code on to a separate host compiler.
     uses_host_compiler: bool,
     pub container_extension: &'static str,
     default_runtime: Runtime,
     shared_runtime: &'static str,
     static_runtime: Option<&'static str>,
-    /// The variables that change its output in silence, which even a wrapper must not get.
+    /// The variables that would silently change the compiler's output. Not even a wrapper gets
+    /// them.
     harmful_variables: &'static [&'static str],
-    /// What it prints for device code that refers to another source's.
+    /// Phrases that the compiler prints when device code refers to another source's.
     pub signs_of_unlinked_code: &'static [&'static str],
-    /// What its driver prints when a child was killed, before it exits with a status of its own.
+    /// Phrases that the compiler's driver prints when a child process was killed. The driver's own
+    /// exit status does not show that.
     out_of_memory_signs: &'static [&'static str],
 }
 
@@ -96,7 +99,7 @@ pub fn is_relocatable(library: &LibraryPlan, package: &Path, env: &Env) -> Resul
     Ok(is_asked_for)
 }
 
-/// Refuses the flags and include folders that a build would, with no compiler.
+/// Checks flags and include folders as a build would, but needs no compiler.
 pub fn check_flags(plan: &Plan, env: &Env) -> Result<()> {
     for &backend in Backend::ALL {
         let units = plan
@@ -117,9 +120,8 @@ pub fn check_flags(plan: &Plan, env: &Env) -> Result<()> {
             let options = (vendor(library.backend).gather_options)(settings, &plan.root, env)?;
             include_folders::check(&options, &plan.root, env)?;
         }
-        let mut options = Options::new(&plan.root);
-        let origin = Origin::Manifest("host-flags");
-        options.add(&library.host_flags, &gnu::SYNTAX, Tool::Host, origin)?;
+        let mut options = CompilerOptions::new(&plan.root);
+        options.add_host_flags(library)?;
         include_folders::check(&options, &plan.root, env)?;
     }
     Ok(())
@@ -212,6 +214,7 @@ pub trait Toolchain {
     -> Artifact;
 
     /// A clang command from which an editor's language server can understand a source.
+    #[cfg(feature = "cli")]
     fn editor_command(&self, unit: &Unit, context: &JobContext<'_>) -> Result<Vec<String>>;
 
     /// Compiles an empty kernel. The error names what the installation lacks.

@@ -9,7 +9,7 @@ use serde::de::DeserializeOwned;
 use crate::image;
 use crate::image::kernels::{self, Kernel};
 use crate::image::variables::{self, Sizes};
-use crate::job::{Action, Artifact, Output, SourceUse, Step};
+use crate::job::{Action, Artifact, SourceUse, Step, StepOutput};
 use crate::signature::Signatures;
 use crate::support::error::{Error, Result};
 use crate::support::files;
@@ -39,7 +39,7 @@ pub(super) fn verifying_step(image: &str, target: Target) -> Step {
         actions: vec![verify],
         sources: SourceUse::None,
         reads: vec![DESCRIBED.to_owned(), image.to_owned()],
-        writes: vec![Output::file(&file_name(target))],
+        writes: vec![StepOutput::file(&file_name(target))],
     }
 }
 

@@ -12,11 +12,13 @@ use std::path::{Path, PathBuf};
 
 use gpu_bundle::Backend;
 
-use super::{Base, Contents, FlagsVariable, Inputs, Listing, Names, Place, Value};
+use super::{
+    Base, Contents, FlagsVariable, FolderListing, InputPath, Names, PrebuiltInputs, Value,
+};
 use crate::shared::climbs_out;
 
 /// The build that wants to use a prebuilt file.
-pub struct Today<'a> {
+pub struct CurrentBuild<'a> {
     pub root: &'a Path,
     /// Whether the crate is a copy that `cargo package` has made.
     pub is_packaged: bool,
@@ -48,21 +50,21 @@ enum BaseLocation {
     NotChecked,
 }
 
-impl Inputs {
+impl PrebuiltInputs {
     /// Each change that could make a fresh build's images differ from the prebuilt ones, as a
     /// clause for a message.
-    pub fn changes(&self, today: &Today<'_>) -> Vec<String> {
-        let mut changes = self.flag_changes(self.device_flags(today), today);
-        changes.extend(self.variable_changes(today));
+    pub fn changes(&self, current: &CurrentBuild<'_>) -> Vec<String> {
+        let mut changes = self.flag_changes(self.device_flags(current), current);
+        changes.extend(self.variable_changes(current));
         for (place, recorded) in &self.files {
-            let change = self.file_change(place, recorded, today);
+            let change = self.file_change(place, recorded, current);
             changes.extend(change.map(|what| format!("{place} {what}")));
         }
         for (place, recorded) in &self.listings {
-            changes.extend(self.listing_changes(place, recorded, today));
+            changes.extend(self.listing_changes(place, recorded, current));
         }
         for (name, recorded) in &self.headers {
-            let change = recorded.change(&today.find_header(name), None);
+            let change = recorded.change(&current.find_header(name), None);
             changes.extend(change.map(|what| format!("{name} in a folder of CPATH {what}")));
         }
         let mut seen = BTreeSet::new();
@@ -71,32 +73,32 @@ impl Inputs {
     }
 
     /// The further changes that affect only libraries.
-    pub fn library_changes(&self, today: &Today<'_>) -> Vec<String> {
-        self.flag_changes(today.host_flags(), today)
+    pub fn library_changes(&self, current: &CurrentBuild<'_>) -> Vec<String> {
+        self.flag_changes(current.host_flags(), current)
     }
 
     /// The files that [`Self::changes`] looks at, whether or not they exist.
-    pub fn file_paths(&self, today: &Today<'_>) -> Vec<PathBuf> {
+    pub fn file_paths(&self, current: &CurrentBuild<'_>) -> Vec<PathBuf> {
         let files = self.files.keys();
         let mut paths: Vec<PathBuf> = files
-            .filter_map(|place| self.path_of(place, today))
+            .filter_map(|place| self.path_of(place, current))
             .collect();
-        for folder in today.header_path() {
+        for folder in current.header_path() {
             paths.extend(self.headers.keys().map(|name| folder.join(name)));
         }
         paths
     }
 
     /// The folders in which any new file could make the prebuilt file stale.
-    pub fn listed_folders(&self, today: &Today<'_>) -> BTreeSet<PathBuf> {
+    pub fn listed_folders(&self, current: &CurrentBuild<'_>) -> BTreeSet<PathBuf> {
         let folders = self.listings.keys();
         folders
-            .filter_map(|place| self.path_of(place, today))
+            .filter_map(|place| self.path_of(place, current))
             .collect()
     }
 
-    pub fn path_of(&self, place: &Place, today: &Today<'_>) -> Option<PathBuf> {
-        match self.locate(&place.base, today) {
+    pub fn path_of(&self, place: &InputPath, current: &CurrentBuild<'_>) -> Option<PathBuf> {
+        match self.locate(&place.base, current) {
             // The base may be a file, and `join("")` would add a `/` to it.
             BaseLocation::At(base) if place.path.is_empty() => Some(base),
             BaseLocation::At(base) => Some(base.join(&place.path)),
@@ -107,12 +109,12 @@ impl Inputs {
     fn flag_changes<'v>(
         &self,
         variables: impl IntoIterator<Item = FlagsVariable<'v>>,
-        today: &Today<'_>,
+        current: &CurrentBuild<'_>,
     ) -> Vec<String> {
         let mut changes = Vec::new();
         for variable in variables {
             let key = variable.key();
-            let what = match (self.flags.get(&key), variable.hash(today)) {
+            let what = match (self.flags.get(&key), variable.hash(current)) {
                 (recorded, now) if recorded == now.as_ref() => continue,
                 (None, _) => "is set, and the kernels were built without it",
                 (_, None) => "is not set, and the kernels were built with it",
@@ -123,10 +125,10 @@ impl Inputs {
         changes
     }
 
-    fn variable_changes(&self, today: &Today<'_>) -> Vec<String> {
+    fn variable_changes(&self, current: &CurrentBuild<'_>) -> Vec<String> {
         let mut changes = Vec::new();
         for (name, variable) in &self.variables {
-            let value = match self.setting(name, today) {
+            let value = match self.setting(name, current) {
                 Setting::Given(value) => value,
                 Setting::Unset => String::new(),
                 Setting::Irrelevant => continue,
@@ -142,23 +144,28 @@ impl Inputs {
 
     fn file_change(
         &self,
-        place: &Place,
+        place: &InputPath,
         recorded: &Contents,
-        today: &Today<'_>,
+        current: &CurrentBuild<'_>,
     ) -> Option<&'static str> {
-        let path = self.path_of(place, today).unwrap_or_default();
-        if !path.exists() && self.may_be_missing(place, today) {
+        let path = self.path_of(place, current).unwrap_or_default();
+        if !path.exists() && self.may_be_missing(place, current) {
             return None;
         }
-        recorded.change(&path, today.blake3)
+        recorded.change(&path, current.blake3)
     }
 
-    fn listing_changes(&self, place: &Place, recorded: &Listing, today: &Today<'_>) -> Vec<String> {
-        let folder = self.path_of(place, today).unwrap_or_default();
-        let now = Listing::take(&folder, recorded.of.clone());
+    fn listing_changes(
+        &self,
+        place: &InputPath,
+        recorded: &FolderListing,
+        current: &CurrentBuild<'_>,
+    ) -> Vec<String> {
+        let folder = self.path_of(place, current).unwrap_or_default();
+        let now = FolderListing::take(&folder, recorded.of.clone());
         let describe = |path: &String, what: &str| {
             let path = format!("{}/{path}", place.path);
-            let file = Place {
+            let file = InputPath {
                 base: place.base.clone(),
                 path: path.trim_start_matches('/').to_owned(),
             };
@@ -168,7 +175,9 @@ impl Inputs {
         let mut changes: Vec<String> = new.map(|path| describe(path, "is new")).collect();
         // Report only missing headers, since `files` covers the sources. A published package may
         // omit headers that were never read.
-        if recorded.of == Names::Headers && !today.is_packaged && !self.may_be_missing(place, today)
+        if recorded.of == Names::Headers
+            && !current.is_packaged
+            && !self.may_be_missing(place, current)
         {
             let gone = recorded.paths.difference(&now.paths);
             changes.extend(gone.map(|path| describe(path, "is gone")));
@@ -176,34 +185,34 @@ impl Inputs {
         changes
     }
 
-    fn may_be_missing(&self, place: &Place, today: &Today<'_>) -> bool {
-        match (self.locate(&place.base, today), &place.base) {
-            (_, Base::Package) => today.is_packaged && climbs_out(Path::new(&place.path)),
+    fn may_be_missing(&self, place: &InputPath, current: &CurrentBuild<'_>) -> bool {
+        match (self.locate(&place.base, current), &place.base) {
+            (_, Base::Package) => current.is_packaged && climbs_out(Path::new(&place.path)),
             (BaseLocation::At(base), _) => !base.exists(),
-            (BaseLocation::SwitchedOff, _) => today.is_packaged,
+            (BaseLocation::SwitchedOff, _) => current.is_packaged,
             (BaseLocation::NotChecked, _) => true,
         }
     }
 
-    fn locate(&self, base: &Base, today: &Today<'_>) -> BaseLocation {
+    fn locate(&self, base: &Base, current: &CurrentBuild<'_>) -> BaseLocation {
         match base {
-            Base::Package => BaseLocation::At(today.root.to_owned()),
+            Base::Package => BaseLocation::At(current.root.to_owned()),
             Base::Folder(folder) => BaseLocation::At(folder.into()),
-            Base::Variable(name) => match self.setting(name, today) {
+            Base::Variable(name) => match self.setting(name, current) {
                 Setting::Given(value) if value.is_empty() => BaseLocation::SwitchedOff,
-                Setting::Given(value) => BaseLocation::At(today.root.join(value)),
+                Setting::Given(value) => BaseLocation::At(current.root.join(value)),
                 Setting::Unset | Setting::Irrelevant => BaseLocation::NotChecked,
             },
         }
     }
 
     /// A variable's value, with the manifest's default filled in.
-    fn setting(&self, name: &str, today: &Today<'_>) -> Setting {
+    fn setting(&self, name: &str, current: &CurrentBuild<'_>) -> Setting {
         let default = self
             .variables
             .get(name)
             .and_then(|each| each.default.clone());
-        match ((today.setting)(name), default) {
+        match ((current.setting)(name), default) {
             (Setting::Unset, Some(default)) => Setting::Given(default),
             (Setting::Given(value), Some(default)) if value.is_empty() => Setting::Given(default),
             (setting, _) => setting,

@@ -8,7 +8,7 @@ use std::path::PathBuf;
 
 use gpu_bundle::Backend;
 
-use super::{Inputs, Names, Today, hash};
+use super::{CurrentBuild, Names, PrebuiltInputs, hash};
 
 pub const NVCC_PREPEND: &str = "NVCC_PREPEND_FLAGS";
 pub const NVCC_APPEND: &str = "NVCC_APPEND_FLAGS";
@@ -56,22 +56,22 @@ impl FlagsVariable<'_> {
     }
 
     /// The hash of the flags, or `None` if there are none.
-    pub fn hash(self, today: &Today<'_>) -> Option<String> {
-        let value = |name: &str| (today.environment)(name).unwrap_or_default();
+    pub fn hash(self, current: &CurrentBuild<'_>) -> Option<String> {
+        let value = |name: &str| (current.environment)(name).unwrap_or_default();
         let mut words = Vec::new();
         match self {
             Self::Device(name) => words = flags_that_affect_output(&value(name)),
             Self::Passed => {
                 for name in passed_variables(&value(PASS_VARIABLE)) {
-                    words.extend((today.environment)(name).map(|text| format!("{name}={text}")));
+                    words.extend((current.environment)(name).map(|text| format!("{name}={text}")));
                 }
             }
             Self::HeaderPath => {
-                let folders = today.header_path().into_iter();
+                let folders = current.header_path().into_iter();
                 words.extend(folders.map(|folder| folder.display().to_string()));
             }
             Self::Host(name, triple) => {
-                for name in host_variable_names(name, triple, today.is_cross) {
+                for name in host_variable_names(name, triple, current.is_cross) {
                     words.extend(value(&name).split_whitespace().map(str::to_owned));
                 }
             }
@@ -80,9 +80,9 @@ impl FlagsVariable<'_> {
     }
 }
 
-impl Inputs {
+impl PrebuiltInputs {
     /// The variables that affect device code. They affect a library's host code too.
-    pub fn device_flags<'a>(&self, today: &Today<'a>) -> Vec<FlagsVariable<'a>> {
+    pub fn device_flags<'a>(&self, current: &CurrentBuild<'a>) -> Vec<FlagsVariable<'a>> {
         let mut variables = vec![FlagsVariable::Passed];
         // If a header of any name could change the result, so could any folder that is added to the
         // search path.
@@ -94,7 +94,7 @@ impl Inputs {
             (Backend::Cuda, NVCC_PREPEND),
             (Backend::Cuda, NVCC_APPEND),
         ] {
-            if today.backends.contains(&backend) {
+            if current.backends.contains(&backend) {
                 variables.push(FlagsVariable::Device(name));
             }
         }
@@ -102,7 +102,7 @@ impl Inputs {
     }
 }
 
-impl<'a> Today<'a> {
+impl<'a> CurrentBuild<'a> {
     pub fn host_flags(&self) -> [FlagsVariable<'a>; 2] {
         ["CXXFLAGS", "CFLAGS"].map(|name| FlagsVariable::Host(name, self.triple))
     }

@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 const NO_HEADERS: &[&str] = &["gpub", "lock", "md", "orig", "rs", "toml"];
 
 #[derive(Clone, Debug, PartialEq)]
-pub struct Listing {
+pub struct FolderListing {
     pub of: Names,
     pub paths: BTreeSet<String>,
 }
@@ -37,7 +37,7 @@ impl Names {
     }
 }
 
-impl Listing {
+impl FolderListing {
     /// Lists a folder as a pattern would search it: follows links, and skips cargo's `target`
     /// folder.
     pub fn take(folder: &Path, of: Names) -> Self {

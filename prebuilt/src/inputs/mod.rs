@@ -1,6 +1,6 @@
 //! The inputs that a prebuilt file was built from, and the check of whether they have changed.
 //!
-//! Both build scripts and `prebuild --check` call [`Inputs::changes`], which needs no compiler.
+//! Both build scripts and `prebuild --check` call [`PrebuiltInputs::changes`], which needs no compiler.
 
 mod compare;
 mod contents;
@@ -14,22 +14,22 @@ use std::collections::BTreeMap;
 use std::fmt;
 use std::path::Path;
 
-pub use self::compare::{Setting, Today};
+pub use self::compare::{CurrentBuild, Setting};
 pub use self::contents::{Contents, hash};
 pub use self::environment::{
     FlagsVariable, HEADER_PATH_VARIABLES, HIPCC_APPEND, NVCC_APPEND, NVCC_PREPEND, PASS_VARIABLE,
     host_variable_names, passed_variables,
 };
-pub use self::listing::{Listing, Names};
+pub use self::listing::{FolderListing, Names};
 
 #[derive(Clone, Debug, Default, PartialEq)]
-pub struct Inputs {
+pub struct PrebuiltInputs {
     /// The user's files that the compilers read or looked for.
-    pub files: BTreeMap<Place, Contents>,
+    pub files: BTreeMap<InputPath, Contents>,
     /// The folders in which a new file could matter, whatever its name.
-    pub listings: BTreeMap<Place, Listing>,
+    pub listings: BTreeMap<InputPath, FolderListing>,
     /// The manifest's `${NAME}`s.
-    pub variables: BTreeMap<String, Variable>,
+    pub variables: BTreeMap<String, RecordedVariable>,
     /// The hash of each variable such as `CXXFLAGS` that was set, by [`FlagsVariable::key`].
     pub flags: BTreeMap<String, String>,
     /// For each header that the user's files include, what was found in the folders of `CPATH` and
@@ -39,7 +39,7 @@ pub struct Inputs {
 
 /// A path that means the same in any copy of the crate.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub struct Place {
+pub struct InputPath {
     pub base: Base,
     /// Relative to the base, with `/`. An empty path is the base itself.
     pub path: String,
@@ -55,7 +55,7 @@ pub enum Base {
 }
 
 #[derive(Clone, Debug, PartialEq)]
-pub struct Variable {
+pub struct RecordedVariable {
     /// The manifest's default, for when the variable is unset or empty.
     pub default: Option<String>,
     pub value: Value,
@@ -69,16 +69,17 @@ pub enum Value {
     Text(String),
 }
 
-impl Inputs {
+impl PrebuiltInputs {
     /// Lists `folder`, unless the listing of a parent folder covers it.
-    pub fn add_listing(&mut self, place: Place, folder: &Path, names: Names) {
-        let reaches_it = |above: &Place| {
+    pub fn add_listing(&mut self, place: InputPath, folder: &Path, names: Names) {
+        let reaches_it = |above: &InputPath| {
             let rest = Path::new(&place.path).strip_prefix(&above.path);
             let is_hidden = |part: &std::ffi::OsStr| part.as_encoded_bytes().starts_with(b".");
             above.base == place.base && rest.is_ok_and(|rest| !rest.iter().any(is_hidden))
         };
         if !self.listings.keys().any(reaches_it) {
-            self.listings.insert(place, Listing::take(folder, names));
+            self.listings
+                .insert(place, FolderListing::take(folder, names));
         }
     }
 
@@ -101,7 +102,7 @@ impl Inputs {
     }
 }
 
-impl Place {
+impl InputPath {
     pub fn in_package(path: impl Into<String>) -> Self {
         Self {
             base: Base::Package,
@@ -116,7 +117,7 @@ impl Value {
     }
 }
 
-impl fmt::Display for Place {
+impl fmt::Display for InputPath {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match &self.base {
             Base::Package => return f.write_str(&self.path),

@@ -1,14 +1,16 @@
 //! Inputs as pairs of strings, for a bundle's properties and for `prebuilt.lock`.
 //! `docs/bundle-format.md` specifies them.
 
-use super::{Base, Contents, Inputs, Listing, Names, Place, Value, Variable};
+use super::{
+    Base, Contents, FolderListing, InputPath, Names, PrebuiltInputs, RecordedVariable, Value,
+};
 
 const PREFIX: &str = "input:";
 /// Earlier releases recorded only files, under these keys.
 const FILE_PREFIX: &str = "file:";
 const VARIABLE_FILE_PREFIX: &str = "variable-file:";
 
-impl Inputs {
+impl PrebuiltInputs {
     pub fn is_property(key: &str) -> bool {
         [PREFIX, FILE_PREFIX, VARIABLE_FILE_PREFIX]
             .iter()
@@ -55,16 +57,17 @@ impl Inputs {
     fn add_property(&mut self, key: &str, value: &str) -> Option<()> {
         let Some(input) = key.strip_prefix(PREFIX) else {
             let contents = Contents::from_bare_hash(value, Contents::Blake3Text);
-            self.files.insert(Place::from_earlier_key(key)?, contents);
+            self.files
+                .insert(InputPath::from_earlier_key(key)?, contents);
             return Some(());
         };
         let (kind, name) = input.split_once(' ')?;
-        let (place, contents) = (|| Place::parse(name), || Contents::parse(value));
+        let (place, contents) = (|| InputPath::parse(name), || Contents::parse(value));
         let name = name.to_owned();
         match kind {
             "file" => drop(self.files.insert(place()?, contents()?)),
-            "listing" => drop(self.listings.insert(place()?, Listing::parse(value)?)),
-            "variable" => drop(self.variables.insert(name, Variable::parse(value))),
+            "listing" => drop(self.listings.insert(place()?, FolderListing::parse(value)?)),
+            "variable" => drop(self.variables.insert(name, RecordedVariable::parse(value))),
             "flags" => drop(self.flags.insert(name, value.to_owned())),
             "header" => drop(self.headers.insert(name, contents()?)),
             _ => return None,
@@ -73,7 +76,7 @@ impl Inputs {
     }
 }
 
-impl Place {
+impl InputPath {
     fn encode(&self) -> String {
         match &self.base {
             Base::Package => format!(".//{}", self.path),
@@ -133,7 +136,7 @@ impl Contents {
     }
 }
 
-impl Listing {
+impl FolderListing {
     fn encode(&self) -> String {
         let mut text = match &self.of {
             Names::Headers => "headers".to_owned(),
@@ -159,7 +162,7 @@ impl Listing {
     }
 }
 
-impl Variable {
+impl RecordedVariable {
     fn encode(&self) -> String {
         let value = match &self.value {
             Value::Folder => "folder",

@@ -7,12 +7,12 @@ use gpu_bundle::Backend;
 
 use super::*;
 
-fn today<'a>(root: &'a Path, variables: &'a [(&str, &str)]) -> Today<'a> {
+fn current_build<'a>(root: &'a Path, variables: &'a [(&str, &str)]) -> CurrentBuild<'a> {
     let value = |name: &str| {
         let (_, value) = variables.iter().find(|(each, _)| *each == name)?;
         Some((*value).to_owned())
     };
-    Today {
+    CurrentBuild {
         root,
         is_packaged: false,
         backends: [Backend::Cuda].into(),
@@ -24,11 +24,11 @@ fn today<'a>(root: &'a Path, variables: &'a [(&str, &str)]) -> Today<'a> {
     }
 }
 
-fn inputs(properties: &[(&str, &str)]) -> Inputs {
+fn inputs(properties: &[(&str, &str)]) -> PrebuiltInputs {
     let owned = properties
         .iter()
         .map(|(key, value)| ((*key).to_owned(), (*value).to_owned()));
-    Inputs::from_properties(&BTreeMap::from_iter(owned)).unwrap()
+    PrebuiltInputs::from_properties(&BTreeMap::from_iter(owned)).unwrap()
 }
 
 #[test]
@@ -45,7 +45,7 @@ fn the_spelling_of_each_input_is_frozen() {
         ("input:header tuned.h", "absent"),
     ];
     let parsed = inputs(&properties);
-    let places = Vec::from_iter(parsed.files.keys().map(Place::to_string));
+    let places = Vec::from_iter(parsed.files.keys().map(InputPath::to_string));
     assert_eq!(places, ["../a b.h", "${SDK}", "/opt/x/y/z.h"]);
     assert_eq!(
         parsed.to_properties(),
@@ -56,7 +56,7 @@ fn the_spelling_of_each_input_is_frozen() {
 #[test]
 fn an_input_of_an_unknown_kind_is_an_error() {
     let properties = BTreeMap::from([("input:moon phase".to_owned(), "full".to_owned())]);
-    assert!(Inputs::from_properties(&properties).is_err());
+    assert!(PrebuiltInputs::from_properties(&properties).is_err());
 }
 
 #[test]
@@ -86,14 +86,17 @@ fn a_header_may_be_missing_only_with_its_whole_folder_or_from_a_package() {
     let folder = tempfile::tempdir().unwrap();
     let root = folder.path();
     let sdk = inputs(&[("input:file $SDK//a.h", "text 0")]);
-    assert!(sdk.changes(&today(root, &[])).is_empty());
-    assert!(sdk.changes(&today(root, &[("SDK", "missing")])).is_empty());
+    assert!(sdk.changes(&current_build(root, &[])).is_empty());
+    assert!(
+        sdk.changes(&current_build(root, &[("SDK", "missing")]))
+            .is_empty()
+    );
     assert_eq!(
-        sdk.changes(&today(root, &[("SDK", ".")])),
+        sdk.changes(&current_build(root, &[("SDK", ".")])),
         ["${SDK}/a.h is gone"]
     );
     assert_eq!(
-        sdk.changes(&today(root, &[("SDK", "")])),
+        sdk.changes(&current_build(root, &[("SDK", "")])),
         ["${SDK}/a.h is gone"]
     );
 
@@ -101,10 +104,10 @@ fn a_header_may_be_missing_only_with_its_whole_folder_or_from_a_package() {
         ("input:file .//a.h", "text 0"),
         ("input:file .//k/../../b.h", "text 0"),
     ]);
-    assert_eq!(beside.changes(&today(root, &[])).len(), 2);
-    let packaged = Today {
+    assert_eq!(beside.changes(&current_build(root, &[])).len(), 2);
+    let packaged = CurrentBuild {
         is_packaged: true,
-        ..today(root, &[])
+        ..current_build(root, &[])
     };
     assert_eq!(beside.changes(&packaged), ["a.h is gone"]);
 }
@@ -113,7 +116,11 @@ fn a_header_may_be_missing_only_with_its_whole_folder_or_from_a_package() {
 fn a_variable_that_is_set_to_its_default_is_no_change() {
     let recorded = format!("{}:-3", hash(b"3"));
     let level = inputs(&[("input:variable LEVEL", &recorded)]);
-    let changes = |variables| level.changes(&today(Path::new("."), variables)).len();
+    let changes = |variables| {
+        level
+            .changes(&current_build(Path::new("."), variables))
+            .len()
+    };
     assert_eq!(
         [
             &[][..],
@@ -129,8 +136,8 @@ fn a_variable_that_is_set_to_its_default_is_no_change() {
 #[test]
 fn flags_count_unless_they_choose_the_compiler_or_are_for_another_backend() {
     let is_fresh = |variables: &[(&str, &str)]| {
-        Inputs::default()
-            .changes(&today(Path::new("."), variables))
+        PrebuiltInputs::default()
+            .changes(&current_build(Path::new("."), variables))
             .is_empty()
     };
     assert!(is_fresh(&[(
@@ -147,8 +154,8 @@ fn flags_count_unless_they_choose_the_compiler_or_are_for_another_backend() {
     for name in ["CXXFLAGS", "HOST_CFLAGS", "CXXFLAGS_a_b_c"] {
         let variables = [(name, "-DA")];
         assert_eq!(
-            Inputs::default()
-                .library_changes(&today(Path::new("."), &variables))
+            PrebuiltInputs::default()
+                .library_changes(&current_build(Path::new("."), &variables))
                 .len(),
             1
         );

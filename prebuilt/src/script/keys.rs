@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 
 use toml::de::{DeTable, DeValue};
 
-use super::record::{entries, find};
+use super::lock::{entries, find};
 use crate::inputs::hash;
 use crate::shared::FETCH_KEY;
 

@@ -5,7 +5,7 @@ mod cargo;
 #[cfg(feature = "fetch")]
 mod fetch;
 pub mod keys;
-pub mod record;
+pub mod lock;
 mod wanted;
 
 use std::collections::BTreeSet;
@@ -17,9 +17,9 @@ use gpu_bundle::internal::Index;
 use toml::de::DeValue;
 
 use self::cargo::{OWN_FOLDER, given, tell, watched};
-use self::record::{Record, Variant, entries, find, record_path, string, strings};
+use self::lock::{PrebuiltLock, Variant, entries, find, lock_path, string, strings};
 use crate::file::{Archive, Frame, PrebuiltFile};
-use crate::inputs::{Today, hash};
+use crate::inputs::{CurrentBuild, hash};
 use crate::link::Host;
 use crate::link_folder::has_static_crt;
 use crate::shared::{
@@ -72,9 +72,9 @@ impl BuildScript<'_> {
         let table = find(&self.manifest, &["package", "metadata", "gpu"])
             .ok_or("there is no [package.metadata.gpu]")?;
         let path = self.root.join(string(table, "prebuilt"));
-        let record = read_record(&record_path(&path))?;
+        let lock = read_lock(&lock_path(&path))?;
         let mut watch = Watch::default();
-        watch.add(record_path(&path));
+        watch.add(lock_path(&path));
         watch.add(self.root.join("Cargo.toml"));
         let folder = self.out_dir.join(OWN_FOLDER);
         std::fs::create_dir_all(&folder).map_err(|error| error.to_string())?;
@@ -87,18 +87,18 @@ impl BuildScript<'_> {
             tell("warning", stub.warning(&self.package).unwrap_or_default());
         }
         let is_stub = stub.is_some();
-        let variant = match self.variant(&record) {
+        let variant = match self.variant(&lock) {
             // A stub must build for any features and platform, as on docs.rs.
-            Err(why) if is_stub => record.variants.last().ok_or(why)?,
+            Err(why) if is_stub => lock.variants.last().ok_or(why)?,
             found => found?,
         };
         let bundle = if is_stub || variant.targets.is_empty() {
             self.empty_bundle(variant, is_stub)
         } else {
-            refuse(record.key_changes(self.manifest_text)?)?;
+            refuse(lock.key_changes(self.manifest_text)?)?;
             watch.add(path.clone());
-            let mut file = read_prebuilt(&path, table, &record, &folder)?;
-            self.check_inputs(&file, &record, variant, &mut watch)?;
+            let mut file = read_prebuilt(&path, table, &lock, &folder)?;
+            self.check_inputs(&file, &lock, variant, &mut watch)?;
             file.leave_out(&variant.left_out);
             self.link(&file, variant, &folder.join("lib"))?;
             let properties = variant
@@ -134,16 +134,16 @@ impl BuildScript<'_> {
         Ok(())
     }
 
-    fn variant<'r>(&self, record: &'r Record) -> Result<&'r Variant, String> {
-        let mut features: BTreeSet<String> = record.features.clone();
+    fn variant<'r>(&self, lock: &'r PrebuiltLock) -> Result<&'r Variant, String> {
+        let mut features: BTreeSet<String> = lock.features.clone();
         features.retain(|name| cargo::has_feature(name));
-        let with_features: Vec<&Variant> = record
+        let with_features: Vec<&Variant> = lock
             .variants
             .iter()
             .filter(|each| each.features == features)
             .collect();
         if with_features.is_empty() {
-            let sets: BTreeSet<String> = record
+            let sets: BTreeSet<String> = lock
                 .variants
                 .iter()
                 .map(|each| format!("{:?}", Vec::from_iter(&each.features)))
@@ -175,12 +175,12 @@ impl BuildScript<'_> {
     fn check_inputs(
         &self,
         file: &PrebuiltFile,
-        record: &Record,
+        lock: &PrebuiltLock,
         variant: &Variant,
         watch: &mut Watch,
     ) -> Result<(), String> {
         let targets = variant.targets.iter().filter_map(|name| name.parse().ok());
-        let today = Today {
+        let current = CurrentBuild {
             root: &self.root,
             is_packaged: is_packaged(
                 self.manifest_text,
@@ -193,23 +193,23 @@ impl BuildScript<'_> {
             setting: Box::new(|name| cargo::setting(name, &self.out_dir)),
             blake3: None,
         };
-        let inputs = record.inputs_with(file);
-        for path in inputs.file_paths(&today) {
+        let inputs = lock.inputs_with(file);
+        for path in inputs.file_paths(&current) {
             watch.add(path);
         }
-        watch.searched = inputs.listed_folders(&today);
+        watch.searched = inputs.listed_folders(&current);
 
         let names = variant.libraries.iter();
         let libraries: Vec<&Archive> = names
             .filter_map(|name| file.archive(name, &self.triple))
             .collect();
         let mut changes = Vec::from_iter(file.change_of_name(&self.package));
-        changes.extend(inputs.changes(&today));
+        changes.extend(inputs.changes(&current));
         if !libraries.is_empty() {
-            changes.extend(inputs.library_changes(&today));
+            changes.extend(inputs.library_changes(&current));
         }
         changes.extend(wanted::differences(
-            record,
+            lock,
             variant,
             &libraries,
             &self.package,
@@ -231,8 +231,8 @@ impl BuildScript<'_> {
             let archive = file
                 .archive(name, &self.triple)
                 .ok_or(format!("the library `{name}` is missing"))?;
-            if let Some(shortfall) = host.shortfall(archive) {
-                return Err(shortfall);
+            if let Some(why_unusable) = host.why_unusable(archive) {
+                return Err(why_unusable);
             }
             let directives = host
                 .unpack(archive, folder, decompress)
@@ -261,12 +261,12 @@ impl BuildScript<'_> {
     /// The feature that turns on the build dependency `cargo-gpu-build`.
     fn feature_for_source(&self) -> Option<&str> {
         let features = find(&self.manifest, &["features"])?;
-        let brings_engine = |name: &&str| {
+        let enables_the_tool = |name: &&str| {
             strings::<Vec<String>>(features, name)
                 .iter()
                 .any(|each| each == "dep:cargo-gpu-build")
         };
-        entries(Some(features)).into_keys().find(brings_engine)
+        entries(Some(features)).into_keys().find(enables_the_tool)
     }
 }
 
@@ -278,25 +278,26 @@ fn refuse(changes: Vec<String>) -> Result<(), String> {
     Err(changes[..changes.len().min(SHOWN)].join("\nnote: "))
 }
 
-fn read_record(path: &Path) -> Result<Record, String> {
-    Record::parse(&read_text(path)?).map_err(|why| format!("{} is damaged: {why}", path.display()))
+fn read_lock(path: &Path) -> Result<PrebuiltLock, String> {
+    PrebuiltLock::parse(&read_text(path)?)
+        .map_err(|why| format!("{} is damaged: {why}", path.display()))
 }
 
 fn read_prebuilt(
     path: &Path,
     table: &DeValue<'_>,
-    record: &Record,
+    lock: &PrebuiltLock,
     folder: &Path,
 ) -> Result<PrebuiltFile, String> {
     let bytes = match find(table, &["fetch", FETCH_KEY]) {
         Some(source) if !path.exists() => fetch(source, folder)?,
         _ => read(path)?,
     };
-    if hash(&bytes) != record.checksum {
+    if hash(&bytes) != lock.checksum {
         return Err(format!(
             "{} is damaged, or is not the file that {} was written with",
             path.display(),
-            record_path(path).display()
+            lock_path(path).display()
         ));
     }
     PrebuiltFile::parse(&bytes)

@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use gpu_bundle::{Backend, Gpu, Target};
 
 use super::cargo::{tell, watched};
-use super::record::{Record, Variant};
+use super::lock::{PrebuiltLock, Variant};
 use crate::file::Archive;
 use crate::shared::{
     ARCH_FROM_VARIABLE, ARCH_VARIABLE, BACKEND_VARIABLE, DETECTED_VARIABLE, serves,
@@ -14,7 +14,7 @@ use crate::shared::{
 /// Returns each reason why the prebuilt targets do not meet the user's list. Warns about each
 /// listed target that is only served by a compatible one.
 pub fn differences(
-    record: &Record,
+    lock: &PrebuiltLock,
     variant: &Variant,
     libraries: &[&Archive],
     package: &str,
@@ -35,7 +35,7 @@ pub fn differences(
             "{BACKEND_VARIABLE} is {only}, and they are for {held_names}"
         ));
     }
-    for word in words(record) {
+    for word in words(lock) {
         let target = word
             .parse()
             .ok()
@@ -74,19 +74,14 @@ pub fn differences(
 }
 
 /// The items of the list that takes precedence, by the same order as in `cargo-gpu-build`.
-fn words(record: &Record) -> Vec<String> {
+fn words(lock: &PrebuiltLock) -> Vec<String> {
     let mut lists = Vec::from_iter(watched(ARCH_VARIABLE));
     lists.extend(watched(ARCH_FROM_VARIABLE).and_then(|name| watched(&name)));
     if lists.is_empty() {
         lists.extend(watched("GPU_ARCHS"));
     }
     if lists.is_empty() {
-        lists.extend(
-            record
-                .list_variables
-                .iter()
-                .filter_map(|name| watched(name)),
-        );
+        lists.extend(lock.list_variables.iter().filter_map(|name| watched(name)));
     }
     let mut list = lists.join(",").to_ascii_lowercase();
     if let Some(detected) = watched(DETECTED_VARIABLE) {

@@ -171,10 +171,11 @@ impl Package {
 
     /// For a package that uses `gpu-prebuilt`, the feature that turns on its optional
     /// `cargo-gpu-build` dependency.
-    pub fn engine_feature(&self) -> Option<&str> {
-        let engine = concat!("dep:", env!("CARGO_PKG_NAME"));
+    pub fn from_source_feature(&self) -> Option<&str> {
+        let this_crate = concat!("dep:", env!("CARGO_PKG_NAME"));
         let mut features = self.features.iter().filter(|_| self.uses_gpu_prebuilt);
-        let (name, _) = features.find(|(_, implied)| implied.iter().any(|each| each == engine))?;
+        let (name, _) =
+            features.find(|(_, implied)| implied.iter().any(|each| each == this_crate))?;
         Some(name)
     }
 

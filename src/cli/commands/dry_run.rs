@@ -30,7 +30,7 @@ pub fn run(invocation: &Invocation<'_>, options: &Build, terminal: &mut Terminal
         let goal = goal_without_dry_run(invocation, options, package);
         let resolved = resolve::preview(&project.planned, goal, terminal)?;
         project.warn_of_unknowns(terminal);
-        if let Some(why) = resolved.prebuilt.shortfall() {
+        if let Some(why) = resolved.prebuilt.why_unusable() {
             terminal.note(&why);
         }
         if goal == Goal::Stub {

@@ -6,7 +6,7 @@ use crate::cli::invocation::Invocation;
 use crate::cli::output::Terminal;
 use crate::cli::project::{Project, nothing_to_build};
 use crate::image::gpub::{BundleFile, sizes};
-use crate::image::inspect::Contents;
+use crate::image::inspect::GpuCode;
 use crate::manifest::{Fetch, Manifest};
 use crate::plan::coverage::Coverage;
 use crate::support::error::{Error, Result};
@@ -43,7 +43,7 @@ pub fn plan<'a>(
         ));
     }
     project.warn_of_unchecked_gpus(terminal);
-    Coverage::of_plan(project.plan(), &Contents::default()).check(&project.required_gpus())?;
+    Coverage::of_plan(project.plan(), &GpuCode::default()).check(&project.required_gpus())?;
     Ok(project)
 }
 

@@ -1,14 +1,18 @@
 //! The compressed files of prebuilt libraries.
 
-use std::io::{self, Write};
+use std::io;
 
 use gpu_prebuilt::internal::Frame;
 
 use crate::image::bytes;
-use crate::support::error::{Error, Result};
-use crate::support::os;
 
-pub fn compress(file: &[u8]) -> Result<Frame> {
+#[cfg(feature = "cli")]
+pub fn compress(file: &[u8]) -> crate::support::error::Result<Frame> {
+    use std::io::Write;
+
+    use crate::support::error::Error;
+    use crate::support::os;
+
     // A source's code is similar from one target to the next, so the window must span several
     // images.
     const WINDOW_LOG: u32 = 25;

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use gpu_bundle::internal::{ImageRecord, Index};
 
-use crate::image::{Sizes, size_table};
+use crate::image::{SizeRow, size_table};
 
 /// An image's share of its compressed group, in proportion to its size.
 pub fn stored_share(index: &Index, image: &ImageRecord) -> u64 {
@@ -23,7 +23,7 @@ pub fn table(index: &Index) -> String {
     for images in index.images.chunk_by(|a, b| a.module == b.module) {
         let shares = images.iter().map(|it| (it.target, stored_share(index, it)));
         let by_target = BTreeMap::from_iter(shares);
-        modules.push(Sizes {
+        modules.push(SizeRow {
             name: &index.modules[images[0].module],
             total: by_target.values().sum(),
             by_target,

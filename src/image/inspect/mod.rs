@@ -2,6 +2,7 @@
 
 mod compressed;
 mod host;
+mod limits;
 pub mod walk;
 
 use std::collections::{BTreeMap, BTreeSet};
@@ -15,12 +16,12 @@ use super::kernels::{self, Kernel};
 use super::offload_bundle::{self, OffloadEntry};
 use super::{amd, elf, fatbin, gpub, min_runtime, nvidia};
 use crate::support::error::{Error, Result};
-use crate::support::{limits, text};
+use crate::support::text;
 
 /// The GPU code in a file.
 #[derive(Default)]
-pub struct Contents {
-    pub containers: Vec<Container>,
+pub struct GpuCode {
+    pub containers: Vec<FoundContainer>,
     /// The target list of each `.gpub` bundle in the file.
     pub lists: Vec<Vec<Target>>,
     /// The shared libraries that the file needs, if it is a host binary.
@@ -36,7 +37,7 @@ pub struct Contents {
 }
 
 /// The images of one module, or of one source file of a host binary. A GPU needs one of them.
-pub struct Container {
+pub struct FoundContainer {
     pub name: String,
     /// For a module of a `.gpub` bundle, that bundle's position in `lists`.
     pub list: Option<usize>,
@@ -75,7 +76,7 @@ impl Depth<'_> {
     }
 }
 
-impl Contents {
+impl GpuCode {
     pub fn images(&self) -> impl Iterator<Item = (&str, &Image)> {
         self.containers.iter().flat_map(|container| {
             container
@@ -147,8 +148,8 @@ pub fn has_gpu_code(bytes: &[u8]) -> bool {
 pub fn read_all<'b>(
     files: impl IntoIterator<Item = (&'b str, &'b [u8])>,
     depth: Depth<'_>,
-) -> Result<Contents> {
-    let mut all = Contents::default();
+) -> Result<GpuCode> {
+    let mut all = GpuCode::default();
     for (name, bytes) in files {
         let contents = read(bytes, name, depth)?;
         all.containers.extend(contents.containers);
@@ -158,9 +159,9 @@ pub fn read_all<'b>(
 }
 
 /// `name` is given to the containers that have none of their own.
-pub fn read(bytes: &[u8], name: &str, depth: Depth<'_>) -> Result<Contents> {
+pub fn read(bytes: &[u8], name: &str, depth: Depth<'_>) -> Result<GpuCode> {
     let mut inspector = Inspector {
-        contents: Contents::default(),
+        contents: GpuCode::default(),
         depth,
         budget: limits::INSPECTED_BYTES,
     };
@@ -194,7 +195,7 @@ pub fn read(bytes: &[u8], name: &str, depth: Depth<'_>) -> Result<Contents> {
 }
 
 struct Inspector<'a> {
-    contents: Contents,
+    contents: GpuCode,
     depth: Depth<'a>,
     /// How much more memory the description may take.
     budget: usize,
@@ -231,7 +232,7 @@ impl Inspector<'_> {
             let key = format!("{}{name}", gpub::ELSEWHERE_PREFIX);
             let properties = index.properties.iter().filter(|(each, _)| *each == key);
             let targets = properties.flat_map(|(_, list)| list.split(' '));
-            containers.push(Container {
+            containers.push(FoundContainer {
                 elsewhere: targets.filter_map(|target| target.parse().ok()).collect(),
                 name,
                 list,
@@ -315,7 +316,7 @@ impl Inspector<'_> {
             0 => name.to_owned(),
             count => format!("{name}#{}", count + 1),
         };
-        self.contents.containers.push(Container {
+        self.contents.containers.push(FoundContainer {
             elsewhere: Vec::new(),
             name,
             list: None,

@@ -15,9 +15,11 @@ use gpu_prebuilt::internal::{Link, PrebuiltFile};
 use zip::result::ZipError;
 
 use super::compressed::{Compression, Decompressed};
+use super::limits;
 use crate::image::gpub::frames;
 use crate::support::error::{Error, Result};
-use crate::support::{files, limits, os, text};
+use crate::support::limits::check as check_limit;
+use crate::support::{files, os, text};
 
 /// Enough bytes to identify any format. Tar's magic number lies furthest in.
 const START_BYTES: u64 = 262;
@@ -210,7 +212,7 @@ impl ArchiveWalk<'_> {
         let mut stream = start.as_slice().chain(stream);
         let packing = Packing::of(&start);
         if packing.is_some() {
-            limits::check(
+            check_limit(
                 depth,
                 limits::ARCHIVE_NESTING,
                 "archives inside one another",

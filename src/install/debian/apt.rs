@@ -32,7 +32,7 @@ pub struct Apt<'a> {
     clients: &'a Clients<'a>,
 }
 
-pub enum Scope {
+pub enum AptScope {
     Alone,
     /// Every dependency, down to the C library.
     WithDependencies,
@@ -95,11 +95,11 @@ impl<'a> Apt<'a> {
         command
     }
 
-    pub fn resolve(&self, packages: &[&str], scope: Scope) -> Result<Vec<PackageFile>> {
+    pub fn resolve(&self, packages: &[&str], scope: AptScope) -> Result<Vec<PackageFile>> {
         let mut command = self.command();
         match scope {
-            Scope::Alone => command.arg("download"),
-            Scope::WithDependencies => command.args(["install", "--no-install-recommends"]),
+            AptScope::Alone => command.arg("download"),
+            AptScope::WithDependencies => command.args(["install", "--no-install-recommends"]),
         };
         command
             .arg(format!("-oAPT::Default-Release={}", self.suite))

@@ -6,7 +6,7 @@ mod relocate;
 
 use std::path::Path;
 
-use self::apt::{Apt, Scope};
+use self::apt::{Apt, AptScope};
 use super::route::{Offer, ToolchainRequest};
 use super::{Clients, ToolchainPaths};
 use crate::manifest::lock::{Component, PackageFile, PackageSet, Repository};
@@ -29,7 +29,8 @@ pub fn ask(request: ToolchainRequest, clients: &Clients<'_>) -> Result<Offer> {
     if request.component == Component::Gcc {
         // GCC runs with the machine's own C library, so it must come from the machine's own suite.
         let suite = apt::own_suite(clients.env)?;
-        let files = Apt::open(&suite, "main", clients)?.resolve(&[GCC], Scope::WithDependencies)?;
+        let files =
+            Apt::open(&suite, "main", clients)?.resolve(&[GCC], AptScope::WithDependencies)?;
         return Ok(Offer::Files {
             version: version_of(GCC, &files)?,
             source: Repository::Debian { suite },
@@ -39,12 +40,12 @@ pub fn ask(request: ToolchainRequest, clients: &Clients<'_>) -> Result<Offer> {
     let mut others = Vec::new();
     for suite in HIP_SUITES {
         let apt = Apt::open(suite, "main", clients)?;
-        let version = version_of(HIP_HEADERS, &apt.resolve(&[HIP_HEADERS], Scope::Alone)?)?;
+        let version = version_of(HIP_HEADERS, &apt.resolve(&[HIP_HEADERS], AptScope::Alone)?)?;
         if request
             .release
             .is_none_or(|release| release.admits_text(&version))
         {
-            let files = apt.resolve(HIP_PACKAGES, Scope::WithDependencies)?;
+            let files = apt.resolve(HIP_PACKAGES, AptScope::WithDependencies)?;
             return Ok(Offer::Files {
                 version,
                 source: Repository::Debian {
@@ -99,5 +100,5 @@ pub fn unpack_alone(
     clients: &Clients<'_>,
 ) -> Result<()> {
     let apt = Apt::open(suite, "main non-free", clients)?;
-    apt.unpack(&apt.resolve(packages, Scope::Alone)?, folder)
+    apt.unpack(&apt.resolve(packages, AptScope::Alone)?, folder)
 }

@@ -9,7 +9,7 @@ use super::{Client, WithDependencies};
 use crate::install::Clients;
 use crate::install::client::unreadable;
 use crate::manifest::lock::PackageFile;
-use crate::manifest::toml::{Document, Field, Table};
+use crate::manifest::toml::{Document, Table, TomlField};
 use crate::support::error::{Error, ErrorKind, Result};
 use crate::support::files;
 
@@ -90,22 +90,22 @@ impl Client for Uv<'_> {
 
 fn read_pylock(text: &str) -> Result<Vec<PackageFile>> {
     let document = Document::parse(Path::new("pylock.toml"), text)?;
-    let packages = document.root().require("packages", Field::tables)?;
+    let packages = document.root().require("packages", TomlField::tables)?;
     packages.iter().map(read_package).collect()
 }
 
 fn read_package(package: &Table<'_>) -> Result<PackageFile> {
-    let name = package.require("name", Field::string)?;
-    let wheels = package.require("wheels", Field::tables)?;
+    let name = package.require("name", TomlField::string)?;
+    let wheels = package.require("wheels", TomlField::tables)?;
     let wheel = wheels
         .first()
         .ok_or_else(|| Error::input(format!("{name} has no wheel")))?;
     Ok(PackageFile {
         name: name.to_owned(),
-        version: package.require("version", Field::string)?.to_owned(),
+        version: package.require("version", TomlField::string)?.to_owned(),
         sha256: wheel
-            .require("hashes", Field::table)?
-            .require("sha256", Field::string)?
+            .require("hashes", TomlField::table)?
+            .require("sha256", TomlField::string)?
             .to_owned(),
     })
 }

@@ -17,6 +17,7 @@ use crate::support::event::Reporter;
 
 /// The goal decides how the plan is resolved, and which jobs are run.
 #[derive(Clone, Copy, Debug, PartialEq)]
+#[cfg_attr(not(feature = "cli"), expect(dead_code))]
 pub enum Goal {
     /// The same Rust API with no images, and with no compiler.
     Stub,
@@ -109,7 +110,7 @@ pub fn embed(
     match &resolved.prebuilt {
         Fit::Whole(file) => Built::prebuilt(file, &resolved),
         fit => compile::one(&resolved, options, reporter, Built::compiled)
-            .map_err(|error| error.notes(fit.shortfall())),
+            .map_err(|error| error.notes(fit.why_unusable())),
     }
 }
 

@@ -5,6 +5,8 @@
 //! as it does under plain cargo.
 
 mod channel;
+#[cfg(feature = "cli")]
+mod listener;
 mod programs;
 mod report;
 
@@ -12,13 +14,12 @@ use gpu_prebuilt::internal::{
     DETECTED_VARIABLE, HEADER_PATH_VARIABLES, HIPCC_APPEND, NVCC_APPEND, NVCC_PREPEND,
 };
 
-#[cfg(feature = "cli")]
-pub use self::channel::Listener;
 pub use self::channel::Sender;
+#[cfg(feature = "cli")]
+pub use self::listener::Listener;
 pub use self::programs::Programs;
 pub use self::report::{OutDir, Report};
 use crate::support::env::Env;
-use crate::support::text;
 use crate::targets::{Detection, Device};
 
 /// Raise this when the encoding of an event or of the report changes.
@@ -53,12 +54,16 @@ pub fn steers_compilers(name: &str) -> bool {
 
 /// The variable that passes the detected GPUs to the scripts, so that they need not detect them
 /// again and cannot disagree.
+#[cfg(feature = "cli")]
 pub fn detection_variable(detection: &Detection) -> (&'static str, String) {
     if detection.devices.is_empty() {
         // An empty value would count as unset.
         return (DETECTED_VARIABLE, "none".to_owned());
     }
-    (DETECTED_VARIABLE, text::list(detection.gpus()))
+    (
+        DETECTED_VARIABLE,
+        crate::support::text::list(detection.gpus()),
+    )
 }
 
 pub fn received_detection(env: &Env) -> Option<Detection> {

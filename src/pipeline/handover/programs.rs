@@ -10,8 +10,8 @@ use serde::{Deserialize, Serialize};
 
 use crate::manifest::ToolchainPins;
 use crate::pipeline::PlannedPackage;
-use crate::support::env::{Env, FoundPrograms};
-use crate::toolchain::{self, Selected, hip};
+use crate::support::env::FoundPrograms;
+use crate::toolchain::{Selected, hip};
 
 #[derive(Clone, Default, Serialize, Deserialize)]
 pub struct Programs {
@@ -44,11 +44,12 @@ impl Programs {
     }
 
     /// Describes the first program that `env` would now find in a different place.
-    pub fn first_changed(&self, env: &Env) -> Option<String> {
+    #[cfg(feature = "cli")]
+    pub fn first_changed(&self, env: &crate::support::env::Env) -> Option<String> {
         for &backend in Backend::ALL {
             let programs = || -> Vec<PathBuf> {
                 let candidates =
-                    toolchain::candidates(backend, &self.pins, env).unwrap_or_default();
+                    crate::toolchain::candidates(backend, &self.pins, env).unwrap_or_default();
                 candidates.into_iter().map(|each| each.program).collect()
             };
             let has_changed = match self.compilers.get(&backend) {

@@ -69,6 +69,7 @@ impl OutDir {
     }
 
     /// Returns `None` if the script is of another format.
+    #[cfg(feature = "cli")]
     pub fn report(&self) -> Option<Report> {
         let bytes = fs_err::read(self.report_path()).ok()?;
         match postcard::take_from_bytes::<&str>(&bytes) {

@@ -3,7 +3,7 @@
 
 use std::path::{Path, PathBuf};
 
-use gpu_prebuilt::internal::{Contents, Inputs, Place, PrebuiltFile, Today};
+use gpu_prebuilt::internal::{Contents, CurrentBuild, InputPath, PrebuiltFile, PrebuiltInputs};
 
 use super::settings;
 use crate::pipeline::PlannedPackage;
@@ -22,12 +22,12 @@ pub struct Changes {
 impl Changes {
     pub fn of(file: &PrebuiltFile, package: &PlannedPackage<'_>) -> Self {
         let plan = &package.plan;
-        let today = today(package);
+        let current = current_build(package);
         let mut of_images = input_changes(file, package);
         of_images.extend(settings::module_differences(&file.index, plan));
-        let mut of_libraries = settings::library_differences(file, plan, today.triple);
+        let mut of_libraries = settings::library_differences(file, plan, current.triple);
         if of_libraries.is_empty() && !plan.libraries.is_empty() {
-            of_libraries = file.inputs.library_changes(&today);
+            of_libraries = file.inputs.library_changes(&current);
         }
         Self {
             of_images,
@@ -43,19 +43,20 @@ impl Changes {
 /// The changes that affect both images and libraries.
 pub fn input_changes(file: &PrebuiltFile, package: &PlannedPackage<'_>) -> Vec<String> {
     let plan = &package.plan;
-    let today = today(package);
+    let current = current_build(package);
     let mut changes = Vec::from_iter(file.change_of_name(&plan.package));
-    changes.extend(file.inputs.changes(&today));
+    changes.extend(file.inputs.changes(&current));
     changes.extend(settings::pin_differences(&file.index, plan));
     changes.extend(unrecorded_variable(
         &file.inputs,
         plan,
         &package.config,
-        &today,
+        &current,
     ));
     if let Some(bindings) = plan.bindings.as_deref().map(settings::with_slashes) {
         let path = plan.root.join(&bindings);
-        let is_it = |place: &Place| file.inputs.path_of(place, &today).as_ref() == Some(&path);
+        let is_it =
+            |place: &InputPath| file.inputs.path_of(place, &current).as_ref() == Some(&path);
         if !file.inputs.files.keys().any(is_it) {
             changes.push(format!("{bindings} was not compared with its kernels"));
         }
@@ -63,10 +64,10 @@ pub fn input_changes(file: &PrebuiltFile, package: &PlannedPackage<'_>) -> Vec<S
     changes
 }
 
-pub fn today<'a>(package: &'a PlannedPackage<'_>) -> Today<'a> {
+pub fn current_build<'a>(package: &'a PlannedPackage<'_>) -> CurrentBuild<'a> {
     let plan = &package.plan;
     let Configuration { env, platform, .. } = &package.config;
-    Today {
+    CurrentBuild {
         root: &plan.root,
         is_packaged: package.manifest.is_packaged,
         backends: plan.backends_in_use(),
@@ -83,10 +84,10 @@ pub fn today<'a>(package: &'a PlannedPackage<'_>) -> Today<'a> {
 /// the compilers searched below each of today's paths, and read nothing that today's settings
 /// cannot reach.
 fn unrecorded_variable(
-    inputs: &Inputs,
+    inputs: &PrebuiltInputs,
     plan: &Plan,
     config: &Configuration<'_>,
-    today: &Today<'_>,
+    current: &CurrentBuild<'_>,
 ) -> Option<String> {
     let mut unrecorded = Vec::new();
     for (_, settings) in plan.all_settings() {
@@ -104,7 +105,7 @@ fn unrecorded_variable(
     let mut looked_for = Vec::new();
     let mut read = Vec::new();
     for (place, contents) in &inputs.files {
-        let path = inputs.path_of(place, today);
+        let path = inputs.path_of(place, current);
         looked_for.extend(path.clone());
         read.extend(path.filter(|_| !matches!(contents, Contents::Absent | Contents::Present)));
     }

@@ -17,7 +17,7 @@ use gpu_prebuilt::internal::{
     FETCH_KEY, FETCHED_FILE, Host, PrebuiltFile, local_copies, serves, sha256,
 };
 
-use self::freshness::{Changes, today};
+use self::freshness::{Changes, current_build};
 use super::PlannedPackage;
 use super::resolve::CheckedInputs;
 use crate::fetch;
@@ -44,7 +44,7 @@ pub enum Fit {
 
 impl Fit {
     /// Why a compiler is needed although the package has a prebuilt file.
-    pub fn shortfall(&self) -> Option<String> {
+    pub fn why_unusable(&self) -> Option<String> {
         match self {
             Self::Unused | Self::Whole(_) => None,
             Self::Modules(_, why) | Self::Stale(why) => {
@@ -75,9 +75,9 @@ pub fn fit<'a>(
         }
     };
     let mut watch = |package: &PlannedPackage<'_>| {
-        let today = today(package);
-        (checked.files).merge(Stamps::take(file.inputs.file_paths(&today)));
-        (checked.listed_folders).extend(file.inputs.listed_folders(&today));
+        let current = current_build(package);
+        (checked.files).merge(Stamps::take(file.inputs.file_paths(&current)));
+        (checked.listed_folders).extend(file.inputs.listed_folders(&current));
     };
     watch(package);
     let mut changes = changes_here(&file, package);
@@ -145,7 +145,7 @@ fn changes_here(file: &PrebuiltFile, package: &PlannedPackage<'_>) -> Changes {
         let archive = file.archive(&library.name, host.triple);
         changes
             .of_libraries
-            .extend(archive.and_then(|archive| host.shortfall(archive)));
+            .extend(archive.and_then(|archive| host.why_unusable(archive)));
     }
     changes
 }

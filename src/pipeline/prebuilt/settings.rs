@@ -19,6 +19,7 @@ const UNIT_PREFIX: &str = "unit:";
 const TOOLKIT_PREFIX: &str = "toolkit:";
 const FETCH_PREFIX: &str = "fetch:";
 
+#[cfg(feature = "cli")]
 pub fn properties(plan: &Plan) -> Vec<(String, String)> {
     let mut properties = BTreeMap::new();
     for module in &plan.modules {

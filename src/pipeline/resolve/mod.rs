@@ -50,9 +50,9 @@ pub fn resolve<'a>(
     if matches!(resolved.prebuilt, Fit::Whole(_)) {
         return Ok(resolved);
     }
-    let shortfall = resolved.prebuilt.shortfall();
+    let why_unusable = resolved.prebuilt.why_unusable();
     let fetched = resolved.package.fetch(reporter);
-    (fetched.and_then(|()| read_flags(resolved))).map_err(|error| error.notes(shortfall))
+    (fetched.and_then(|()| read_flags(resolved))).map_err(|error| error.notes(why_unusable))
 }
 
 /// The same for `--dry-run`, without the downloads. A flag may name a file in a folder that is not
@@ -65,7 +65,7 @@ pub fn preview<'a>(
 ) -> Result<Resolved<'a>> {
     let resolved = choose_targets(planned, goal, reporter)?;
     let is_prebuilt = matches!(resolved.prebuilt, Fit::Whole(_));
-    if is_prebuilt || !resolved.package.plan.variables.are_all_at_hand() {
+    if is_prebuilt || !resolved.package.plan.variables.are_all_available() {
         return Ok(resolved);
     }
     read_flags(resolved)

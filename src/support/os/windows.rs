@@ -121,6 +121,7 @@ pub fn was_killed(_status: ExitStatus) -> bool {
     false
 }
 
+#[cfg(feature = "cli")]
 pub fn terminate(_child: u32) {}
 
 pub struct SignalGuard;

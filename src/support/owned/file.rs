@@ -15,7 +15,7 @@ use crate::support::{files, os};
 
 /// Puts `bytes` at `path`, unless they are there already. Returns whether it wrote.
 pub fn write(path: &Path, bytes: &[u8], is_ours: impl FnOnce(&[u8]) -> bool) -> Result<bool> {
-    let mut batch = Batch::default();
+    let mut batch = WriteBatch::default();
     let changes = batch.add(path, bytes, is_ours)?;
     batch.commit()?;
     Ok(changes)
@@ -41,11 +41,11 @@ pub fn has_header(contents: &[u8], header: &str) -> bool {
 
 /// Files that are written together. None is replaced until all have been checked and staged.
 #[derive(Default)]
-pub struct Batch<'a> {
+pub struct WriteBatch<'a> {
     writes: Vec<(PathBuf, &'a [u8])>,
 }
 
-impl<'a> Batch<'a> {
+impl<'a> WriteBatch<'a> {
     /// Checks that `bytes` may be put at `path`. Returns whether they differ from what is there.
     pub fn add(
         &mut self,

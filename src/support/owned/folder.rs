@@ -57,6 +57,7 @@ impl OwnedFolder {
 
     /// Adds a marker to a folder that the caller knows to be ours, and lists the files that pass
     /// `is_ours` in it.
+    #[cfg(feature = "cli")]
     pub fn adopt(path: &Path, is_ours: impl Fn(&Metadata) -> bool) -> Result<Self> {
         let mut text = heading(path);
         for entry in contents(path) {
@@ -74,6 +75,7 @@ impl OwnedFolder {
     }
 
     /// Records what the folder holds now. Files that are added or changed later will be kept.
+    #[cfg(feature = "cli")]
     pub fn seal(&self) -> Result<()> {
         Self::adopt(&self.path, |_| true).map(drop)
     }

@@ -14,7 +14,7 @@ mod tests;
 use std::io;
 use std::path::Path;
 
-pub use self::file::{Batch, has_header, remove, write};
+pub use self::file::*;
 pub use self::folder::OwnedFolder;
 use super::error::Error;
 

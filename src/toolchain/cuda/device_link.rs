@@ -11,7 +11,7 @@ use super::library::gencode_flags;
 use super::nvcc::Nvcc;
 use super::printed_steps::placeholder;
 use super::{ArchGroup, Cuda, printed};
-use crate::job::{Action, Arg, Artifact, Command, Jobs, Output, Part, Recipe, Roots, Step};
+use crate::job::{Action, Arg, Artifact, Command, Jobs, Part, Recipe, Roots, Step, StepOutput};
 use crate::plan::LibraryPlan;
 use crate::support::error::{Error, Result};
 use crate::toolchain::JobContext;
@@ -85,7 +85,7 @@ pub fn add_jobs(
             Action::Run(link.command(compile)),
         ],
         reads: embed.input_names(),
-        writes: vec![Output::file(LINK_OBJECT)],
+        writes: vec![StepOutput::file(LINK_OBJECT)],
         ..Step::default()
     }];
     Ok(seal::DeviceLink {
@@ -133,10 +133,10 @@ impl PrintedLink {
         let target: Target = value("--arch=")?.parse().ok()?;
         let mut writes = Vec::new();
         if let Some(path) = value(WRITES_REGISTRATION) {
-            writes.push(Output::file(placeholder::file_name(path)?));
+            writes.push(StepOutput::file(placeholder::file_name(path)?));
         }
         if let Some(path) = printed.value_of("-o") {
-            writes.push(Output::image(placeholder::file_name(path)?, target));
+            writes.push(StepOutput::image(placeholder::file_name(path)?, target));
         }
         // nvlink would drop each kernel that no host code launches, though Rust may.
         let command = self.command(printed).arg("--ignore-host-info");

@@ -12,7 +12,7 @@ use object::elf::SHT_SYMTAB;
 use crate::image::Malformed;
 use crate::image::agreement::HostKernels;
 use crate::image::elf::Elf;
-use crate::job::{Action, Command, Output, SourceUse, Step};
+use crate::job::{Action, Command, SourceUse, Step, StepOutput};
 use crate::support::error::{Error, Result};
 use crate::support::files;
 use crate::toolchain::seal::{HOST_KERNELS, write_host_kernels};
@@ -73,7 +73,7 @@ pub fn step(command: Command, reads: Vec<String>, fatbin: Option<&str>) -> Step 
         ],
         sources: SourceUse::All,
         reads,
-        writes: vec![Output::file(HOST_KERNELS)],
+        writes: vec![StepOutput::file(HOST_KERNELS)],
     }
 }
 

@@ -8,7 +8,7 @@ use gpu_bundle::Version;
 use super::nvcc::Nvcc;
 use super::replay::{self, Replay};
 use super::{ArchGroup, Cuda, host_kernels};
-use crate::job::{Arg, JobId, Jobs, Note, Output, Part, Recipe, Step};
+use crate::job::{Arg, JobId, Jobs, Note, Part, Recipe, Step, StepOutput};
 use crate::plan::{LibraryPlan, LibrarySource};
 use crate::support::error::{Error, Result};
 use crate::support::text;
@@ -167,7 +167,7 @@ fn single_command(nvcc: &Nvcc<'_>, groups: &[ArchGroup<'_>]) -> Result<Recipe> {
         nvcc.with_source(command)
     };
     let command = compile()?.output(OBJECT).wrappable();
-    recipe.steps = vec![Step::compile(command, Output::file(OBJECT))];
+    recipe.steps = vec![Step::compile(command, StepOutput::file(OBJECT))];
     if !nvcc.is_msvc {
         let skips_code = nvcc.compiler().version >= Version::new(12, 8);
         let command = compile()?

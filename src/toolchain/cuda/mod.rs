@@ -24,7 +24,7 @@ use gpu_bundle::Target;
 use gpu_bundle::internal::{Arch, Kind, Suffix};
 
 use self::nvcc::Nvcc;
-use super::find::discovery::Layout;
+use super::find::discovery::InstallLayout;
 use super::host::plain_source::HostCompiler;
 use super::seal::Objects;
 use super::{Candidate, JobContext, Probe, Toolchain, Vendor};
@@ -35,7 +35,7 @@ use crate::plan::{LibraryPlan, LibrarySource, Settings, Unit};
 use crate::support::error::{Error, Result};
 
 pub(super) static VENDOR: Vendor = Vendor {
-    layout: Layout {
+    layout: InstallLayout {
         program_variable: "NVCC",
         root_variables: &["CUDA_HOME", "CUDA_PATH"],
         names_on_path: &["nvcc"],
@@ -252,6 +252,7 @@ impl Toolchain for Cuda {
         module::add_fatbin(self, module, images, jobs)
     }
 
+    #[cfg(feature = "cli")]
     fn editor_command(&self, unit: &Unit, context: &JobContext<'_>) -> Result<Vec<String>> {
         let flags = Nvcc::for_module(self, &unit.source, &unit.settings, context)?.flags;
         let arch = unit.target.to_string().replace("compute_", "sm_");

@@ -10,7 +10,9 @@ use super::nvcc::{self, Nvcc, PREPROCESSED};
 use super::printed_steps::placeholder;
 use super::signatures::{describing_step, lowering_flag};
 use super::{ArchGroup, Cuda, printed};
-use crate::job::{Arg, Artifact, Command, JobId, Jobs, Output, Part, Recipe, Roots, Scan, Step};
+use crate::job::{
+    Arg, Artifact, Command, JobId, Jobs, Part, Recipe, Roots, Scan, Step, StepOutput,
+};
 use crate::plan::Unit;
 use crate::support::error::{Error, Result};
 use crate::toolchain::JobContext;
@@ -206,7 +208,7 @@ impl<'a> Commands<'a> {
             .arg("-w")
             .arg(lowering_flag());
         let front_end = nvcc.with_source(front_end)?.output(OUTPUT);
-        let step = describing_step(front_end, Output::file(OUTPUT), ptx, &nvcc.flags.roots);
+        let step = describing_step(front_end, StepOutput::file(OUTPUT), ptx, &nvcc.flags.roots);
         Ok(Some(step))
     }
 
@@ -262,8 +264,8 @@ fn command_for(nvcc: &Nvcc<'_>, target: Target) -> Command {
     nvcc.command().arg(mode).arg(format!("-arch={target}"))
 }
 
-fn output_for(target: Target) -> Output {
-    Output::image(if target.is_ptx() { PTX } else { CUBIN }, target)
+fn output_for(target: Target) -> StepOutput {
+    StepOutput::image(if target.is_ptx() { PTX } else { CUBIN }, target)
 }
 
 pub fn add_fatbin(
@@ -290,7 +292,7 @@ pub fn add_fatbin(
     recipe.steps = vec![Step::convert(
         command,
         recipe.input_names(),
-        Output::file(FATBIN),
+        StepOutput::file(FATBIN),
     )];
     jobs.add(Path::new(module), vec![Part::Container("fatbin")], recipe)
         .file(FATBIN)

@@ -13,7 +13,7 @@ use super::{Cuda, options, private_copies};
 use crate::job::{Arg, Command, Compiler, DEPFILE, Recipe, Roots, Scan, Summary, Wrapper, digest};
 use crate::plan::{LibraryPlan, Settings};
 use crate::support::error::{Error, Result};
-use crate::toolchain::options::{Effect, Opt, Options, Origin, Tool, gnu};
+use crate::toolchain::options::{CompilerOptions, Effect, Opt, OptionOrigin, Tool, gnu};
 
 use crate::toolchain::JobContext;
 use crate::toolchain::options::flags::Flags;
@@ -67,7 +67,12 @@ impl<'a> Nvcc<'a> {
         let mut options = options::gather(settings, &context.plan.root, context.probe.env)?;
         if !library.is_relocatable && library.built_sources().count() > 1 {
             let flags = private_copies::flags_to_keep_the_warning(&options);
-            options.add(&flags, &options::SYNTAX, Tool::Driver, Origin::Compiler)?;
+            options.add(
+                &flags,
+                &options::SYNTAX,
+                Tool::Driver,
+                OptionOrigin::Compiler,
+            )?;
         }
         let code_model = match (host.platform.is_msvc(), host.platform.has_static_crt()) {
             (true, true) => "/MT",
@@ -78,19 +83,16 @@ impl<'a> Nvcc<'a> {
             &[code_model.to_owned()],
             &gnu::SYNTAX,
             Tool::Host,
-            Origin::Compiler,
+            OptionOrigin::Compiler,
         )?;
-        options.add(
-            &library.host_flags,
-            &gnu::SYNTAX,
-            Tool::Host,
-            Origin::Manifest("host-flags"),
-        )?;
+        options.add_host_flags(library)?;
         let host_compiler = cuda.tools.host_compiler.as_deref().map(Command::new);
         options.add_foreign(&host.flags, host_compiler.as_ref(), context.probe)?;
         // nvcc puts the host compiler's folders before its own, and the manifest's must win.
         for option in &mut options.list {
-            if option.effect == Effect::Search && !matches!(option.origin, Origin::Manifest(_)) {
+            if option.effect == Effect::Search
+                && !matches!(option.origin, OptionOrigin::Manifest(_))
+            {
                 option.tool = Tool::Driver;
             }
         }
@@ -104,7 +106,7 @@ impl<'a> Nvcc<'a> {
     fn new(
         cuda: &'a Cuda,
         source: &Path,
-        options: Options,
+        options: CompilerOptions,
         scope: &str,
         context: &'a JobContext<'a>,
     ) -> Self {
@@ -188,7 +190,7 @@ impl<'a> Nvcc<'a> {
                 (option.starts_with("-O") && !option.starts_with("-Ofc"))
                     || option.starts_with("--optimize")
             }
-            _ => option.starts_with("-O") && matches!(option.origin, Origin::Manifest(_)),
+            _ => option.starts_with("-O") && matches!(option.origin, OptionOrigin::Manifest(_)),
         });
         if !has_level {
             command = command.arg("-O3");

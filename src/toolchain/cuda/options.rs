@@ -11,16 +11,16 @@ use crate::support::error::{Error, Result};
 use crate::toolchain::options::Effect::{
     ForcedInclude, Installation, Macro, RecordsPositions, Safe, Search, Untracked,
 };
-use crate::toolchain::options::Role::{
+use crate::toolchain::options::OptionRole::{
     self, Forward, HostCompiler, Passed, Redundant, RedundantIf, Refused, Relocatable,
     ResponseFiles,
 };
 use crate::toolchain::options::gnu::{self, CHOOSES_OUTPUT, WRITES_FILES};
 use crate::toolchain::options::{
-    Opt, Options, Origin, Quoting, Spec, Syntax, Tool, ValueForm, spec,
+    CompilerOptions, Opt, OptionOrigin, Quoting, Spec, Syntax, Tool, ValueForm, spec,
 };
 
-const CHOOSES_TARGET: Role = Refused("list targets in `archs`");
+const CHOOSES_TARGET: OptionRole = Refused("list targets in `archs`");
 
 pub static SYNTAX: Syntax = list(&[TABLE]);
 static PTXAS: Syntax = list(&[PTXAS_TABLE]);
@@ -114,8 +114,8 @@ const PTXAS_TABLE: &[Spec] = &[
 ];
 
 /// The options that nvcc would get for some settings, in nvcc's order.
-pub fn gather(settings: &Settings, package: &Path, env: &Env) -> Result<Options> {
-    let mut options = Options::new(package);
+pub fn gather(settings: &Settings, package: &Path, env: &Env) -> Result<CompilerOptions> {
+    let mut options = CompilerOptions::new(package);
     add_variable(PREPENDED, env, &mut options)?;
     options.add_settings(settings, &SYNTAX)?;
     add_variable(APPENDED, env, &mut options)?;
@@ -131,19 +131,19 @@ pub fn gather(settings: &Settings, package: &Path, env: &Env) -> Result<Options>
 
 /// Adds the flags of a variable. If nvcc read the variable by itself, the flags would be neither
 /// checked nor in the cache key.
-fn add_variable(name: &str, env: &Env, options: &mut Options) -> Result<()> {
+fn add_variable(name: &str, env: &Env, options: &mut CompilerOptions) -> Result<()> {
     let words = Quoting::Nvcc.split(env.get(name).unwrap_or_default());
     options.add(
         &words,
         &SYNTAX,
         Tool::Driver,
-        Origin::Variable(name.to_owned()),
+        OptionOrigin::Variable(name.to_owned()),
     )
 }
 
 /// The flags of both variables. What is wrong with them is reported when a job is made.
-pub fn of_variables(env: &Env) -> Options {
-    let mut options = Options::default();
+pub fn of_variables(env: &Env) -> CompilerOptions {
+    let mut options = CompilerOptions::default();
     for name in [PREPENDED, APPENDED] {
         add_variable(name, env, &mut options).ok();
     }

@@ -4,7 +4,7 @@
 //! only warns. Each source then has a copy of its own, and all but one stay empty.
 
 use crate::image::archive;
-use crate::toolchain::options::Options;
+use crate::toolchain::options::CompilerOptions;
 
 const WARNING_NUMBER: &str = "20044";
 pub const WARNING_END: &str = " is treated as a static definition";
@@ -27,7 +27,7 @@ pub fn find<'l>(logs: &[&'l str], archive: &[u8]) -> Option<&'l str> {
 
 /// If all warnings are off, turns this one into an error, so that it is still seen. A user who
 /// mentions the warning's number in a flag has made their own choice.
-pub fn flags_to_keep_the_warning(options: &Options) -> Vec<String> {
+pub fn flags_to_keep_the_warning(options: &CompilerOptions) -> Vec<String> {
     let has = |test: fn(&String) -> bool| {
         options
             .list

@@ -10,8 +10,8 @@ use super::printed::{self, ask_for_steps};
 use super::printed_steps::{DeviceSteps, HostSteps, Stage, Unexpected, placeholder};
 use super::{ArchGroup, host_kernels};
 use crate::job::{
-    Action, Arg, Artifact, Command, DEPFILE, JobId, Jobs, Output, Part, Recipe, Scan, SourceUse,
-    Step, Summarise,
+    Action, Arg, Artifact, Command, DEPFILE, JobId, Jobs, Part, Recipe, Scan, SourceUse, Step,
+    StepOutput, Summarise,
 };
 use crate::plan::LibrarySource;
 use crate::support::error::Result;
@@ -34,7 +34,7 @@ struct Pass<'a> {
 }
 
 /// One architecture's part of the replay.
-struct Device<'a> {
+struct DeviceSide<'a> {
     group: &'a ArchGroup<'a>,
     pass: &'a Pass<'a>,
     steps: DeviceSteps<'a>,
@@ -68,7 +68,7 @@ impl<'a> Replay<'a> {
         let host = HostSteps::find(&self.host.run, self.groups)?;
         let mut devices = Vec::new();
         for (group, pass) in self.groups.iter().zip(&self.devices) {
-            devices.push(Device {
+            devices.push(DeviceSide {
                 group,
                 pass,
                 steps: DeviceSteps::find(&pass.run, group)?,
@@ -78,9 +78,9 @@ impl<'a> Replay<'a> {
         let stubs = self.stubs_for_host(&host, &devices)?;
 
         // `None` is the host's front end. The one that writes the module ID runs before the others.
-        let mut front_ends: Vec<Option<&Device<'_>>> = vec![None];
+        let mut front_ends: Vec<Option<&DeviceSide<'_>>> = vec![None];
         front_ends.extend(devices.iter().map(Some));
-        let writes_id = |front_end: &Option<&Device<'_>>| {
+        let writes_id = |front_end: &Option<&DeviceSide<'_>>| {
             (front_end.map_or(&host.split, |device| &device.steps.cicc)).writes_module_id()
         };
         if front_ends.iter().filter(|each| writes_id(each)).count() != 1 {
@@ -122,7 +122,7 @@ impl<'a> Replay<'a> {
     fn stubs_for_host<'s>(
         &self,
         host: &HostSteps<'s>,
-        devices: &[Device<'s>],
+        devices: &[DeviceSide<'s>],
     ) -> Result<&'s str, Unexpected> {
         if !devices.iter().any(|it| it.steps.stubs == host.stubs) {
             return Err("no run of cicc writes the host's launch stubs".to_owned());
@@ -133,9 +133,9 @@ impl<'a> Replay<'a> {
     }
 }
 
-impl Device<'_> {
+impl DeviceSide<'_> {
     /// `added` are the devices that have their jobs already, and so can be this one's leaders.
-    fn recipe(&self, added: &[(&Device<'_>, JobId)]) -> Recipe {
+    fn recipe(&self, added: &[(&DeviceSide<'_>, JobId)]) -> Recipe {
         let group = self.group;
         let leaders = added.iter().filter(|(it, _)| group.may_follow(it.group));
         let leaders = leaders.map(|&(leader, job)| {
@@ -161,9 +161,9 @@ impl Device<'_> {
 
     fn front_end(&self) -> Step {
         let DeviceSteps { cicc, stubs, .. } = &self.steps;
-        let ptx = Output::image(cicc.output, self.group.ptx());
+        let ptx = StepOutput::image(cicc.output, self.group.ptx());
         let mut step = Step::compile(self.pass.device_tool(cicc.command), ptx);
-        step.writes.push(Output::file(stubs));
+        step.writes.push(StepOutput::file(stubs));
         with_module_id(step, cicc, self.module_id)
     }
 
@@ -172,17 +172,17 @@ impl Device<'_> {
         Some(Step::convert(
             self.pass.device_tool(ptxas.command),
             vec![self.steps.cicc.output.to_owned()],
-            Output::image(ptxas.output, self.group.cubin()),
+            StepOutput::image(ptxas.output, self.group.cubin()),
         ))
     }
 
     /// The steps that assemble a leader's PTX. A listed `compute_` target still gets its own PTX.
-    fn steps_after(&self, leader: &Device<'_>) -> Vec<Step> {
-        let files = |it: &Device<'_>| [it.steps.cicc.output, it.steps.stubs].map(str::to_owned);
+    fn steps_after(&self, leader: &DeviceSide<'_>) -> Vec<Step> {
+        let files = |it: &DeviceSide<'_>| [it.steps.cicc.output, it.steps.stubs].map(str::to_owned);
         let (theirs, ours) = (files(leader), files(self));
         let take_files = Step {
             reads: theirs.to_vec(),
-            writes: ours.iter().map(|name| Output::file(name)).collect(),
+            writes: ours.iter().map(|name| StepOutput::file(name)).collect(),
             actions: vec![Action::call("rename the leader's files", move |folder| {
                 let mut names = theirs.iter().zip(&ours);
                 Ok(names.try_for_each(|(old, new)| rename(folder.join(old), folder.join(new)))?)
@@ -199,7 +199,7 @@ impl Device<'_> {
 /// Declares that a front end's step writes the module ID, or else reads it.
 fn with_module_id(mut step: Step, front_end: &Stage<'_>, module_id: &str) -> Step {
     if front_end.writes_module_id() {
-        step.writes.push(Output::file(module_id));
+        step.writes.push(StepOutput::file(module_id));
     } else {
         step.reads.push(module_id.to_owned());
     }
@@ -273,7 +273,7 @@ impl Pass<'_> {
     fn host_recipe(&self, host: &HostSteps<'_>) -> Recipe {
         let step = Step::compile(
             self.command(host.split.command),
-            Output::file(host.split.output),
+            StepOutput::file(host.split.output),
         );
         Recipe {
             scans: vec![self.scan(&host.preprocess, nvcc::summarise_host)],
@@ -294,7 +294,7 @@ impl Pass<'_> {
             ],
             sources: SourceUse::All,
             reads: recipe.input_names(),
-            writes: vec![Output::file(OBJECT)],
+            writes: vec![StepOutput::file(OBJECT)],
         }];
         let list_kernels = self
             .command(&host.compile.without_output())

@@ -6,7 +6,7 @@ use gpu_bundle::Target;
 
 use super::nvcc::PREPROCESSED;
 use crate::job::preprocessed::{Line, lines};
-use crate::job::{Action, Arg, Command, Output, Roots, Step};
+use crate::job::{Action, Arg, Command, Roots, Step, StepOutput};
 use crate::signature::lowered_c;
 use crate::support::error::Result;
 use crate::toolchain::signatures::{DESCRIBED, contents_of, read_text, save};
@@ -27,7 +27,7 @@ pub fn lowering_flag() -> Arg {
 
 /// The step that runs `front_end`, which has the [`lowering_flag`] and writes `ptx`, and then reads
 /// the kernels' signatures.
-pub fn describing_step(front_end: Command, ptx: Output, target: Target, roots: &Roots) -> Step {
+pub fn describing_step(front_end: Command, ptx: StepOutput, target: Target, roots: &Roots) -> Step {
     let ptx_name = ptx.name.clone();
     let roots = roots.clone();
     let mut step = Step::compile(front_end, ptx);
@@ -44,7 +44,7 @@ pub fn describing_step(front_end: Command, ptx: Output, target: Target, roots: &
             });
             save(&signatures, &folder.join(DESCRIBED))
         }));
-    step.writes.push(Output::file(DESCRIBED));
+    step.writes.push(StepOutput::file(DESCRIBED));
     step
 }
 

@@ -31,7 +31,7 @@ pub struct Candidate {
 }
 
 /// Where one vendor's compiler is installed.
-pub struct Layout {
+pub struct InstallLayout {
     /// The variable that names the program itself.
     pub program_variable: &'static str,
     /// The variables that name an installation.
@@ -117,7 +117,7 @@ pub fn none_found(backend: Backend) -> Error {
         .help(layout.install_or_name())
 }
 
-impl Layout {
+impl InstallLayout {
     /// The advice for a compiler that is missing or does not work.
     pub fn install_or_name(&self) -> String {
         format!("{}, or set {}", self.how_to_install, self.program_variable)

@@ -9,11 +9,11 @@ use gpu_bundle::{Backend, Version};
 
 use crate::fetch;
 use crate::manifest::lock::{Component, Repository};
-use crate::manifest::toml::{Document, Field};
+use crate::manifest::toml::{Document, TomlField};
 use crate::manifest::{Release, ToolchainPin};
 use crate::support::env::Env;
 use crate::support::error::Result;
-use crate::support::{files, os, owned};
+use crate::support::{files, os};
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Installed {
@@ -61,7 +61,7 @@ impl Installed {
     pub fn read_receipt(folder: &Path) -> Option<Self> {
         let receipt = Document::read(&folder.join(Self::RECEIPT)).ok()?;
         let table = receipt.root();
-        let text = |key: &str| table.require(key, Field::string).ok();
+        let text = |key: &str| table.require(key, TomlField::string).ok();
         let installed = Self {
             component: text("name")?.parse().ok()?,
             version: text("version")?.to_owned(),
@@ -87,7 +87,7 @@ impl Installed {
             receipt["host-compiler"] = program.display().to_string().into();
         }
         let path = self.folder.join(Self::RECEIPT);
-        owned::write(&path, receipt.to_string().as_bytes(), |_| {
+        crate::support::owned::write(&path, receipt.to_string().as_bytes(), |_| {
             Self::read(&self.folder).is_some()
         })?;
         Ok(())
@@ -107,6 +107,7 @@ impl Installed {
     }
 
     /// The toolchain's name on the command line, such as `cuda@13.0.88`.
+    #[cfg(feature = "cli")]
     pub fn name(&self) -> String {
         format!("{}@{}", self.component, self.version)
     }

@@ -9,7 +9,7 @@ use gpu_bundle::internal::{Kind, Processor};
 use super::pch::{self, ClangPch};
 use super::{Hip, options, signatures};
 use crate::job::{
-    Arg, Artifact, Command, Compiler, DEPFILE, Jobs, Output, Part, Recipe, Roots, Scan, Step,
+    Arg, Artifact, Command, Compiler, DEPFILE, Jobs, Part, Recipe, Roots, Scan, Step, StepOutput,
     Summary, digest,
 };
 use crate::plan::{LibraryPlan, Settings, Unit};
@@ -18,7 +18,7 @@ use crate::support::files::newest_first;
 use crate::toolchain::JobContext;
 use crate::toolchain::host::plain_source::HostCompiler;
 use crate::toolchain::options::flags::Flags;
-use crate::toolchain::options::{Effect, Opt, Options, Origin, Shortcut, Tool, gnu};
+use crate::toolchain::options::{CompilerOptions, Effect, Opt, OptionOrigin, Shortcut, Tool};
 use crate::toolchain::signatures::verifying_step;
 
 const IMAGE: &str = "image.hsaco";
@@ -113,11 +113,10 @@ impl<'a> Clang<'a> {
         let JobContext {
             plan, probe, host, ..
         } = self.context;
-        let mut options = Options::new(&plan.root);
+        let mut options = CompilerOptions::new(&plan.root);
         options.add_settings(settings, &options::SYNTAX)?;
         if let Some(library) = library {
-            let origin = Origin::Manifest("host-flags");
-            options.add(&library.host_flags, &gnu::SYNTAX, Tool::Host, origin)?;
+            options.add_host_flags(library)?;
             let clang = Command::new(&self.compiler.program).args(target_flag(self.context));
             options.add_foreign(&host.flags, Some(&clang), probe)?;
             // A PCH can be used only with forced includes that apply to every pass.
@@ -127,7 +126,7 @@ impl<'a> Clang<'a> {
                 }
             }
         }
-        let mut appended = options::appended(probe.env, Options::new(&plan.root))?;
+        let mut appended = options::appended(probe.env, CompilerOptions::new(&plan.root))?;
         // The probe has already added these options to the installation's flags.
         appended
             .list
@@ -138,7 +137,7 @@ impl<'a> Clang<'a> {
                 &["-O1".to_owned()],
                 &options::SYNTAX,
                 Tool::Driver,
-                Origin::Compiler,
+                OptionOrigin::Compiler,
             )?;
         }
         options.append(self.hip.implied.clone());
@@ -148,7 +147,7 @@ impl<'a> Clang<'a> {
 
     /// Adds the job that compiles a unit to a bare code object.
     pub fn add_image(&self, unit: &Unit, jobs: &mut Jobs) -> Result<Artifact> {
-        self.add_device_job(unit, Output::image(IMAGE, unit.target), jobs)
+        self.add_device_job(unit, StepOutput::image(IMAGE, unit.target), jobs)
     }
 
     /// The same for a module, whose kernels may have bindings.
@@ -156,7 +155,7 @@ impl<'a> Clang<'a> {
         let Unit { source, target, .. } = unit;
         let flags = self.flags(source, &unit.settings, None)?;
         let pass = self.device_pass(&flags, *target);
-        let mut recipe = self.recipe(pass, &flags, Output::image(IMAGE, *target));
+        let mut recipe = self.recipe(pass, &flags, StepOutput::image(IMAGE, *target));
         if self.context.plan.bindings.is_some() {
             signatures::add_step(&mut recipe, self, &flags, *target);
             recipe.steps.push(verifying_step(IMAGE, *target));
@@ -173,13 +172,18 @@ impl<'a> Clang<'a> {
         let command = self
             .with_source(pass.clone(), &flags)
             .args(["-fsyntax-only", "-Qunused-arguments"]);
-        let mut recipe = self.recipe(pass, &flags, Output::file(IMAGE));
+        let mut recipe = self.recipe(pass, &flags, StepOutput::file(IMAGE));
         recipe.steps = vec![Step::check(command)];
         jobs.add(&unit.source, vec![Part::Check(unit.target)], recipe);
         Ok(())
     }
 
-    pub fn add_device_job(&self, unit: &Unit, output: Output, jobs: &mut Jobs) -> Result<Artifact> {
+    pub fn add_device_job(
+        &self,
+        unit: &Unit,
+        output: StepOutput,
+        jobs: &mut Jobs,
+    ) -> Result<Artifact> {
         let flags = self.flags(&unit.source, &unit.settings, None)?;
         let name = output.name.clone();
         let recipe = self.recipe(self.device_pass(&flags, unit.target), &flags, output);
@@ -230,7 +234,7 @@ impl<'a> Clang<'a> {
     }
 
     /// The recipe that runs `pass` on the source, with the shortcuts that are allowed.
-    pub fn recipe(&self, pass: Command, flags: &Flags, output: Output) -> Recipe {
+    pub fn recipe(&self, pass: Command, flags: &Flags, output: StepOutput) -> Recipe {
         let whole = self.with_source(pass.clone(), flags);
         let mut scan = scan(whole.clone(), flags.forced_includes());
         let mut recipe = flags.recipe(&self.compiler);

@@ -5,7 +5,7 @@ use std::path::Path;
 use gpu_bundle::Target;
 
 use crate::image::offload_bundle;
-use crate::job::{Action, Artifact, Output, Recipe, SourceUse, Step};
+use crate::job::{Action, Artifact, Recipe, SourceUse, Step, StepOutput};
 use crate::support::error::Result;
 use crate::support::files;
 use crate::targets;
@@ -21,7 +21,7 @@ pub fn add_step(recipe: &mut Recipe, images: Vec<(Target, Artifact)>) {
     let step = Step {
         sources: SourceUse::None,
         reads: targets.iter().copied().map(targets::file_name).collect(),
-        writes: vec![Output::file(FILE)],
+        writes: vec![StepOutput::file(FILE)],
         actions: vec![Action::call("bundle", move |folder| {
             write(folder, &targets)
         })],

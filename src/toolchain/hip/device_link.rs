@@ -9,7 +9,7 @@ use gpu_bundle::Target;
 use super::clang::Clang;
 use super::embed::{self, DEVICE_OBJECT};
 use super::{Hip, container, dry_run, host_kernels};
-use crate::job::{Arg, Artifact, Command, Jobs, Output, Part, Recipe, Roots, Step};
+use crate::job::{Arg, Artifact, Command, Jobs, Part, Recipe, Roots, Step, StepOutput};
 use crate::plan::{LibraryPlan, Unit};
 use crate::support::error::{Error, Result};
 use crate::support::files;
@@ -42,20 +42,20 @@ pub fn add_jobs(
         let flags = clang.flags(&source.path, &source.host_settings, Some(library))?;
         clang.source_id = Some(flags.source_id(&context.scope_of(library)));
         for unit in &source.row.units {
-            let file = clang.add_device_job(unit, Output::file(BITCODE), jobs)?;
+            let file = clang.add_device_job(unit, StepOutput::file(BITCODE), jobs)?;
             bitcode
                 .entry(unit.target)
                 .or_default()
                 .push((format!("{number}.bc"), file));
         }
         let pass = clang.host_pass(&flags).arg("--no-gpu-bundle-output");
-        let mut host = clang.recipe(pass.clone(), &flags, Output::file(HOST_OBJECT));
+        let mut host = clang.recipe(pass.clone(), &flags, StepOutput::file(HOST_OBJECT));
         if !clang.host_obeys_source_id() {
             let command = clang.with_source(clang.with_forced_source_id(pass), &flags);
             host.pch = None;
             host.steps = vec![Step::compile(
                 command.arg("-c").output(HOST_OBJECT),
-                Output::file(HOST_OBJECT),
+                StepOutput::file(HOST_OBJECT),
             )];
         }
         let object = jobs
@@ -80,7 +80,7 @@ pub fn add_jobs(
         recipe.steps = vec![Step::convert(
             command,
             recipe.input_names(),
-            Output::image(IMAGE, target),
+            StepOutput::image(IMAGE, target),
         )];
         images.push((
             target,

@@ -9,7 +9,7 @@ use object::elf::SHT_SYMTAB;
 use super::clang::{self, Clang};
 use super::container;
 use crate::image::elf::Elf;
-use crate::job::{Action, Arg, Command, Output, SourceUse, Step};
+use crate::job::{Action, Arg, Command, SourceUse, Step, StepOutput};
 use crate::support::error::{Error, Result};
 use crate::support::files;
 use crate::toolchain::JobContext;
@@ -51,7 +51,7 @@ pub fn step(
         ],
         sources: SourceUse::None,
         reads,
-        writes: vec![Output::file(DEVICE_OBJECT)],
+        writes: vec![StepOutput::file(DEVICE_OBJECT)],
     }
 }
 

@@ -8,7 +8,7 @@ use std::path::Path;
 
 use super::clang::Clang;
 use crate::image::agreement::HostKernels;
-use crate::job::{Action, Artifact, Jobs, Output, Part, SourceUse, Step};
+use crate::job::{Action, Artifact, Jobs, Part, SourceUse, Step, StepOutput};
 use crate::support::error::{Error, Result};
 use crate::toolchain::options::flags::Flags;
 use crate::toolchain::seal::{HOST_KERNELS, write_host_kernels};
@@ -17,7 +17,7 @@ const IR: &str = "host.ll";
 
 pub fn add_job(clang: &Clang<'_>, source: &Path, flags: &Flags, jobs: &mut Jobs) -> Artifact {
     let mut pass = clang.host_pass(flags).arg("-fno-hip-new-launch-api");
-    let mut recipe = clang.recipe(pass.clone(), flags, Output::file(HOST_KERNELS));
+    let mut recipe = clang.recipe(pass.clone(), flags, StepOutput::file(HOST_KERNELS));
     if !clang.host_obeys_source_id() {
         recipe.pch = None;
         pass = clang.with_forced_source_id(pass);
@@ -38,7 +38,7 @@ pub fn add_job(clang: &Clang<'_>, source: &Path, flags: &Flags, jobs: &mut Jobs)
             Action::call("list the host's kernels", list),
         ],
         sources: SourceUse::All,
-        writes: vec![Output::file(HOST_KERNELS)],
+        writes: vec![StepOutput::file(HOST_KERNELS)],
         ..Step::default()
     }];
     jobs.add(source, vec![Part::HostKernels], recipe)

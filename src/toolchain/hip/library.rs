@@ -8,7 +8,7 @@ use gpu_bundle::Target;
 use super::clang::{self, Clang};
 use super::embed::{self, DEVICE_OBJECT};
 use super::{Hip, container, host_kernels};
-use crate::job::{Arg, Artifact, Command, Jobs, Note, Output, Part, Recipe, Step};
+use crate::job::{Arg, Artifact, Command, Jobs, Note, Part, Recipe, Step, StepOutput};
 use crate::plan::{LibraryPlan, LibrarySource};
 use crate::support::error::Result;
 use crate::toolchain::find::probe::Answer;
@@ -47,7 +47,7 @@ pub fn describe_functions(
     let flags = clang.flags(&source.path, &source.host_settings, Some(library))?;
     clang.source_id = Some(flags.source_id(&context.scope_of(library)));
     let pass = clang.host_pass(&flags);
-    let mut recipe = clang.recipe(pass.clone(), &flags, Output::file(HOST_OBJECT));
+    let mut recipe = clang.recipe(pass.clone(), &flags, StepOutput::file(HOST_OBJECT));
     let compile = clang
         .with_source(pass, &flags)
         .args(functions::DEBUG_FLAGS)
@@ -87,7 +87,7 @@ fn add_compilation(
         images.push((unit.target, clang.add_image(unit, jobs)?));
     }
     let pass = clang.host_pass(flags);
-    let mut host = clang.recipe(pass.clone(), flags, Output::file(HOST_OBJECT));
+    let mut host = clang.recipe(pass.clone(), flags, StepOutput::file(HOST_OBJECT));
 
     if !clang.host_obeys_source_id() || context.host.platform.is_msvc() {
         host.pch = None;
@@ -155,7 +155,7 @@ fn add_single_job(
         .arg("-c")
         .output(HOST_OBJECT)
         .wrappable();
-    recipe.steps = vec![Step::compile(command, Output::file(HOST_OBJECT))];
+    recipe.steps = vec![Step::compile(command, StepOutput::file(HOST_OBJECT))];
     recipe.notes.push(Note::Verbose(format!(
         "{} is compiled by one command for all targets",
         source.path.display()
@@ -217,6 +217,6 @@ fn compile_with_bundle(host_pass: Command) -> Step {
     );
     Step {
         reads: vec![container::FILE.to_owned()],
-        ..Step::compile(command, Output::file(HOST_OBJECT))
+        ..Step::compile(command, StepOutput::file(HOST_OBJECT))
     }
 }

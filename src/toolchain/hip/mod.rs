@@ -6,6 +6,7 @@ mod container;
 mod device_link;
 mod diagnose;
 mod dry_run;
+#[cfg(feature = "cli")]
 mod editor;
 mod embed;
 mod host_kernels;
@@ -24,9 +25,9 @@ use gpu_bundle::internal::Kind;
 use self::clang::Clang;
 use self::probe::Installation;
 pub use self::probe::llvm_libraries_on_loader_path;
-use super::find::discovery::Layout;
+use super::find::discovery::InstallLayout;
 use super::host::plain_source::HostCompiler;
-use super::options::Options;
+use super::options::CompilerOptions;
 use super::seal::Objects;
 use super::{Candidate, JobContext, Probe, Toolchain, Vendor};
 use crate::job::{Artifact, Compiler, Jobs, Part, Recipe, Roots, Scan};
@@ -35,7 +36,7 @@ use crate::plan::{LibraryPlan, LibrarySource, Settings, Unit};
 use crate::support::error::{Error, Result};
 
 pub(super) static VENDOR: Vendor = Vendor {
-    layout: Layout {
+    layout: InstallLayout {
         program_variable: "HIPCC",
         root_variables: &["ROCM_PATH", "HIP_PATH"],
         names_on_path: &["hipcc", "amdclang++"],
@@ -74,7 +75,7 @@ struct Hip {
     compiler: Arc<Compiler>,
     installation: Installation,
     /// The options that clang gets from its configuration files, or from a script in front of it.
-    implied: Options,
+    implied: CompilerOptions,
 }
 
 fn load(
@@ -213,6 +214,7 @@ impl Toolchain for Hip {
             .file(container::FILE)
     }
 
+    #[cfg(feature = "cli")]
     fn editor_command(&self, unit: &Unit, context: &JobContext<'_>) -> Result<Vec<String>> {
         editor::command(self, unit, context)
     }

@@ -8,11 +8,13 @@ use crate::plan::Settings;
 use crate::support::env::Env;
 use crate::support::error::{Error, Result};
 use crate::toolchain::options::Effect::{Installation, Safe};
-use crate::toolchain::options::Role::{
+use crate::toolchain::options::OptionRole::{
     ConfigurationFile, Forward, Passed, Redundant, RedundantIf, Relocatable, Target,
 };
 use crate::toolchain::options::gnu::{self, CHOOSES_OUTPUT};
-use crate::toolchain::options::{Options, Origin, Quoting, Spec, Syntax, Tool, ValueForm, spec};
+use crate::toolchain::options::{
+    CompilerOptions, OptionOrigin, Quoting, Spec, Syntax, Tool, ValueForm, spec,
+};
 
 pub static SYNTAX: Syntax = one_word(&[FORWARDERS, TABLE, gnu::TABLE]);
 static DEVICE: Syntax = one_word(&[TABLE, gnu::TABLE]);
@@ -69,15 +71,15 @@ const TABLE: &[Spec] = &[
 ];
 
 /// The options that hipcc would get for some settings, in hipcc's order.
-pub fn gather(settings: &Settings, package: &Path, env: &Env) -> Result<Options> {
-    let mut options = Options::new(package);
+pub fn gather(settings: &Settings, package: &Path, env: &Env) -> Result<CompilerOptions> {
+    let mut options = CompilerOptions::new(package);
     options.add_settings(settings, &SYNTAX)?;
     appended(env, options)
 }
 
 /// Adds the flags of `HIPCC_COMPILE_FLAGS_APPEND`. hipcc passes them through a shell, so they are
 /// split as a shell would.
-pub fn appended(env: &Env, mut options: Options) -> Result<Options> {
+pub fn appended(env: &Env, mut options: CompilerOptions) -> Result<CompilerOptions> {
     let Some(words) = shlex::split(env.get(VARIABLE).unwrap_or_default()) else {
         return Err(Error::input(format!(
             "{VARIABLE} has a quote that is not closed"
@@ -87,7 +89,7 @@ pub fn appended(env: &Env, mut options: Options) -> Result<Options> {
         &words,
         &SYNTAX,
         Tool::Driver,
-        Origin::Variable(VARIABLE.to_owned()),
+        OptionOrigin::Variable(VARIABLE.to_owned()),
     )?;
     Ok(options)
 }

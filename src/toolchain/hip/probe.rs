@@ -17,7 +17,7 @@ use crate::support::hash::Hash;
 use crate::support::{files, os, text};
 use crate::toolchain::Candidate;
 use crate::toolchain::find::probe::{Answer, Probe};
-use crate::toolchain::options::{Effect, Options, Origin, Tool};
+use crate::toolchain::options::{CompilerOptions, Effect, OptionOrigin, Tool};
 
 /// The variables that tell hipcc and clang where their parts are. Their effect shows in the
 /// printed commands.
@@ -52,13 +52,13 @@ pub struct Installation {
 impl Installation {
     /// The options that clang gets without our passing them. Only those that rule out a shortcut
     /// are returned.
-    pub fn implied_options(&self) -> Result<Options> {
+    pub fn implied_options(&self) -> Result<CompilerOptions> {
         let mut options = read_configuration(&self.configuration_files)?;
         options.add(
             &self.inferred_flags,
             &options::SYNTAX,
             Tool::Implied,
-            Origin::Compiler,
+            OptionOrigin::Compiler,
         )?;
         // The compiler's identity already covers the other options, and the configuration files.
         options
@@ -69,8 +69,8 @@ impl Installation {
     }
 }
 
-fn read_configuration(files: &[PathBuf]) -> Result<Options> {
-    let mut options = Options::default();
+fn read_configuration(files: &[PathBuf]) -> Result<CompilerOptions> {
+    let mut options = CompilerOptions::default();
     for file in files {
         options.add_configuration(file, &options::SYNTAX)?;
     }
@@ -91,7 +91,7 @@ pub fn examine(candidate: &Candidate, probe: &Probe<'_>) -> Result<(Compiler, In
     }
     // Some installations work only with flags such as `--rocm-path` from this variable. Any error
     // in the variable is reported later, when jobs are made.
-    let mut appended = options::appended(probe.env, Options::default())
+    let mut appended = options::appended(probe.env, CompilerOptions::default())
         .unwrap_or_default()
         .list;
     appended.retain(|option| option.effect == Effect::Installation);

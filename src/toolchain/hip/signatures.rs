@@ -7,7 +7,7 @@ use gpu_bundle::Target;
 
 use super::clang::Clang;
 use crate::job::preprocessed::{Line, Marker, lines};
-use crate::job::{Action, KeyScope, Output, Recipe, Roots, Sharing, SourceUse, Step};
+use crate::job::{Action, KeyScope, Recipe, Roots, Sharing, SourceUse, Step, StepOutput};
 use crate::signature::debug_info;
 use crate::support::hash::Hash;
 use crate::support::os::find_bytes;
@@ -33,7 +33,7 @@ pub fn add_step(recipe: &mut Recipe, clang: &Clang<'_>, flags: &Flags, target: T
         let signatures = debug_info::read_kernels(&read_text(&folder.join(IR))?);
         save(&signatures, &folder.join(DESCRIBED))
     });
-    let mut step = Step::compile(command, Output::file(DESCRIBED));
+    let mut step = Step::compile(command, StepOutput::file(DESCRIBED));
     step.actions.push(read);
     if flags.allows(Shortcut::EarlyCutoff) {
         let for_any_target = clang.base.clone().args(flags.args(|_| true));

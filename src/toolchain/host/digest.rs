@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use std::path::Path;
 
 use crate::job::preprocessed::{Line, lines, macro_name, reachable_macros};
-use crate::job::{Action, Artifact, Jobs, Output, Part, Recipe, Scan, SourceUse, Step};
+use crate::job::{Action, Artifact, Jobs, Part, Recipe, Scan, SourceUse, Step, StepOutput};
 use crate::support::files;
 use crate::support::hash::Hash;
 use crate::support::text::identifiers;
@@ -23,7 +23,7 @@ pub fn add_digest(source: &Path, mut recipe: Recipe, scan: Scan, jobs: &mut Jobs
     recipe.steps = vec![Step {
         actions: vec![Action::call("digest the host's text", write)],
         sources: SourceUse::All,
-        writes: vec![Output::file(DIGEST)],
+        writes: vec![StepOutput::file(DIGEST)],
         ..Step::default()
     }];
     jobs.add(source, vec![Part::HostText], recipe).file(DIGEST)

@@ -3,12 +3,12 @@
 use std::sync::Arc;
 
 use crate::job::{
-    Arg, Artifact, Command, Compiler, DEPFILE, Jobs, Output, Part, Recipe, Scan, Step,
+    Arg, Artifact, Command, Compiler, DEPFILE, Jobs, Part, Recipe, Scan, Step, StepOutput,
 };
 use crate::plan::{Language, LibraryPlan, LibrarySource, Settings};
 use crate::support::error::{Error, Result};
 use crate::toolchain::options::flags::Flags;
-use crate::toolchain::options::{Effect, Opt, Options, Origin, Tool, gnu};
+use crate::toolchain::options::{CompilerOptions, Effect, Opt, Tool, gnu};
 use crate::toolchain::{JobContext, functions, vendor};
 
 const OBJECT: &str = "host.o";
@@ -35,7 +35,7 @@ impl HostCompiler {
         let mut recipe = flags.recipe(&self.compiler);
         recipe.scans = vec![scan(command.clone(), &flags)];
         let compile = command.arg("-c").output(OBJECT).wrappable();
-        recipe.steps = vec![Step::compile(compile, Output::file(OBJECT))];
+        recipe.steps = vec![Step::compile(compile, StepOutput::file(OBJECT))];
         Ok(jobs
             .add(&source.path, vec![Part::Host], recipe)
             .file(OBJECT))
@@ -103,7 +103,7 @@ impl HostCompiler {
 
         library: &LibraryPlan,
         context: &JobContext<'_>,
-    ) -> Result<Options> {
+    ) -> Result<CompilerOptions> {
         let gather = vendor(library.backend).gather_options;
         let mut options = gather(settings, &context.plan.root, context.probe.env)?;
         options
@@ -112,8 +112,7 @@ impl HostCompiler {
         for option in options.list.iter_mut().filter(|option| is_standard(option)) {
             option.words = vec![format!("-std={}", option.value)];
         }
-        let origin = Origin::Manifest("host-flags");
-        options.add(&library.host_flags, &gnu::SYNTAX, Tool::Host, origin)?;
+        options.add_host_flags(library)?;
         let host = context.host;
         let foreign = if is_c { &host.c_flags } else { &host.flags };
         options.add_foreign(foreign, Some(&self.command), context.probe)?;

@@ -4,8 +4,8 @@
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use super::{Effect, Opt, Options, Shortcut, Tool};
-use crate::job::{Arg, Command, Compiler, Note, Recipe, Roots};
+use super::{CompilerOptions, Effect, Opt, Shortcut, Tool};
+use crate::job::{Arg, Compiler, Note, Recipe, Roots};
 use crate::support::files::newest_first;
 use crate::support::text;
 use crate::toolchain::JobContext;
@@ -25,7 +25,7 @@ pub struct Flags {
 impl Flags {
     pub fn new(
         source: &Path,
-        options: Options,
+        options: CompilerOptions,
         compiler: &Compiler,
         context: &JobContext<'_>,
     ) -> Self {
@@ -143,7 +143,12 @@ impl Flags {
     }
 
     /// The words of `command`, completed for an editor with the options that are `wanted`.
-    pub fn editor_command(&self, command: Command, wanted: impl Fn(&Opt) -> bool) -> Vec<String> {
+    #[cfg(feature = "cli")]
+    pub fn editor_command(
+        &self,
+        command: crate::job::Command,
+        wanted: impl Fn(&Opt) -> bool,
+    ) -> Vec<String> {
         let command = command
             .args(self.args(wanted))
             .arg("-fsyntax-only")

@@ -5,7 +5,7 @@
 use std::collections::BTreeSet;
 
 use super::parse::ParseContext;
-use super::{Effect, Opt, Options, Origin, Tool, gnu};
+use super::{CompilerOptions, Effect, Opt, OptionOrigin, Tool, gnu};
 use crate::job::{Command, Note};
 use crate::support::error::Result;
 use crate::toolchain::Probe;
@@ -23,7 +23,7 @@ const UNSUITABLE: &[(&[&str], &str)] = &[
     ),
 ];
 
-impl Options {
+impl CompilerOptions {
     /// Adds the variables' flags so that the existing options take precedence: include folders go
     /// after them, and all other flags before them. `compiler` is the program that will get the
     /// flags.
@@ -35,8 +35,11 @@ impl Options {
     ) -> Result<()> {
         let mut foreign = Self::new(&self.folder);
         for (name, words) in variables {
-            let context =
-                ParseContext::new(&gnu::SYNTAX, Tool::Host, Origin::Variable(name.clone()));
+            let context = ParseContext::new(
+                &gnu::SYNTAX,
+                Tool::Host,
+                OptionOrigin::Variable(name.clone()),
+            );
             foreign.parse(
                 words,
                 &ParseContext {

@@ -3,7 +3,7 @@
 use super::Effect::{
     ForcedInclude, Installation, Macro, NoPch, RecordsPositions, Safe, Search, Unknown, Untracked,
 };
-use super::Role::{self, Forward, LeftOut, Passed, Redundant, Refused};
+use super::OptionRole::{self, Forward, LeftOut, Passed, Redundant, Refused};
 use super::{Quoting, Spec, Syntax, ValueForm, spec};
 
 /// The syntax of a compiler of host code.
@@ -26,10 +26,10 @@ static PREPROCESSOR: Syntax = Syntax {
 /// follows them.
 pub const SCAN_FLAGS: &[&str] = &["-Xpreprocessor", "-v", "-MD", "-MT", "x", "-MF"];
 
-pub const CHOOSES_OUTPUT: Role = Refused("remove it: the output is chosen for you");
-pub const WRITES_FILES: Role =
+pub const CHOOSES_OUTPUT: OptionRole = Refused("remove it: the output is chosen for you");
+pub const WRITES_FILES: OptionRole =
     LeftOut("it writes files that jobs would share; `-v` shows a command to run by hand with it");
-const LTO: Role = LeftOut("rustc cannot link objects that hold a compiler's IR");
+const LTO: OptionRole = LeftOut("rustc cannot link objects that hold a compiler's IR");
 
 #[rustfmt::skip]
 pub const TABLE: &[Spec] = &[

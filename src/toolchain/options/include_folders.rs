@@ -3,7 +3,7 @@
 
 use std::path::Path;
 
-use super::{Effect, Options, Origin};
+use super::{CompilerOptions, Effect, OptionOrigin};
 use crate::fetch;
 use crate::support::env::Env;
 use crate::support::error::{Error, Result};
@@ -11,11 +11,11 @@ use crate::support::files;
 
 /// Only the manifest's folders are checked. Those of `CXXFLAGS` and the like are meant for every
 /// package.
-pub fn check(options: &Options, package: &Path, env: &Env) -> Result<()> {
+pub fn check(options: &CompilerOptions, package: &Path, env: &Env) -> Result<()> {
     for option in &options.list {
         // The compiler puts its sysroot in place of `=`, and `-I-` names no folder.
         let is_path = !option.value.starts_with('=') && option.value != "-";
-        if let (Effect::Search, Origin::Manifest(key), true) =
+        if let (Effect::Search, OptionOrigin::Manifest(key), true) =
             (option.effect, &option.origin, is_path)
         {
             check_folder(key, &option.value, package, env)?;

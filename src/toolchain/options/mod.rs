@@ -17,7 +17,7 @@ pub mod values;
 use std::fmt;
 use std::path::PathBuf;
 
-pub use self::parse::Options;
+pub use self::parse::CompilerOptions;
 pub use self::response_file::Quoting;
 pub use self::table::{Spec, Syntax, ValueForm, spec};
 
@@ -29,7 +29,7 @@ pub struct Opt {
     pub value: String,
     pub effect: Effect,
     pub tool: Tool,
-    pub origin: Origin,
+    pub origin: OptionOrigin,
 }
 
 /// How an option affects caching and shortcuts.
@@ -57,7 +57,7 @@ pub enum Effect {
 
 /// What is done with an option when it is parsed.
 #[derive(Clone, Copy)]
-pub enum Role {
+pub enum OptionRole {
     Passed(Effect),
     /// The value is a list of response files, whose options replace this one.
     ResponseFiles,
@@ -94,7 +94,7 @@ pub enum Tool {
 }
 
 #[derive(Clone, Debug, PartialEq)]
-pub enum Origin {
+pub enum OptionOrigin {
     /// This key of the manifest.
     Manifest(&'static str),
     Variable(String),
@@ -152,7 +152,7 @@ impl fmt::Display for Opt {
     }
 }
 
-impl fmt::Display for Origin {
+impl fmt::Display for OptionOrigin {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
             Self::Manifest(key) => write!(f, "the manifest's `{key}`"),

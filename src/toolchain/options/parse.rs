@@ -3,16 +3,16 @@
 use std::path::{Path, PathBuf};
 
 use super::table::Match;
-use super::{Effect, Opt, Origin, Role, Syntax, Tool, ValueForm, response_file};
+use super::{Effect, Opt, OptionOrigin, OptionRole, Syntax, Tool, ValueForm, gnu, response_file};
 use crate::job::Note;
-use crate::plan::Settings;
+use crate::plan::{LibraryPlan, Settings};
 use crate::support::error::{Error, Result};
 use crate::support::{limits, text};
 
 const LIST_TARGETS: &str = "list targets in `archs`";
 
 #[derive(Clone, Default)]
-pub struct Options {
+pub struct CompilerOptions {
     pub list: Vec<Opt>,
     /// The response files and configuration files that were read.
     pub files: Vec<PathBuf>,
@@ -30,7 +30,7 @@ pub struct Options {
 pub(super) struct ParseContext<'a> {
     pub syntax: &'static Syntax,
     pub tool: Tool,
-    pub origin: Origin,
+    pub origin: OptionOrigin,
     /// Whether the words were written for another build, as `CXXFLAGS` may be. Unusable ones are
     /// then dropped, and are not errors.
     pub is_foreign: bool,
@@ -42,7 +42,7 @@ pub(super) struct ParseContext<'a> {
 }
 
 impl ParseContext<'_> {
-    pub fn new(syntax: &'static Syntax, tool: Tool, origin: Origin) -> Self {
+    pub fn new(syntax: &'static Syntax, tool: Tool, origin: OptionOrigin) -> Self {
         Self {
             syntax,
             tool,
@@ -55,7 +55,7 @@ impl ParseContext<'_> {
     }
 }
 
-impl Options {
+impl CompilerOptions {
     pub fn new(folder: &Path) -> Self {
         Self {
             folder: folder.to_owned(),
@@ -68,7 +68,7 @@ impl Options {
         words: &[String],
         syntax: &'static Syntax,
         tool: Tool,
-        origin: Origin,
+        origin: OptionOrigin,
     ) -> Result<()> {
         self.parse(words, &ParseContext::new(syntax, tool, origin))
     }
@@ -76,7 +76,7 @@ impl Options {
     /// Adds the manifest's settings. Only `flags` is parsed, so the others take any text.
     pub fn add_settings(&mut self, settings: &Settings, syntax: &'static Syntax) -> Result<()> {
         let mut add = |key: &'static str, spelling: &str, effect: Effect, value: String| {
-            let context = ParseContext::new(syntax, Tool::Driver, Origin::Manifest(key));
+            let context = ParseContext::new(syntax, Tool::Driver, OptionOrigin::Manifest(key));
             self.push_preprocessing(spelling, effect, value, &context);
         };
         for folder in &settings.include {
@@ -97,15 +97,21 @@ impl Options {
             &settings.flags,
             syntax,
             Tool::Driver,
-            Origin::Manifest("flags"),
+            OptionOrigin::Manifest("flags"),
         )
+    }
+
+    /// Adds a library's `host-flags`.
+    pub fn add_host_flags(&mut self, library: &LibraryPlan) -> Result<()> {
+        let origin = OptionOrigin::Manifest("host-flags");
+        self.add(&library.host_flags, &gnu::SYNTAX, Tool::Host, origin)
     }
 
     /// Adds a configuration file that clang reads by itself.
     pub fn add_configuration(&mut self, path: &Path, syntax: &'static Syntax) -> Result<()> {
         self.parse_configuration(
             path,
-            &ParseContext::new(syntax, Tool::Implied, Origin::Compiler),
+            &ParseContext::new(syntax, Tool::Implied, OptionOrigin::Compiler),
         )
     }
 
@@ -169,28 +175,32 @@ impl Options {
         option: Opt,
         context: &ParseContext<'_>,
     ) -> Result<()> {
-        let is_from_variable = matches!(context.origin, Origin::Variable(_));
+        let is_from_variable = matches!(context.origin, OptionOrigin::Variable(_));
         match found.spec.role {
-            Role::Passed(effect) => self.pass(found, Opt { effect, ..option }, context),
-            Role::ResponseFiles => {
+            OptionRole::Passed(effect) => self.pass(found, Opt { effect, ..option }, context),
+            OptionRole::ResponseFiles => {
                 for path in option.value.split(',') {
                     self.response_file(path, option.clone(), context)?;
                 }
             }
-            Role::ConfigurationFile => self.named_configuration(option, context)?,
-            Role::Forward(syntax) => self.forward(found.spelling, syntax, &option, context)?,
-            Role::HostCompiler if is_from_variable => self.host_compiler = Some(option.value),
-            Role::HostCompiler => self.refuse(&option, "set NVCC_CCBIN", context)?,
-            Role::Relocatable if option.value == "false" => self.relocatable = None,
-            Role::Relocatable => self.relocatable = Some(option),
-            Role::Target if is_from_variable => self.leave_out(&option, LIST_TARGETS, context)?,
-            Role::Target => self.refuse(&option, LIST_TARGETS, context)?,
-            Role::RedundantIf(value, help) if option.value != value => {
+            OptionRole::ConfigurationFile => self.named_configuration(option, context)?,
+            OptionRole::Forward(syntax) => {
+                self.forward(found.spelling, syntax, &option, context)?
+            }
+            OptionRole::HostCompiler if is_from_variable => self.host_compiler = Some(option.value),
+            OptionRole::HostCompiler => self.refuse(&option, "set NVCC_CCBIN", context)?,
+            OptionRole::Relocatable if option.value == "false" => self.relocatable = None,
+            OptionRole::Relocatable => self.relocatable = Some(option),
+            OptionRole::Target if is_from_variable => {
+                self.leave_out(&option, LIST_TARGETS, context)?
+            }
+            OptionRole::Target => self.refuse(&option, LIST_TARGETS, context)?,
+            OptionRole::RedundantIf(value, help) if option.value != value => {
                 self.refuse(&option, help, context)?
             }
-            Role::Redundant | Role::RedundantIf(..) => {}
-            Role::LeftOut(reason) => self.leave_out(&option, reason, context)?,
-            Role::Refused(help) => self.refuse(&option, help, context)?,
+            OptionRole::Redundant | OptionRole::RedundantIf(..) => {}
+            OptionRole::LeftOut(reason) => self.leave_out(&option, reason, context)?,
+            OptionRole::Refused(help) => self.refuse(&option, help, context)?,
         }
         Ok(())
     }
@@ -337,7 +347,7 @@ impl Options {
         let text = response_file::read(&self.folder.join(path)).map_err(blame)?;
         self.files.push(path.to_owned());
         let context = ParseContext {
-            origin: Origin::File(path.to_owned()),
+            origin: OptionOrigin::File(path.to_owned()),
             depth: named_by.depth + 1,
             ..named_by.clone()
         };

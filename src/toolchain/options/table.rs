@@ -1,6 +1,6 @@
 //! Describes a tool's options, and finds the option that a word starts.
 
-use super::{Quoting, Role};
+use super::{OptionRole, Quoting};
 
 /// One tool's command-line syntax.
 pub struct Syntax {
@@ -17,7 +17,7 @@ pub struct Spec {
     /// The option's spellings, separated by spaces.
     spellings: &'static str,
     pub value: ValueForm,
-    pub role: Role,
+    pub role: OptionRole,
 }
 
 /// Where an option's value is written.
@@ -36,7 +36,7 @@ pub enum ValueForm {
     List,
 }
 
-pub const fn spec(value: ValueForm, role: Role, spellings: &'static str) -> Spec {
+pub const fn spec(value: ValueForm, role: OptionRole, spellings: &'static str) -> Spec {
     Spec {
         spellings,
         value,

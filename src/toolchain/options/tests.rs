@@ -12,19 +12,19 @@ fn try_parse(
     syntax: &'static Syntax,
     flags: &str,
     files: &[(&str, &str)],
-) -> Result<Options, Error> {
+) -> Result<CompilerOptions, Error> {
     let folder = tempfile::tempdir().unwrap();
     for (name, text) in files {
         let path = folder.path().join(name);
         fs::create_dir_all(path.parent().unwrap()).unwrap();
         fs::write(path, text).unwrap();
     }
-    let mut options = Options::new(folder.path());
+    let mut options = CompilerOptions::new(folder.path());
     options.add(
         &shlex::split(flags).unwrap(),
         syntax,
         Tool::Driver,
-        Origin::Manifest("flags"),
+        OptionOrigin::Manifest("flags"),
     )?;
     Ok(options)
 }
@@ -93,7 +93,7 @@ fn nvccs_lists_are_split_except_inside_brackets() {
 }
 
 #[test]
-fn forwarded_options_are_judged_one_by_one_in_their_own_tools_terms() {
+fn forwarded_options_are_classified_one_by_one_in_their_own_tools_terms() {
     assert_eq!(
         parse(
             NVCC,
@@ -151,7 +151,7 @@ fn a_response_file_that_is_missing_or_includes_itself_is_named() {
 }
 
 #[test]
-fn a_configuration_file_is_judged_but_not_passed_again() {
+fn a_configuration_file_is_classified_but_not_passed_again() {
     let files = [
         ("etc/my.cfg", "# -o is not here\n@more.cfg"),
         ("etc/more.cfg", "-include \\\n<CFGDIR>/a.h"),

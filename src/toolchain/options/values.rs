@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use super::{Effect, Options, Origin, Tool, gnu};
+use super::{CompilerOptions, Effect};
 use crate::plan::Plan;
 use crate::support::env::Env;
 use crate::support::error::Result;
@@ -18,13 +18,12 @@ pub struct OptionValues {
 
 impl OptionValues {
     pub fn of(plan: &Plan, env: &Env) -> Result<Self> {
-        let mut options = Options::new(&plan.root);
+        let mut options = CompilerOptions::new(&plan.root);
         for (backend, settings) in plan.all_settings() {
             options.append((vendor(backend).gather_options)(settings, &plan.root, env)?);
         }
         for library in &plan.libraries {
-            let origin = Origin::Manifest("host-flags");
-            options.add(&library.host_flags, &gnu::SYNTAX, Tool::Host, origin)?;
+            options.add_host_flags(library)?;
         }
         let mut values = Self::default();
         let files = options.files.iter();

@@ -10,7 +10,7 @@ use super::{LINK_OBJECT, MISMATCHES, NOTES_SOURCE, Sealing, damaged, parse_objec
 use crate::image::agreement::{self, Images, Mismatch};
 use crate::image::archive::LINK_LIMIT;
 use crate::image::elf::Elf;
-use crate::image::{Sizes, demangle, size_table};
+use crate::image::{SizeRow, demangle, size_table};
 use crate::support::error::{Error, Result};
 use crate::support::{files, text};
 
@@ -95,20 +95,20 @@ fn notes(mismatches: &[Mismatch]) -> String {
 }
 
 /// What one source, or the device link, adds to a program.
-fn sizes_of<'a>(name: &'a str, objects: &[&[u8]], images: &Images) -> Result<Sizes<'a>> {
+fn sizes_of<'a>(name: &'a str, objects: &[&[u8]], images: &Images) -> Result<SizeRow<'a>> {
     let mut total: u64 = 0;
     for object in objects {
         total = total.saturating_add(Elf::parse(object).map_err(Error::compiler)?.near_bytes());
     }
     let by_target = images.iter().map(|(target, image)| (*target, image.bytes));
-    Ok(Sizes {
+    Ok(SizeRow {
         name,
         total,
         by_target: by_target.collect(),
     })
 }
 
-fn check_size(library: &str, sizes: Vec<Sizes<'_>>) -> Result<()> {
+fn check_size(library: &str, sizes: Vec<SizeRow<'_>>) -> Result<()> {
     let total = sizes.iter().map(|it| it.total).fold(0, u64::saturating_add);
     if total < LINK_LIMIT {
         return Ok(());
@@ -128,7 +128,7 @@ mod tests {
 
     #[test]
     fn a_library_of_two_gib_is_refused_with_each_sources_share() {
-        let size = |name, mib: u64| Sizes {
+        let size = |name, mib: u64| SizeRow {
             name,
             total: mib << 20,
             by_target: [("gfx90a".parse().unwrap(), mib << 19)].into(),

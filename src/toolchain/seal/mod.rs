@@ -1,7 +1,8 @@
 //! The job that makes a library's archive.
 //!
-//! It checks the sources' objects, merges them with `ld -r`, and seals the result. A linker takes
-//! only those members of an archive that it needs, so with one member it can drop no source.
+//! The job checks the sources' objects, merges them with `ld -r`, and seals the result. A linker
+//! takes only those members of an archive that it needs. With a single member, it cannot drop any
+//! source.
 
 mod checks;
 mod private;
@@ -17,7 +18,7 @@ use super::{JobContext, Toolchain};
 use crate::image::agreement::{HostKernels, Mismatch};
 use crate::image::archive;
 use crate::job::{
-    Action, Arg, Artifact, Command, Expected, Jobs, Output, Part, Recipe, Roots, Step,
+    Action, Arg, Artifact, Command, Expected, Jobs, Part, Recipe, Roots, Step, StepOutput,
 };
 use crate::plan::{Language, LibraryPlan, LibrarySource};
 use crate::support::error::{Error, Result};
@@ -34,14 +35,14 @@ const MERGED: &str = "merged.o";
 
 /// What a toolchain's jobs make of a library's GPU sources.
 pub struct Objects {
-    /// They are in the order of [`LibraryPlan::built_sources`].
+    /// One for each of [`LibraryPlan::built_sources`], in that order.
     pub sources: Vec<SourceObjects>,
     pub device_link: Option<DeviceLink>,
 }
 
 pub struct SourceObjects {
     pub objects: Vec<Artifact>,
-    /// A plain source has none, and neither has any source for Windows.
+    /// `None` for a C or C++ source, and for any source on Windows.
     pub host_kernels: Option<Artifact>,
 }
 
@@ -58,11 +59,12 @@ pub struct SealedLibrary {
     pub mismatches: Option<Artifact>,
 }
 
-/// The files in the job's folder, and all else that its own work depends on.
+/// The files in the job's folder, and everything else that sealing depends on.
 #[derive(Clone, Serialize)]
 struct Sealing {
     library: String,
-    /// It keeps the library's private names apart from those of a like library in another crate.
+    /// Keeps the library's private names apart from those of a library of the same name in another
+    /// crate.
     scope: String,
     backend: Backend,
     triple: String,
@@ -72,7 +74,7 @@ struct Sealing {
 
 #[derive(Clone, Serialize)]
 struct SealedSource {
-    /// It is only for messages, and may be absolute.
+    /// Only for messages, since the path may be absolute.
     #[serde(skip)]
     path: String,
     objects: Vec<String>,
@@ -141,7 +143,7 @@ pub fn add_jobs(
         tools.insert(linker);
         step.actions
             .push(sealing.call("check the objects", checks::run));
-        step.writes.push(Output::file(MISMATCHES));
+        step.writes.push(StepOutput::file(MISMATCHES));
         if library
             .built_sources()
             .any(|source| !source.excused_targets.is_empty())
@@ -163,7 +165,7 @@ pub fn add_jobs(
     let (name, archive) = context.host.archive(&library.name, &members)?;
     tools.insert(archive.program.clone());
     step.actions.push(Action::Run(archive));
-    step.writes.push(Output {
+    step.writes.push(StepOutput {
         name: name.clone(),
         expected: Expected::Archive(sealing.expected_archive()),
     });
@@ -219,8 +221,8 @@ impl Sealing {
         Action::call(name, move |folder| work(&sealing, folder))
     }
 
-    fn expected(&self, name: String, targets: BTreeSet<Target>) -> archive::Expected {
-        archive::Expected {
+    fn expected(&self, name: String, targets: BTreeSet<Target>) -> archive::ExpectedArchive {
+        archive::ExpectedArchive {
             name,
             backend: self.backend,
             triple: self.triple.clone(),
@@ -230,7 +232,7 @@ impl Sealing {
 
     /// A source with no kernels may have no images. So unless the device code is linked, the archive
     /// is sure to have only the targets that all sources share.
-    fn expected_archive(&self) -> archive::Expected {
+    fn expected_archive(&self) -> archive::ExpectedArchive {
         let lists = self.sources.iter().map(|source| source.targets.clone());
         let lists = lists.filter(|targets| !targets.is_empty());
         let targets = lists.reduce(|a, b| {

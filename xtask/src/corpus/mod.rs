@@ -231,7 +231,7 @@ impl Checkout {
             .collect())
     }
 
-    /// Holds the images of a debug build against those below `plain/`.
+    /// Compares the images of a debug build with those below `plain/`.
     pub fn compare_with_plain(&self) -> Result<()> {
         for (source, target) in self.pairs() {
             let image = Self::image(source, target);

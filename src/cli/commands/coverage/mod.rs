@@ -19,7 +19,7 @@ use crate::cli::output::Terminal;
 use crate::cli::output::json::Message;
 use crate::cli::project::{Project, nothing_to_build};
 use crate::image::gpub::BundleFile;
-use crate::image::inspect::{self, Contents, Depth};
+use crate::image::inspect::{self, Depth, GpuCode};
 use crate::plan::coverage::{Coverage, notable_gpus, variants};
 use crate::support::error::{Error, Result};
 use crate::support::files::newest_first;
@@ -121,7 +121,7 @@ fn of_project(
 }
 
 /// The images of a bundle, and of the archives that lie beside it.
-fn built_contents(project: &Project<'_>, profile: &str, bundle: &BundleFile) -> Option<Contents> {
+fn built_contents(project: &Project<'_>, profile: &str, bundle: &BundleFile) -> Option<GpuCode> {
     let folder = project
         .results_folder(profile)
         .ok()?

@@ -8,7 +8,7 @@ use super::{CHECKSUMS, MANIFEST, ReleaseFiles, escaped, sha256};
 use crate::cli::output::shortened;
 use crate::support::error::{Error, ErrorKind, Result};
 use crate::support::files;
-use crate::support::owned::{self, Batch};
+use crate::support::owned::{self, WriteBatch};
 
 /// All checks and writes are done before any file of the earlier release is replaced.
 pub fn replace_contents(out: &Path, package: &str, new: &ReleaseFiles) -> Result<()> {
@@ -38,7 +38,7 @@ pub fn replace_contents(out: &Path, package: &str, new: &ReleaseFiles) -> Result
                 .is_some_and(|release| was_written_by(release, name, contents))
     };
 
-    let mut batch = Batch::default();
+    let mut batch = WriteBatch::default();
     for (name, bytes) in new {
         batch
             .add(&out.join(name), bytes, |old| is_ours(name, old))

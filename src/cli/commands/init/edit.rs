@@ -10,7 +10,7 @@ use crate::cli::output::{Terminal, shortened};
 use crate::support::error::{Error, Result};
 use crate::support::event::Reporter;
 use crate::support::files;
-use crate::support::owned::{self, Batch};
+use crate::support::owned::{self, WriteBatch};
 
 const BYTE_ORDER_MARK: char = '\u{feff}';
 
@@ -92,7 +92,7 @@ fn normalized(text: &str) -> String {
 /// Writes all of the edits, or none. Returns how many files have changed.
 pub fn apply(edits: &[Edit], terminal: &mut Terminal) -> Result<usize> {
     let contents: Vec<String> = edits.iter().map(Edit::contents).collect();
-    let mut batch = Batch::default();
+    let mut batch = WriteBatch::default();
     let mut changed = Vec::new();
     for (edit, contents) in edits.iter().zip(&contents) {
         let is_as_read = |found: &[u8]| {

@@ -12,7 +12,7 @@ use crate::cli::output::Terminal;
 use crate::cli::output::json::{self, Message};
 use crate::cli::project::{Project, list_without_package};
 use crate::cli::{Stop, binaries};
-use crate::image::inspect::{self, Contents, Depth, Image};
+use crate::image::inspect::{self, Depth, GpuCode, Image};
 use crate::image::kernels::Kernel;
 use crate::support::error::Result;
 use crate::support::event::Reporter;
@@ -141,7 +141,7 @@ impl Inspection<'_> {
 
     fn show(
         &mut self,
-        contents: Contents,
+        contents: GpuCode,
         file: Option<&str>,
         is_summary: bool,
         terminal: &mut Terminal,
@@ -167,7 +167,7 @@ impl Inspection<'_> {
 
 /// Keeps the kernels whose names, mangled or not, contain one of `parts`, and the images that have
 /// any.
-fn keep_kernels(contents: &mut Contents, parts: &[String]) {
+fn keep_kernels(contents: &mut GpuCode, parts: &[String]) {
     if parts.is_empty() {
         return;
     }

@@ -5,19 +5,19 @@ use std::collections::BTreeMap;
 use gpu_bundle::Target;
 
 use crate::cli::output::{Columns, Terminal, cut, needs};
-use crate::image::inspect::{Contents, Image};
+use crate::image::inspect::{GpuCode, Image};
 use crate::image::kernels::Kernel;
 use crate::support::text;
 
 const IMAGE_COLUMNS: [&str; 4] = ["module", "target", "format", "bytes"];
 const KERNEL_COLUMNS: [&str; 6] = ["kernel", "arguments", "regs", "spills", "stack", "shared"];
 
-pub fn show_kernels(contents: &Contents, terminal: &mut Terminal) {
+pub fn show_kernels(contents: &GpuCode, terminal: &mut Terminal) {
     let images: Vec<(&str, &Image)> = contents.images().collect();
     terminal.table(rows(&images), Columns::keys(&[0, 1, 4]).truncating(4));
 }
 
-pub fn show_summary(contents: &Contents, terminal: &mut Terminal) {
+pub fn show_summary(contents: &GpuCode, terminal: &mut Terminal) {
     let mut by_target: BTreeMap<Target, (usize, u64)> = BTreeMap::new();
     for (_, image) in contents.images() {
         let (count, bytes) = by_target.entry(image.target).or_default();

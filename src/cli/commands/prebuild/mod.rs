@@ -6,7 +6,7 @@ mod save;
 
 use std::path::Path;
 
-use gpu_prebuilt::internal::{FETCH_KEY, Link, PrebuiltFile, record_path};
+use gpu_prebuilt::internal::{FETCH_KEY, Link, PrebuiltFile, lock_path};
 
 use super::release;
 use crate::cli::Stop;
@@ -85,7 +85,7 @@ fn write(
     let whole = BundleFile::parse(file.to_bytes())?;
     release::check_size(&whole, project.manifest())?;
     let mut lock_text = None;
-    if project.package.engine_feature().is_some() {
+    if project.package.from_source_feature().is_some() {
         lock_text = Some(lock::text(&lock::of(&file, &whole.bytes, hosts)?));
     }
     let has_written = save::both(path, &whole.bytes, lock_text.as_deref())?;
@@ -162,9 +162,9 @@ fn check(
     if has_another_pin(project.manifest(), &found)? {
         differences.push(format!("`fetch.{FETCH_KEY}` pins another file"));
     }
-    if differences.is_empty() && project.package.engine_feature().is_some() {
+    if differences.is_empty() && project.package.from_source_feature().is_some() {
         let expected = lock::of(&file, &fs_err::read(&found)?, hosts)?;
-        differences = lock::differences(&record_path(path), &expected, &file, &project.planned)?;
+        differences = lock::differences(&lock_path(path), &expected, &file, &project.planned)?;
     }
     if !differences.is_empty() {
         return Err(stale(differences));

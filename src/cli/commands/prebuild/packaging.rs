@@ -2,7 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
-use gpu_prebuilt::internal::{Base, FETCH_KEY, PrebuiltFile, record_path};
+use gpu_prebuilt::internal::{Base, FETCH_KEY, PrebuiltFile, lock_path};
 
 use crate::cli::cargo::{CargoArgs, Package};
 use crate::cli::invocation::Invocation;
@@ -47,7 +47,7 @@ pub fn warn_of_problems(
     if !is_fetched {
         left_out.push(path.to_owned());
     }
-    left_out.push(record_path(path));
+    left_out.push(lock_path(path));
     left_out.retain(|file| {
         file.is_file() && os::real_path(file).is_ok_and(|real| !listed.contains(&real))
     });
@@ -118,7 +118,7 @@ pub fn print_lines_for_url(package: &Package, path: &Path, terminal: &mut Termin
         "[package.metadata.gpu.fetch]\n{FETCH_KEY} = {{ url = \"ADDRESS\", sha256 = \"{}\" }}",
         sha256_of(path)?
     ));
-    if package.engine_feature().is_some() {
+    if package.from_source_feature().is_some() {
         terminal.note("the build dependency gpu-prebuilt then needs `features = [\"fetch\"]`");
     } else {
         terminal.note("the build dependency cargo-gpu-build then needs `features = [\"http\"]`");

@@ -2,17 +2,17 @@
 
 use std::path::Path;
 
-use gpu_prebuilt::internal::record_path;
+use gpu_prebuilt::internal::lock_path;
 
 use crate::support::error::Result;
-use crate::support::owned::{self, Batch};
+use crate::support::owned::{self, WriteBatch};
 
 /// Returns whether the prebuilt file has changed.
 pub fn both(path: &Path, bundle: &[u8], record: Option<&str>) -> Result<bool> {
-    let mut batch = Batch::default();
+    let mut batch = WriteBatch::default();
     let has_changed = batch.add(path, bundle, |old| old.is_empty() || is_bundle(old))?;
     if let Some(record) = record {
-        batch.add(&record_path(path), record.as_bytes(), |old| {
+        batch.add(&lock_path(path), record.as_bytes(), |old| {
             old.is_empty()
                 || owned::has_header(old, "# `cargo gpu-build prebuild` writes this file")
         })?;

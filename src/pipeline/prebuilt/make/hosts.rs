@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use gpu_prebuilt::internal::{Contents, PrebuiltFile};
 
 use crate::pipeline::PlannedPackage;
-use crate::pipeline::prebuilt::freshness::{Changes, input_changes, today};
+use crate::pipeline::prebuilt::freshness::{Changes, current_build, input_changes};
 use crate::pipeline::prebuilt::settings;
 use crate::plan::{Configuration, Platform};
 use crate::support::error::Result;
@@ -98,16 +98,16 @@ impl<'a> Hosts<'_, 'a> {
             file.archives.extend(archives.cloned());
 
             // Another host's code may have read other headers, and other variables.
-            let today = today(&planned);
+            let current = current_build(&planned);
             let mut inputs = earlier.inputs.clone();
             for (place, contents) in &mut inputs.files {
                 if let (Contents::Blake3Text(_), Some(path)) =
-                    (&contents, earlier.inputs.path_of(place, &today))
+                    (&contents, earlier.inputs.path_of(place, &current))
                 {
                     *contents = Contents::of(&path, false);
                 }
             }
-            let host_keys = today.host_flags().map(|variable| variable.key());
+            let host_keys = current.host_flags().map(|variable| variable.key());
             inputs.flags.retain(|key, _| host_keys.contains(key));
             inputs.extend(std::mem::take(&mut file.inputs));
             file.inputs = inputs;

@@ -3,10 +3,12 @@
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
-use gpu_prebuilt::internal::{Base, Contents, Inputs, Names, Place, Today, Value, Variable};
+use gpu_prebuilt::internal::{
+    Base, Contents, CurrentBuild, InputPath, Names, PrebuiltInputs, RecordedVariable, Value,
+};
 
 use crate::job::includes::{self, Include};
-use crate::pipeline::prebuilt::freshness::today;
+use crate::pipeline::prebuilt::freshness::current_build;
 use crate::pipeline::prebuilt::settings;
 use crate::pipeline::{Dependencies, PlannedPackage};
 use crate::plan::Plan;
@@ -15,7 +17,7 @@ use crate::support::os;
 use crate::toolchain::OptionValues;
 
 /// All that a finished build depends on, except for its compilers.
-pub fn of_build(package: &PlannedPackage<'_>, build: &Dependencies) -> Result<Inputs> {
+pub fn of_build(package: &PlannedPackage<'_>, build: &Dependencies) -> Result<PrebuiltInputs> {
     if let Some(job) = build.results.untracked().next() {
         let message = format!(
             "{} cannot be prebuilt, since what it reads cannot all be tracked",
@@ -28,9 +30,9 @@ pub fn of_build(package: &PlannedPackage<'_>, build: &Dependencies) -> Result<In
             ));
     }
     let plan = &package.plan;
-    let today = today(package);
+    let current = current_build(package);
     let mut places = Places::new(package)?;
-    places.folders.extend(today.header_path());
+    places.folders.extend(current.header_path());
 
     let of_user = build
         .results
@@ -63,10 +65,10 @@ pub fn of_build(package: &PlannedPackage<'_>, build: &Dependencies) -> Result<In
         }
     }
     for name in &requests.headers {
-        let contents = Contents::of(&today.find_header(name), false);
+        let contents = Contents::of(&current.find_header(name), false);
         inputs.headers.insert(name.clone(), contents);
     }
-    add_flags(&mut inputs, plan, &today);
+    add_flags(&mut inputs, plan, &current);
     // The files have been read a second time, so they must still be those that were compiled.
     if build.watched()?.is_already_stale {
         return Err(
@@ -77,10 +79,10 @@ pub fn of_build(package: &PlannedPackage<'_>, build: &Dependencies) -> Result<In
 }
 
 /// The `${NAME}`s that a plan has read.
-pub fn variables_of(package: &PlannedPackage<'_>) -> Result<Inputs> {
+pub fn variables_of(package: &PlannedPackage<'_>) -> Result<PrebuiltInputs> {
     let variables = &package.plan.variables;
     let options = OptionValues::of(&package.plan, package.config.env)?;
-    let mut inputs = Inputs::default();
+    let mut inputs = PrebuiltInputs::default();
     for name in variables.names() {
         let text = variables.text_of(name);
         let is_other_use =
@@ -88,7 +90,7 @@ pub fn variables_of(package: &PlannedPackage<'_>) -> Result<Inputs> {
         let is_only_a_folder = Path::new(text).is_absolute()
             && !options.others.iter().any(|word| word.contains(text))
             && !options.paths.iter().any(is_other_use);
-        let variable = Variable {
+        let variable = RecordedVariable {
             default: variables.default_of(name).map(str::to_owned),
             value: if is_only_a_folder || package.plan.pins.contains_key(name) {
                 Value::Folder
@@ -101,15 +103,15 @@ pub fn variables_of(package: &PlannedPackage<'_>) -> Result<Inputs> {
     Ok(inputs)
 }
 
-fn add_flags(inputs: &mut Inputs, plan: &Plan, today: &Today<'_>) {
-    let mut variables = inputs.device_flags(today);
+fn add_flags(inputs: &mut PrebuiltInputs, plan: &Plan, current: &CurrentBuild<'_>) {
+    let mut variables = inputs.device_flags(current);
     if !plan.libraries.is_empty() {
-        variables.extend(today.host_flags());
+        variables.extend(current.host_flags());
     }
     for variable in variables {
         inputs
             .flags
-            .extend(variable.hash(today).map(|hash| (variable.key(), hash)));
+            .extend(variable.hash(current).map(|hash| (variable.key(), hash)));
     }
 }
 
@@ -167,7 +169,7 @@ impl<'a> Places<'a> {
 
     /// The portable names of a path. A file that is both in the package and below a variable's
     /// folder gets both names, since the variable may differ in another build.
-    pub fn of(&self, path: &Path, is_absolute: bool) -> BTreeSet<Place> {
+    pub fn of(&self, path: &Path, is_absolute: bool) -> BTreeSet<InputPath> {
         let mut places = self.as_written(path, is_absolute);
         // gcc lists a header from an `-isystem` folder by its real path.
         for (real, given) in self.links.iter().filter(|_| is_absolute) {
@@ -178,13 +180,13 @@ impl<'a> Places<'a> {
         places
     }
 
-    fn as_written(&self, path: &Path, is_absolute: bool) -> BTreeSet<Place> {
+    fn as_written(&self, path: &Path, is_absolute: bool) -> BTreeSet<InputPath> {
         let below = |base: Base, folder: &Path| {
             let rest: PathBuf = path.strip_prefix(folder).ok()?.components().collect();
             let path = settings::with_slashes(&rest);
-            Some(Place { base, path })
+            Some(InputPath { base, path })
         };
-        let nearest = |place: &Place| place.path.len();
+        let nearest = |place: &InputPath| place.path.len();
         let variables = &self.plan.variables;
         let by_variable = variables.names().filter_map(|name| {
             let folder = Path::new(variables.text_of(name));

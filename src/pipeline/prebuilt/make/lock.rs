@@ -5,7 +5,8 @@ use std::path::Path;
 
 use cargo_platform::{Cfg, CfgExpr, Platform};
 use gpu_prebuilt::internal::{
-    self as light, Contents, Inputs, Names, PrebuiltFile, Record, Today, Variant,
+    self as prebuilt_crate, Contents, CurrentBuild, Names, PrebuiltFile, PrebuiltInputs,
+    PrebuiltLock, Variant,
 };
 use toml_edit::{Array, ArrayOfTables, DocumentMut, Item, Table, value};
 
@@ -13,7 +14,7 @@ use super::hosts::Hosts;
 use super::inputs::{Places, variables_of};
 use crate::manifest::{ListKey, Manifest};
 use crate::pipeline::PlannedPackage;
-use crate::pipeline::prebuilt::freshness::{Changes, today};
+use crate::pipeline::prebuilt::freshness::{Changes, current_build};
 use crate::pipeline::prebuilt::settings;
 use crate::pipeline::rust::{cfgs, codegen};
 use crate::plan::feature_key;
@@ -24,7 +25,7 @@ use crate::support::text;
 /// the built one in a single feature.
 const MOST_FEATURES_TO_COMBINE: usize = 8;
 
-pub fn of(file: &PrebuiltFile, file_bytes: &[u8], hosts: &Hosts<'_, '_>) -> Result<Record> {
+pub fn of(file: &PrebuiltFile, file_bytes: &[u8], hosts: &Hosts<'_, '_>) -> Result<PrebuiltLock> {
     let manifest = &hosts.package.manifest;
     if manifest.inherited.contains(&ListKey::Archs) || manifest.inherited.contains(&ListKey::Sets) {
         return Err(Error::input(
@@ -33,12 +34,12 @@ pub fn of(file: &PrebuiltFile, file_bytes: &[u8], hosts: &Hosts<'_, '_>) -> Resu
         .help("give the package its own `archs` and `sets`"));
     }
     let manifest_text = fs_err::read_to_string(manifest.root.join("Cargo.toml"))?;
-    let mut record = Record {
-        checksum: light::hash(file_bytes),
-        keys: light::key_hashes(&manifest_text).map_err(Error::input)?,
+    let mut record = PrebuiltLock {
+        checksum: prebuilt_crate::hash(file_bytes),
+        keys: prebuilt_crate::key_hashes(&manifest_text).map_err(Error::input)?,
         features: named_features(manifest),
         list_variables: manifest.archs_from.iter().cloned().collect(),
-        ..Record::default()
+        ..PrebuiltLock::default()
     };
     for config in hosts.configurations(file)? {
         for features in feature_sets(&record.features, &config.features) {
@@ -59,14 +60,14 @@ pub fn of(file: &PrebuiltFile, file_bytes: &[u8], hosts: &Hosts<'_, '_>) -> Resu
 /// Each reason for which the script would refuse the lock at `path`, or do the wrong thing with it.
 pub fn differences(
     path: &Path,
-    expected: &Record,
+    expected: &PrebuiltLock,
     file: &PrebuiltFile,
     package: &PlannedPackage<'_>,
 ) -> Result<Vec<String>> {
     let root = &package.manifest.root;
     let name = path.strip_prefix(root).unwrap_or(path).display();
     let mismatch = vec![format!("{name} does not match it")];
-    let Ok(written) = Record::parse(&fs_err::read_to_string(path).unwrap_or_default()) else {
+    let Ok(written) = PrebuiltLock::parse(&fs_err::read_to_string(path).unwrap_or_default()) else {
         return Ok(mismatch);
     };
     // Format 1 has no cfgs, and fewer variants.
@@ -88,16 +89,16 @@ pub fn differences(
     }
     let manifest_text = fs_err::read_to_string(root.join("Cargo.toml"))?;
     let mut differences = written.key_changes(&manifest_text).map_err(Error::input)?;
-    let without_engine = Today {
+    let without_blake3 = CurrentBuild {
         blake3: None,
-        ..today(package)
+        ..current_build(package)
     };
-    differences.extend(written.inputs_with(file).changes(&without_engine));
+    differences.extend(written.inputs_with(file).changes(&without_blake3));
     Ok(differences)
 }
 
 /// What a plan was made from beside the manifest: its variables, and the places of its sources.
-fn plan_inputs(planned: &PlannedPackage<'_>) -> Result<Inputs> {
+fn plan_inputs(planned: &PlannedPackage<'_>) -> Result<PrebuiltInputs> {
     let PlannedPackage { plan, sources, .. } = planned;
     let mut inputs = variables_of(planned)?;
     let places = Places::new(planned)?;
@@ -224,7 +225,7 @@ fn variant(
     Ok(Some(variant))
 }
 
-pub fn text(record: &Record) -> String {
+pub fn text(record: &PrebuiltLock) -> String {
     let table = |map: &BTreeMap<String, String>| {
         Item::Table(Table::from_iter(
             map.iter().map(|(key, text)| (key, value(text))),
@@ -234,7 +235,7 @@ pub fn text(record: &Record) -> String {
     document
         .decor_mut()
         .set_prefix("# `cargo gpu-build prebuild` writes this file. Commit and publish it.\n");
-    document["format"] = value(light::FORMAT);
+    document["format"] = value(prebuilt_crate::FORMAT);
     document["checksum"] = value(&record.checksum);
     document["features"] = array(&record.features);
     document["list-variables"] = array(&record.list_variables);

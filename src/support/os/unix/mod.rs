@@ -13,7 +13,7 @@ use std::{io, mem};
 
 pub use fs_err::os::unix::fs::symlink;
 
-pub use self::process::{ProcessGroup, terminate, was_killed};
+pub use self::process::*;
 pub use self::signals::SignalGuard;
 
 pub fn is_executable(metadata: &Metadata) -> bool {

@@ -79,6 +79,7 @@ pub fn was_killed(status: ExitStatus) -> bool {
 
 /// Sends SIGTERM to a child. The child must not have been reaped, or its ID may belong to another
 /// process by now.
+#[cfg(feature = "cli")]
 pub fn terminate(child: u32) {
     if let Ok(child @ 2..) = libc::pid_t::try_from(child) {
         // SAFETY: it takes plain numbers.

@@ -8,7 +8,8 @@ use std::sync::Arc;
 
 use super::clang;
 use crate::job::{
-    Command, Compiler, Header, KeyScope, Output, PchBuilder, Prelude, Recipe, Roots, Step, Summary,
+    Command, Compiler, Header, KeyScope, PchBuilder, Prelude, Recipe, Roots, Step, StepOutput,
+    Summary,
 };
 use crate::support::hash::Hash;
 
@@ -76,7 +77,7 @@ impl PchBuilder for ClangPch {
             .forward("-Xclang", ["-emit-pch", "-fno-pch-timestamp"])
             .args(["-fpch-instantiate-templates", "-Qunused-arguments"])
             .output(PCH);
-        recipe.steps = vec![Step::compile(command, Output::file(PCH))];
+        recipe.steps = vec![Step::compile(command, StepOutput::file(PCH))];
         recipe
     }
 

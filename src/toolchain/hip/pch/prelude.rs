@@ -10,7 +10,7 @@ use std::path::{Path, PathBuf};
 use super::WRAPPER;
 use crate::job::includes::{Directive, directives};
 use crate::job::preprocessed::{Line, lines, macro_name};
-use crate::job::{Action, Arg, Command, Output, Prelude, Recipe, SourceUse, Step};
+use crate::job::{Action, Arg, Command, Prelude, Recipe, SourceUse, Step, StepOutput};
 use crate::support::error::{Error, Result};
 use crate::support::files;
 use crate::support::os::find_bytes;
@@ -37,7 +37,10 @@ pub(super) fn new(command: Command, mut recipe: Recipe, package: PathBuf) -> Pre
         actions: vec![Action::Run(list_macros), write],
         sources: SourceUse::All,
         reads: Vec::new(),
-        writes: vec![Output::file(Prelude::TEXT), Output::file(Prelude::MACROS)],
+        writes: vec![
+            StepOutput::file(Prelude::TEXT),
+            StepOutput::file(Prelude::MACROS),
+        ],
     }];
     Prelude {
         recipe,

@@ -8,18 +8,20 @@ use toml::de::{DeTable, DeValue};
 
 use super::keys::key_hashes;
 use crate::file::PrebuiltFile;
-use crate::inputs::{Contents, Inputs, Listing, Names, Place, Value, Variable};
+use crate::inputs::{
+    Contents, FolderListing, InputPath, Names, PrebuiltInputs, RecordedVariable, Value,
+};
 
 pub const FORMAT: &str = "2";
 
 #[derive(Debug, Default, PartialEq)]
-pub struct Record {
+pub struct PrebuiltLock {
     /// The hash of the prebuilt file.
     pub checksum: String,
     /// The hash of each key of `[package.metadata.gpu]` that affects the result.
     pub keys: BTreeMap<String, String>,
     /// The plans' inputs other than the manifest. The compilers' inputs are in the prebuilt file.
-    pub inputs: Inputs,
+    pub inputs: PrebuiltInputs,
     /// The features that the manifest's conditions name.
     pub features: BTreeSet<String>,
     /// The variables of `archs-from`.
@@ -54,18 +56,18 @@ pub struct Variant {
     pub constants: String,
 }
 
-pub fn record_path(prebuilt: &Path) -> PathBuf {
+pub fn lock_path(prebuilt: &Path) -> PathBuf {
     prebuilt.with_extension("lock")
 }
 
-impl Record {
+impl PrebuiltLock {
     pub fn parse(text: &str) -> Result<Self, String> {
         let root = DeTable::parse(text.trim_start_matches('\u{feff}'))
             .map_err(|error| error.message().to_owned())?;
         let root = DeValue::Table(root.into_inner());
         let inputs = match &*string(&root, "format") {
             "1" => inputs_of_format_1(&root),
-            FORMAT => Inputs::from_properties(&map(&root, "inputs"))?,
+            FORMAT => PrebuiltInputs::from_properties(&map(&root, "inputs"))?,
             _ => return Err(format!("it is not of format 1 or {FORMAT}")),
         };
         Ok(Self {
@@ -79,7 +81,7 @@ impl Record {
     }
 
     /// The inputs of both this lock and the prebuilt file. The manifest is checked separately.
-    pub fn inputs_with(&self, file: &PrebuiltFile) -> Inputs {
+    pub fn inputs_with(&self, file: &PrebuiltFile) -> PrebuiltInputs {
         let mut all = file.inputs.clone();
         all.extend(self.inputs.clone());
         all
@@ -98,27 +100,31 @@ impl Record {
 
 /// Format 1 has the package's files, its sources and the variables' values, each under a key of its
 /// own.
-fn inputs_of_format_1(root: &DeValue<'_>) -> Inputs {
-    let mut inputs = Inputs::default();
+fn inputs_of_format_1(root: &DeValue<'_>) -> PrebuiltInputs {
+    let mut inputs = PrebuiltInputs::default();
     for (path, hash) in map(root, "files") {
         let contents = Contents::from_bare_hash(&hash, Contents::Text);
-        inputs.files.insert(Place::in_package(path), contents);
+        inputs.files.insert(InputPath::in_package(path), contents);
     }
     let sources: Vec<String> = strings(root, "sources");
     for folder in strings::<Vec<String>>(root, "folders") {
         let below = sources
             .iter()
             .filter_map(|path| Path::new(path).strip_prefix(&folder).ok()?.to_str());
-        let listing = Listing {
+        let listing = FolderListing {
             of: Names::sources([]),
             paths: below.map(str::to_owned).collect(),
         };
-        inputs.listings.insert(Place::in_package(folder), listing);
+        inputs
+            .listings
+            .insert(InputPath::in_package(folder), listing);
     }
     for (name, value) in map(root, "variables") {
         let value = Value::text(&value);
         let default = None;
-        inputs.variables.insert(name, Variable { default, value });
+        inputs
+            .variables
+            .insert(name, RecordedVariable { default, value });
     }
     inputs
 }
