@@ -159,9 +159,9 @@ impl<'a> Graph<'a> {
             Ok(record) => {
                 let mut cost = None;
                 if work.made.is_empty() && !matches!(job.parts[..], [Part::Check(_)]) {
-                    outcome.reason = Some(format!(
-                        "{miss}, but what the compiler would read is the same"
-                    ));
+                    let reason = format!("{miss}, but what the compiler would read is the same");
+                    let clauses = Vec::from_iter([reason].into_iter().chain(work.followed));
+                    outcome.reason = Some(clauses.join("; "));
                 } else {
                     outcome.reason = Some(explain(&miss, job, &work));
                     outcome.verb = job.verb();

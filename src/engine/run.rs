@@ -143,9 +143,29 @@ impl<'a> Run<'a> {
 
     fn attempt(&mut self, scans: &Scans, pch: Option<&Path>) -> Result<Record, NoResult> {
         self.prepare_steps(scans)?;
+        match self.run_steps(scans.steps(self.recipe), scans, pch) {
+            // The source may use an instruction that only the leader's target lacks. The follower's
+            // own steps decide, so that the error names no target that would work.
+            Err(NoResult::Failed(fault))
+                if fault.cause == Cause::Rejected && self.work.followed.is_some() =>
+            {
+                self.work.followed = None;
+                self.work.caching = self.work.caching.min(Caching::StepsOnly);
+                self.run_steps(&self.recipe.steps, scans, pch)
+            }
+            result => result,
+        }
+    }
+
+    fn run_steps(
+        &mut self,
+        steps: &[Step],
+        scans: &Scans,
+        pch: Option<&Path>,
+    ) -> Result<Record, NoResult> {
         let mut record = scans.record(self.lookup)?;
         let mut files = self.given.clone();
-        for step in scans.steps(self.recipe) {
+        for step in steps {
             let result = self.step(step, &files, scans, pch)?;
             record.log += &result.log;
             files.extend(result.outputs.clone());
@@ -295,6 +315,7 @@ impl Work {
         Outcome {
             commands: std::mem::take(&mut self.commands),
             peak_memory: self.peak_memory,
+            time_ahead: self.time_ahead,
             ..Outcome::default()
         }
     }

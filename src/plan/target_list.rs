@@ -54,6 +54,8 @@ pub enum Origin {
     Package,
     Workspace,
     DetectFallback,
+    /// The prebuilt file serves the list that was asked for with other targets.
+    PrebuiltFile,
 }
 
 /// A place where the user may give a list.
@@ -395,6 +397,7 @@ impl fmt::Display for Origin {
             Self::Package => "[package.metadata.gpu]",
             Self::Workspace => "[workspace.metadata.gpu]",
             Self::DetectFallback => "detect-fallback",
+            Self::PrebuiltFile => "its prebuilt file",
         })
     }
 }

@@ -73,6 +73,8 @@ pub struct FinishedTask {
     /// The time since the Unix epoch, so that the tasks of several build scripts fit one timeline.
     pub started: Duration,
     pub elapsed: Duration,
+    /// The time that an earlier task spent on this task's job. The status line includes it.
+    pub time_ahead: Duration,
     pub peak_memory: u64,
 }
 

@@ -17,14 +17,33 @@ fn what_a_prebuilt_file_serves_is_shown_as_prebuilt() {
     p.gpu("prebuild").ok();
     p.gpu("--dry-run").ok().says("k prebuilt");
     let plan = p.gpu("--dry-run --message-format json").ok();
-    assert_eq!(plan.json("gpu-plan")[0]["prebuilt"], true);
+    assert_eq!(plan.json("gpu-plan")[0]["action"], "prebuilt");
     p.gpu("--dry-run --kernels-only").ok().says("k build");
 
     p.without("NVCC")
         .gpu("--dry-run --arch sm_86")
         .ok()
         .says("the prebuilt compute_80")
+        .says("from its prebuilt file")
         .says("compute_80\nk prebuilt");
+}
+
+#[test]
+fn a_stub_and_a_shard_say_that_they_build_less() {
+    let p = simple("archs = 'sm_80'");
+    let stub = p.with("GPU_BUILD_STUB", "1");
+    stub.gpu("--dry-run").ok().says("k stub");
+    p.gpu("--dry-run --shard 1/2").ok().says("all 2 shards");
+}
+
+#[test]
+fn a_plan_that_no_compiler_is_left_for_keeps_the_last_results() {
+    let p = simple("archs = 'compute_80'\ncuda.optional = true");
+    p.build("").ok();
+    let p = p.without("NVCC");
+    p.gpu("--dry-run").ok().says("has nothing to build");
+    p.build("").fails(2, "there is nothing to build");
+    assert_eq!(p.images(), ["k compute_80"]);
 }
 
 #[test]

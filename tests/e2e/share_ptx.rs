@@ -82,6 +82,19 @@ fn a_follower_that_runs_alone_takes_its_cached_leaders_ptx() {
 }
 
 #[test]
+fn an_instruction_that_only_the_leader_lacks_fails_only_the_leader() {
+    let source = r#"extern "C" __global__ void k(short *out, float x) {
+        asm("cvt.rn.satfinite.e4m3x2.f32 %0, %1, %1;" : "=h"(*out) : "f"(x));
+    }"#;
+    project("archs = 'sm_80 sm_89'\ncuda.share-ptx = true")
+        .file("kernels/k.cu", source)
+        .build("")
+        .exits(101)
+        .says("could not compile kernels/k.cu for sm_80 in")
+        .says(r#"only = ["sm_89"]"#);
+}
+
+#[test]
 fn targets_with_other_settings_do_not_share() {
     let manifest = "archs = 'sm_80 sm_86'\ncuda.share-ptx = true\n\
                     rule = [{ targets = 'sm_86', flags = '--fmad=false' }]";

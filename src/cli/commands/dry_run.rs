@@ -12,7 +12,8 @@ use crate::cli::output::{Columns, Terminal};
 use crate::cli::project::Project;
 use crate::exec::process;
 use crate::pipeline::prebuilt::Fit;
-use crate::pipeline::{Goal, resolve};
+use crate::pipeline::resolve::{self, Resolved};
+use crate::pipeline::{Goal, Shard};
 use crate::plan::{Plan, Row, Settings, Unit};
 use crate::support::error::Result;
 use crate::support::text;
@@ -21,7 +22,8 @@ use crate::support::text;
 struct NamedRow<'a> {
     name: String,
     row: &'a Row,
-    is_prebuilt: bool,
+    /// What becomes of its units: `build`, `prebuilt` or `stub`.
+    action: &'static str,
 }
 
 pub fn run(invocation: &Invocation<'_>, options: &Build, terminal: &mut Terminal) -> Result<()> {
@@ -30,15 +32,11 @@ pub fn run(invocation: &Invocation<'_>, options: &Build, terminal: &mut Terminal
         let goal = goal_without_dry_run(invocation, options, package);
         let resolved = resolve::preview(&project.planned, goal, terminal)?;
         project.warn_of_unknowns(terminal);
-        if let Some(why) = resolved.prebuilt.why_unusable() {
-            terminal.note(&why);
-        }
-        if goal == Goal::Stub {
-            terminal
-                .note("GPU_BUILD_STUB or DOCS_RS is set, so a build would compile none of this");
-        }
         let plan = &resolved.package.plan;
-        show(plan, &resolved.prebuilt, terminal);
+        show(&resolved, terminal);
+        for note in notes(&resolved) {
+            terminal.note(&note);
+        }
         if invocation.options.output.verbose > 0 {
             show_settings(plan, terminal);
         }
@@ -55,24 +53,37 @@ fn goal_without_dry_run(invocation: &Invocation<'_>, options: &Build, package: &
     }
 }
 
-fn show(plan: &Plan, prebuilt: &Fit, terminal: &mut Terminal) {
+/// What the table cannot show.
+fn notes(resolved: &Resolved<'_>) -> Vec<String> {
+    let plan = &resolved.package.plan;
+    let mut notes = Vec::from_iter(resolved.prebuilt.why_unusable());
+    if !plan.has_work() {
+        notes.push(format!("`{}` has nothing to build", plan.package));
+    } else if let Goal::Shard(Shard {
+        count: count @ 2.., ..
+    }) = resolved.goal
+    {
+        notes.push(format!(
+            "this is what all {count} shards build together; only the compilers can tell how it is \
+             split"
+        ));
+    }
+    notes
+}
+
+fn show(resolved: &Resolved<'_>, terminal: &mut Terminal) {
+    let plan = &resolved.package.plan;
     let targets = plan.all_targets();
     let mut table = vec![[vec![plan.package.clone()], text::strings(&targets)].concat()];
     let mut footnotes = Footnotes::default();
-    for NamedRow {
-        name,
-        row,
-        is_prebuilt,
-    } in named_rows(plan, prebuilt)
-    {
+    for NamedRow { name, row, action } in named_rows(resolved) {
         let mut cells = vec![name.clone()];
         for &target in &targets {
             let unit = row.units.iter().find(|unit| unit.target == target);
             let source = unit.map(|unit| LossyPath(&unit.source));
             let gap = gap_of(row, target);
             cells.push(match (&source, gap) {
-                (Some(_), _) if is_prebuilt => "prebuilt".to_owned(),
-                (Some(_), _) => "build".to_owned(),
+                (Some(_), _) => action.to_owned(),
                 (None, Some(reason)) => format!("- [{}]", footnotes.number_of(reason)),
                 (None, None) => "-".to_owned(),
             });
@@ -83,7 +94,7 @@ fn show(plan: &Plan, prebuilt: &Fit, terminal: &mut Terminal) {
                     target,
                     source,
                     gap,
-                    prebuilt: is_prebuilt && unit.is_some(),
+                    action: unit.map(|_| action),
                     settings: unit.map(|unit| unit.settings.words()),
                 });
             }
@@ -144,20 +155,27 @@ fn show_settings(plan: &Plan, terminal: &mut Terminal) {
     }
 }
 
-fn named_rows<'a>(plan: &'a Plan, prebuilt: &Fit) -> Vec<NamedRow<'a>> {
+fn named_rows<'a>(resolved: &'a Resolved<'_>) -> Vec<NamedRow<'a>> {
+    let plan = &resolved.package.plan;
+    let (for_modules, for_libraries) = match resolved.prebuilt {
+        _ if resolved.goal == Goal::Stub => ("stub", "stub"),
+        Fit::Whole(_) => ("prebuilt", "prebuilt"),
+        Fit::Modules(..) => ("prebuilt", "build"),
+        Fit::Unused | Fit::Stale(_) => ("build", "build"),
+    };
     let mut rows = Vec::new();
     for module in &plan.modules {
         rows.push(NamedRow {
             name: module.name.clone(),
             row: &module.row,
-            is_prebuilt: matches!(prebuilt, Fit::Whole(_) | Fit::Modules(..)),
+            action: for_modules,
         });
     }
     for library in &plan.libraries {
         rows.extend(library.sources.iter().map(|source| NamedRow {
             name: format!("{}: {}", library.name, source.path.display()),
             row: &source.row,
-            is_prebuilt: matches!(prebuilt, Fit::Whole(_)),
+            action: for_libraries,
         }));
     }
     rows

@@ -5,7 +5,7 @@ use crate::cli::invocation::Invocation;
 use crate::cli::output::Terminal;
 use crate::cli::project::{Project, nothing_to_build};
 use crate::cli::{Stop, exit_status};
-use crate::pipeline::{PlannedPackage, Shard, goals};
+use crate::pipeline::{Built, PlannedPackage, Shard, goals};
 use crate::support::error::{Error, Result};
 use crate::support::event::Reporter;
 use crate::support::os;
@@ -19,8 +19,13 @@ pub fn build(invocation: &Invocation<'_>, terminal: &mut Terminal) -> Result<(),
         goals::build(&packages(&projects), &options, terminal)
     };
     terminal.clear_progress();
+    let results: Vec<Result<Built>> = results?;
+    // The last build's files stay if every optional backend has turned out to have no compiler.
+    if (results.iter()).all(|built| built.as_ref().is_ok_and(|built| !built.plan.has_work())) {
+        return Err(nothing_to_build().into());
+    }
     let mut outcomes = Vec::new();
-    for (project, built) in projects.iter().zip(results?) {
+    for (project, built) in projects.iter().zip(results) {
         outcomes.push(built.and_then(|built| {
             let has_work = built.plan.has_work();
             project.write_results(built, terminal).map(|()| has_work)

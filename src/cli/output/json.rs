@@ -43,7 +43,7 @@ pub enum Message<'a> {
         target: Target,
         source: Option<LossyPath<'a>>,
         gap: Option<&'a str>,
-        prebuilt: bool,
+        action: Option<&'a str>,
         settings: Option<Vec<String>>,
     },
     #[serde(rename = "gpu-target")]

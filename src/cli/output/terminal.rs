@@ -185,7 +185,7 @@ impl Terminal {
             _ => String::new(),
         };
         if let Some(verb) = &task.verb {
-            let seconds = task.elapsed.as_secs_f64();
+            let seconds = (task.time_ahead + task.elapsed).as_secs_f64();
             self.status_line(verb, &format!("{label} in {seconds:.1}s{why}"));
         } else if !why.is_empty() {
             self.status_line("Checked", &format!("{label}{why}"));

@@ -56,6 +56,8 @@ pub struct Outcome {
     pub reason: Option<String>,
     pub commands: Vec<String>,
     pub peak_memory: u64,
+    /// See [`FinishedTask::time_ahead`].
+    pub time_ahead: Duration,
 }
 
 enum Notification {
@@ -158,6 +160,7 @@ fn report(
         commands: outcome.commands,
         started,
         elapsed: support::now().saturating_sub(started),
+        time_ahead: outcome.time_ahead,
         peak_memory: outcome.peak_memory,
     }));
 }

@@ -23,7 +23,7 @@ use super::resolve::CheckedInputs;
 use crate::fetch;
 use crate::image::gpub;
 use crate::manifest::{Manifest, Pin};
-use crate::plan::{Configuration, Plan};
+use crate::plan::{Configuration, Origin, Plan};
 use crate::support::env::Env;
 use crate::support::error::{Error, Result};
 use crate::support::event::Reporter;
@@ -177,6 +177,9 @@ fn with_its_targets<'a>(
             package.plan.package
         ));
         adopted.missing_backends = without_compiler;
+    }
+    for origin in adopted.list.origins.values_mut() {
+        *origin = Origin::PrebuiltFile;
     }
     Some(adopted)
 }

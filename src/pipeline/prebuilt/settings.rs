@@ -77,7 +77,13 @@ pub fn module_differences(index: &Index, plan: &Plan) -> Vec<String> {
             if recorded.is_none() || !images.contains(&(name, target)) {
                 differences.push(format!("it has no image of `{name}` for {target}"));
             } else if recorded != Some(&&unit_value(plan, unit)) {
-                differences.push(format!("the settings of `{name}` for {target} changed"));
+                let or_list = match unit.ptx_leaders().next() {
+                    Some(_) => ", or the lower targets whose PTX it may share",
+                    None => "",
+                };
+                differences.push(format!(
+                    "the settings of `{name}` for {target} changed{or_list}"
+                ));
             }
         }
     }
