@@ -1,5 +1,5 @@
-//! The cache: a store of checked entries, and a memory of which files are unchanged. It knows
-//! nothing of compilers.
+//! The cache: checksummed entries on disk, and the hashes of unchanged files. It knows nothing of
+//! compilers.
 
 mod file_hashes;
 mod location;
@@ -12,6 +12,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 pub use self::file_hashes::FileHashes;
+#[cfg(feature = "cli")]
 pub use self::location::{CacheLocation, open_lock};
 pub use self::store::{Section, Store};
 use crate::exec::Scratch;
@@ -29,7 +30,7 @@ pub struct Cache {
 }
 
 impl Cache {
-    /// `fallback` takes the place of a default folder that cannot be written.
+    /// `fallback` is used if the default folder cannot be written.
     pub fn open(
         env: &Env,
         package: &Path,
@@ -64,7 +65,7 @@ impl Cache {
         hash
     }
 
-    /// Saves what was learnt, whether or not the build succeeded, and trims the cache.
+    /// Saves the files' hashes, whether or not the build succeeded, and trims the cache.
     pub fn close(&self, reporter: &mut dyn Reporter) {
         if let Some(hashes) = self.hashes.to_save() {
             self.store

@@ -43,6 +43,8 @@ pub struct Platform {
     /// The triple of the machine that builds.
     pub host: String,
     pub cfgs: Vec<Cfg>,
+    /// Whether Rust links the C runtime statically. With MSVC, every object must then agree.
+    pub has_static_crt: bool,
 }
 
 impl<'a> Configuration<'a> {
@@ -95,29 +97,7 @@ impl Platform {
         self.triple.split('-').next() != self.host.split('-').next()
     }
 
-    /// Whether Rust links the C runtime statically. With MSVC, every object must then agree.
-    pub fn has_static_crt(&self) -> bool {
-        let is_feature = |cfg: &Cfg| matches!(cfg, Cfg::KeyPair(key, value) if key == "target_feature" && value == "crt-static");
-        self.cfgs.iter().any(is_feature)
-    }
-
     pub fn is_msvc(&self) -> bool {
         self.triple.ends_with("-msvc")
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn only_the_target_feature_makes_the_c_runtime_static() {
-        let with = |cfg: &str| Platform {
-            cfgs: vec![cfg.parse().unwrap()],
-            ..Platform::default()
-        };
-        assert!(with(r#"target_feature="crt-static""#).has_static_crt());
-        assert!(!with(r#"target_feature="sse2""#).has_static_crt());
-        assert!(!with(r#"feature="crt-static""#).has_static_crt());
     }
 }

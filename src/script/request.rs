@@ -5,6 +5,7 @@ use std::path::PathBuf;
 use std::rc::Rc;
 
 use cargo_platform::Cfg;
+use gpu_prebuilt::internal::has_static_crt;
 
 use super::Build;
 use crate::image::gpub::Level;
@@ -104,5 +105,6 @@ fn platform(env: &Env) -> Platform {
         triple: triple("TARGET"),
         host: triple("HOST"),
         cfgs,
+        has_static_crt: has_static_crt(|name| env.get_unwatched(name).map(str::to_owned)),
     }
 }

@@ -32,6 +32,26 @@ pub fn platform(triple: Option<&str>, env: &Env) -> Result<Platform> {
     Ok(Platform {
         triple: triple.unwrap_or(host).to_owned(),
         host: host.to_owned(),
+        has_static_crt: lines
+            .clone()
+            .any(|line| line == r#"target_feature="crt-static""#),
         cfgs: lines.filter_map(|line| line.parse().ok()).collect(),
     })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_the_target_feature_makes_the_c_runtime_static() {
+        let is_static = |flags: &str| {
+            let env = Env::of(&[("RUSTFLAGS", flags)]);
+            let platform = platform(Some("x86_64-pc-windows-msvc"), &env);
+            platform.unwrap().has_static_crt
+        };
+        assert!(is_static("-Ctarget-feature=+crt-static"));
+        assert!(!is_static("-Ctarget-feature=+sse2"));
+        assert!(!is_static(r#"--cfg feature="crt-static""#));
+    }
 }

@@ -131,9 +131,7 @@ pub fn host<'a>(config: &'a Configuration<'_>) -> Host<'a> {
         triple: &config.platform.triple,
         linker: config.env.get_unwatched("RUSTC_LINKER").or(native),
         objcopy: config.env.get("OBJCOPY"),
-        has_static_crt: gpu_prebuilt::internal::has_static_crt(|name| {
-            config.env.get_unwatched(name).map(str::to_owned)
-        }),
+        has_static_crt: config.platform.has_static_crt,
     }
 }
 

@@ -65,6 +65,7 @@ impl Case {
             cfgs: ["unix", r#"target_os = "linux""#]
                 .map(|cfg| cfg.parse().unwrap())
                 .to_vec(),
+            has_static_crt: false,
         };
         let features = self.features.split_whitespace().map(feature_key).collect();
         let mut config = Configuration::new(&env, features, platform);

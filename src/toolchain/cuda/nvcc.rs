@@ -74,7 +74,7 @@ impl<'a> Nvcc<'a> {
                 OptionOrigin::Compiler,
             )?;
         }
-        let code_model = match (host.platform.is_msvc(), host.platform.has_static_crt()) {
+        let code_model = match (host.platform.is_msvc(), host.platform.has_static_crt) {
             (true, true) => "/MT",
             (true, false) => "/MD",
             (false, _) => "-fPIC",

@@ -1,6 +1,5 @@
 //! Asks nvcc which commands it would run, and makes commands of our own from those that it prints.
 
-use std::collections::BTreeSet;
 use std::path::Path;
 
 use super::dry_run::{DryRun, PrintedCommand};
@@ -9,7 +8,7 @@ use super::printed_steps::placeholder;
 use crate::job::{Command, Compiler};
 use crate::support::error::{Error, Result};
 use crate::toolchain::JobContext;
-use crate::toolchain::find::probe::Answer;
+use crate::toolchain::find::probe::Probed;
 use crate::toolchain::options::Effect;
 
 /// What nvcc would run for a command, with all of its files in the placeholder's folder.
@@ -37,10 +36,7 @@ pub fn ask_for_steps(
             return Err(Error::compiler(message)
                 .notes(exit.output.lines().filter(|line| !line.starts_with("#$"))));
         }
-        Ok(Answer {
-            value: exit.output,
-            rests_on: BTreeSet::new(),
-        })
+        Ok(Probed::new(exit.output, []))
     })?;
     Ok(DryRun::parse(&output).unwrap_or_default())
 }

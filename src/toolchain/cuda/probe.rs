@@ -16,7 +16,7 @@ use crate::support::env::program_in;
 use crate::support::error::{Error, Result};
 use crate::support::files::newest_first;
 use crate::support::os;
-use crate::toolchain::find::probe::{Answer, Probe};
+use crate::toolchain::find::probe::{Probe, Probed};
 
 /// The host compiler for `-ccbin`. By default there is none, since a distribution's nvcc knows best
 /// which one suits it.
@@ -45,10 +45,10 @@ fn is_only_cross_compiler(compiler: &Path, other: &Path, probe: &Probe<'_>) -> R
         probe.remember(&("-dumpmachine", program), || {
             let exit = probe.run(probe.command(program).arg("-dumpmachine"), &[])?;
             let triple = exit.output.lines().last().filter(|_| exit.succeeded());
-            Ok(Answer {
-                value: triple.and_then(|it| Some(it.split_once('-')?.0.to_owned())),
-                rests_on: [program.to_owned()].into(),
-            })
+            Ok(Probed::new(
+                triple.and_then(|it| Some(it.split_once('-')?.0.to_owned())),
+                [program.to_owned()],
+            ))
         })
     };
     let foreign = processor_of(compiler)?.filter(|it| !it.starts_with(std::env::consts::ARCH));
@@ -125,7 +125,7 @@ struct NvccProber<'a> {
 }
 
 impl NvccProber<'_> {
-    fn examine(&self) -> Result<Answer<(Compiler, Tools)>> {
+    fn examine(&self) -> Result<Probed<(Compiler, Tools)>> {
         let (release, version) = self.release()?;
         let targets = self.targets()?;
         let toolkit = self.toolkit()?;
@@ -148,10 +148,7 @@ impl NvccProber<'_> {
             host_compiler: toolkit.gnu_host_compiler(),
             headers: self.header_folders(&toolkit)?,
         };
-        Ok(Answer {
-            value: (compiler, tools),
-            rests_on: parts,
-        })
+        Ok(Probed::new((compiler, tools), parts))
     }
 
     fn ask(&self, args: &[&str]) -> Result<String> {

@@ -1,4 +1,4 @@
-//! How a toolchain asks its compiler questions, and remembers the answers.
+//! Runs probes, which are short runs of a compiler, and caches their results.
 
 use std::cell::RefCell;
 use std::collections::BTreeSet;
@@ -33,10 +33,17 @@ pub struct Probe<'a> {
     compiler_files: RefCell<Stamps>,
 }
 
-/// What a probe found out, and the files whose change could make that untrue.
-pub struct Answer<T> {
+/// A probe's result, and the files whose change would make it stale.
+pub struct Probed<T> {
     pub value: T,
-    pub rests_on: BTreeSet<PathBuf>,
+    pub depends_on: BTreeSet<PathBuf>,
+}
+
+impl<T> Probed<T> {
+    pub fn new(value: T, depends_on: impl IntoIterator<Item = PathBuf>) -> Self {
+        let depends_on = depends_on.into_iter().collect();
+        Self { value, depends_on }
+    }
 }
 
 impl<'a> Probe<'a> {
@@ -56,7 +63,7 @@ impl<'a> Probe<'a> {
         }
     }
 
-    /// The files and folders that all answers so far rest on.
+    /// The files and folders that the probes so far depend on.
     pub fn compiler_files(&self) -> Stamps {
         self.compiler_files.borrow().clone()
     }
@@ -88,12 +95,12 @@ impl<'a> Probe<'a> {
         Ok(exit)
     }
 
-    /// Returns an earlier answer to `question` if the files that it rests on are unchanged, and
-    /// otherwise calls `ask`.
+    /// Returns the cached result for `question` if the files that it depends on are unchanged.
+    /// Otherwise calls `ask`.
     pub(in crate::toolchain) fn remember<T: Serialize + DeserializeOwned>(
         &self,
         question: &impl Serialize,
-        ask: impl FnOnce() -> Result<Answer<T>>,
+        ask: impl FnOnce() -> Result<Probed<T>>,
     ) -> Result<T> {
         // The loader's path decides which shared libraries a compiler is made of.
         let names = environment::LOCATING.iter().chain(&["LD_LIBRARY_PATH"]);
@@ -104,14 +111,14 @@ impl<'a> Probe<'a> {
             Some((value, stamps)) if stamps.first_changed().is_none() => (value, stamps),
             _ => {
                 let start = support::now();
-                let answer = ask()?;
-                let stamps = Stamps::take(answer.rests_on);
+                let probed = ask()?;
+                let stamps = Stamps::take(probed.depends_on);
                 if stamps.settled_before(start) {
                     store
-                        .put(Section::Local, key, &(&answer.value, &stamps))
+                        .put(Section::Local, key, &(&probed.value, &stamps))
                         .ok();
                 }
-                (answer.value, stamps)
+                (probed.value, stamps)
             }
         };
         self.compiler_files.borrow_mut().merge(stamps);

@@ -68,7 +68,7 @@ impl<'a> Clang<'a> {
         let platform = &context.host.platform;
         let base = hip
             .base_command()
-            .arg(match (platform.is_msvc(), platform.has_static_crt()) {
+            .arg(match (platform.is_msvc(), platform.has_static_crt) {
                 (true, true) => "-fms-runtime-lib=static",
                 (true, false) => "-fms-runtime-lib=dll",
                 (false, _) => "-fPIC",

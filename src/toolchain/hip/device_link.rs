@@ -15,7 +15,7 @@ use crate::support::error::{Error, Result};
 use crate::support::files;
 use crate::targets::is_generic_of;
 use crate::toolchain::JobContext;
-use crate::toolchain::find::probe::Answer;
+use crate::toolchain::find::probe::Probed;
 use crate::toolchain::options::Tool;
 use crate::toolchain::seal::{DeviceLink, Objects, SourceObjects};
 
@@ -169,10 +169,7 @@ fn ask_for_linker(
                 ))
                 .notes(exit.output.lines().filter(|line| line.contains("error:")))
             })?;
-            Ok(Answer {
-                value,
-                rests_on: BTreeSet::new(),
-            })
+            Ok(Probed::new(value, []))
         },
     )
 }

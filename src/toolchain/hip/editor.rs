@@ -6,7 +6,7 @@ use crate::job::Command;
 use crate::plan::Unit;
 use crate::support::error::{Error, Result};
 use crate::toolchain::JobContext;
-use crate::toolchain::find::probe::Answer;
+use crate::toolchain::find::probe::Probed;
 use crate::toolchain::options::flags::Flags;
 
 pub fn command(hip: &Hip, unit: &Unit, context: &JobContext<'_>) -> Result<Vec<String>> {
@@ -55,9 +55,9 @@ fn wave_size_macros(
             name.starts_with("__AMDGCN_WAVEFRONT_SIZE")
                 .then(|| format!("-D{name}={value}"))
         });
-        Ok(Answer {
-            value: definitions.collect(),
-            rests_on: [command.program.clone()].into(),
-        })
+        Ok(Probed::new(
+            definitions.collect(),
+            [command.program.clone()],
+        ))
     })
 }

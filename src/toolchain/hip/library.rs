@@ -1,8 +1,6 @@
 //! A library's source as jobs: one for each target's device code, one for the host, and one that
 //! embeds the device code in an object of its own.
 
-use std::collections::BTreeSet;
-
 use gpu_bundle::Target;
 
 use super::clang::{self, Clang};
@@ -11,7 +9,7 @@ use super::{Hip, container, host_kernels};
 use crate::job::{Arg, Artifact, Command, Jobs, Note, Part, Recipe, Step, StepOutput};
 use crate::plan::{LibraryPlan, LibrarySource};
 use crate::support::error::Result;
-use crate::toolchain::find::probe::Answer;
+use crate::toolchain::find::probe::Probed;
 use crate::toolchain::options::flags::{self, Flags};
 use crate::toolchain::options::{Opt, Shortcut, Tool};
 use crate::toolchain::seal::SourceObjects;
@@ -199,10 +197,10 @@ fn is_for_the_driver(flag: &str, clang: &Clang<'_>, probe: &Probe<'_>) -> Result
             "empty.hip",
         ]);
         let exit = probe.run(&mut command, &[("empty.hip", "")])?;
-        Ok(Answer {
-            value: exit.output.contains("invalid Xarch argument"),
-            rests_on: BTreeSet::new(),
-        })
+        Ok(Probed::new(
+            exit.output.contains("invalid Xarch argument"),
+            [],
+        ))
     })
 }
 

@@ -16,7 +16,7 @@ use crate::support::error::{Error, Result};
 use crate::support::hash::Hash;
 use crate::support::{files, os, text};
 use crate::toolchain::Candidate;
-use crate::toolchain::find::probe::{Answer, Probe};
+use crate::toolchain::find::probe::{Probe, Probed};
 use crate::toolchain::options::{CompilerOptions, Effect, OptionOrigin, Tool};
 
 /// The variables that tell hipcc and clang where their parts are. Their effect shows in the
@@ -105,15 +105,15 @@ pub fn examine(candidate: &Candidate, probe: &Probe<'_>) -> Result<(Compiler, In
         flags: &flags,
     };
     probe.remember(&("hip", program, &variables, &flags), || {
-        let mut answer = prober.examine(program).or_else(|error| {
+        let mut probed = prober.examine(program).or_else(|error| {
             // hipcc cannot run from a folder with a space in its name, but the clang beside it can.
             let mut answers = programs_beside_hipcc(program)
                 .into_iter()
                 .map(|other| prober.examine(&other));
             answers.find_map(Result::ok).ok_or(error)
         })?;
-        answer.rests_on.insert(program.to_owned());
-        Ok(answer)
+        probed.depends_on.insert(program.to_owned());
+        Ok(probed)
     })
 }
 
@@ -134,7 +134,7 @@ struct HipProber<'a> {
 }
 
 impl HipProber<'_> {
-    fn examine(&self, program: &Path) -> Result<Answer<(Compiler, Installation)>> {
+    fn examine(&self, program: &Path) -> Result<Probed<(Compiler, Installation)>> {
         let run = self.dry_run(program)?;
         let search_path = run.search_path();
         let headers = search_path
@@ -179,16 +179,16 @@ impl HipProber<'_> {
 
         // A new file in one of these folders would change the result too: a configuration file, a
         // device library or a newer GCC.
-        let mut rests_on = parts;
-        rests_on.extend(run.tools().next().map(|tool| tool.with_file_name("")));
-        rests_on.extend(bitcode_folder);
-        rests_on.extend(
+        let mut depends_on = parts;
+        depends_on.extend(run.tools().next().map(|tool| tool.with_file_name("")));
+        depends_on.extend(bitcode_folder);
+        depends_on.extend(
             search_path
                 .iter()
                 .filter_map(|folder| gcc_versions_folder(folder)),
         );
-        rests_on.extend(read_configuration(&run.configuration_files)?.files);
-        rests_on.insert(headers.join("hip/hip_version.h"));
+        depends_on.extend(read_configuration(&run.configuration_files)?.files);
+        depends_on.insert(headers.join("hip/hip_version.h"));
 
         let installation = Installation {
             writes_version_5: self.writes_version_5(&run)?,
@@ -200,10 +200,7 @@ impl HipProber<'_> {
             has_own_sysroot: sysroot.is_some(),
             headers,
         };
-        Ok(Answer {
-            value: (compiler, installation),
-            rests_on,
-        })
+        Ok(Probed::new((compiler, installation), depends_on))
     }
 
     fn dry_run(&self, program: &Path) -> Result<ClangDryRun> {

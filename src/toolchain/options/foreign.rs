@@ -9,7 +9,7 @@ use super::{CompilerOptions, Effect, Opt, OptionOrigin, Tool, gnu};
 use crate::job::{Command, Note};
 use crate::support::error::Result;
 use crate::toolchain::Probe;
-use crate::toolchain::find::probe::Answer;
+use crate::toolchain::find::probe::Probed;
 
 /// Spellings that end in `=` are prefixes.
 const UNSUITABLE: &[(&[&str], &str)] = &[
@@ -120,10 +120,7 @@ impl CompilerOptions {
                         }
                     }
                 }
-                Ok(Answer {
-                    value: rejected,
-                    rests_on: [compiler.program.clone()].into(),
-                })
+                Ok(Probed::new(rejected, [compiler.program.clone()]))
             },
         )
     }
