@@ -2,6 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::PathBuf;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Mutex, OnceLock};
 use std::time::Instant;
 
@@ -34,8 +35,11 @@ pub struct Graph<'a> {
 struct Slot {
     preparation: Preparation,
     done: OnceLock<Done>,
-    /// A job that ran out of memory runs again, so a fault counts only if `done` stays empty.
     fault: Mutex<Option<Fault>>,
+    /// The scheduler runs such a job once more, so the first time is no fault.
+    has_run_out_of_memory: AtomicBool,
+    /// See [`Work::rejected_leader`].
+    rejected_leader: Mutex<Option<(JobId, Fault)>>,
     for_history: OnceLock<(JobKey, Option<Cost>)>,
 }
 
@@ -96,8 +100,12 @@ impl<'a> Graph<'a> {
             if let Some((key, cost)) = slot.for_history.into_inner() {
                 self.history.add(&self.jobs[id], key, cost);
             }
-            let fault = lock(&slot.fault).take().map(Err);
-            if let Some(ending) = slot.done.into_inner().map(Ok).or(fault) {
+            // A follower's own PTX only shows that the fault is its leader's. If the leader has
+            // none, that PTX must not take the place of the shared one.
+            let has_failed = |job: &JobId| endings.get(job).is_some_and(Result::is_err);
+            let rejection = lock(&slot.rejected_leader).take_if(|(leader, _)| !has_failed(leader));
+            let fault = (lock(&slot.fault).take()).or(rejection.map(|(_, fault)| fault));
+            if let Some(ending) = fault.map(Err).or(slot.done.into_inner().map(Ok)) {
                 endings.insert(id, ending);
             }
         }
@@ -145,7 +153,7 @@ impl<'a> Graph<'a> {
         let slot = &self.slots[&id];
         let given = self.given_files(id).unwrap_or_default();
         let key = self.key(id, &given);
-        // The key is complete only now. The jobs that ran before may have made the same files as ever.
+        // Look up again: the job's input jobs have now run, and may have made unchanged files.
         let miss = match self.look_up(id, &key) {
             Ok(()) => return Outcome::default(),
             Err(Miss::NoRecord) => self.history.explain(job, &key),
@@ -153,7 +161,7 @@ impl<'a> Graph<'a> {
         };
 
         let start = Instant::now();
-        let (result, mut work) = self.run_steps(id, given);
+        let (result, mut work) = self.resume_and_run(id, given);
         let mut outcome = work.take_outcome();
         match result {
             Ok(record) => {
@@ -170,6 +178,7 @@ impl<'a> Graph<'a> {
                         peak_memory: work.peak_memory,
                     });
                 }
+                *lock(&slot.rejected_leader) = work.rejected_leader;
                 slot.for_history.get_or_init(|| (key, cost));
                 slot.done.get_or_init(|| Done {
                     record,
@@ -177,21 +186,23 @@ impl<'a> Graph<'a> {
                     caching: work.caching,
                 });
             }
-            Err(_) if job.may_fail() => {}
+            Err(fault) if job.may_fail() && fault.cause == Cause::Rejected => {}
             Err(fault) => {
                 outcome.reason = Some(format!("{miss}, and it failed"));
                 outcome.failed = true;
                 outcome.out_of_memory = fault.cause == Cause::OutOfMemory;
-                *lock(&slot.fault) = Some(fault);
+                let is_retried = outcome.out_of_memory
+                    && !slot.has_run_out_of_memory.swap(true, Ordering::Relaxed);
+                *lock(&slot.fault) = Some(fault).filter(|_| !is_retried);
             }
         }
         outcome
     }
 
-    fn run_steps(&self, id: JobId, given: JobFiles) -> (Result<Record, Fault>, Work) {
+    fn resume_and_run(&self, id: JobId, given: JobFiles) -> (Result<Record, Fault>, Work) {
         let pch = self.preparation(id).pch.get().map(PathBuf::as_path);
         match sharing::resume(self, id, given) {
-            Ok((mut run, scans)) => (run.finish(scans, pch), run.work),
+            Ok((mut run, scans)) => (run.run_to_end(scans, pch), run.work),
             Err(error) => (Err(error.into()), Work::default()),
         }
     }

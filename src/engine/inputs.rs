@@ -47,9 +47,9 @@ pub enum Caching {
 #[derive(Default)]
 pub struct Observed {
     /// The user's files, and what they ask for.
-    pub own: Inputs,
+    pub user_inputs: Inputs,
     /// The toolchain's headers, and what could shadow any header. Many jobs have the same.
-    pub shared: Inputs,
+    pub toolchain_inputs: Inputs,
     /// The user's folders in which a header was looked for.
     searched: BTreeSet<PortablePath>,
     /// Whether the preprocessor looked for files that neither list has: the source has a
@@ -122,9 +122,9 @@ impl Observed {
 
     fn list(&mut self, is_toolchain: bool) -> &mut Inputs {
         if is_toolchain {
-            &mut self.shared
+            &mut self.toolchain_inputs
         } else {
-            &mut self.own
+            &mut self.user_inputs
         }
     }
 }
@@ -148,12 +148,12 @@ impl<'a> Observer<'a> {
         }
         for folder in &search_path.missing {
             observed
-                .shared
+                .toolchain_inputs
                 .insert(roots.portable(folder), State::Absent);
         }
         let mut search = HeaderSearch::new(self.package, roots, &search_path.folders, listing.read);
         for name in listing.forced_includes {
-            search.follow(Some("."), name, &mut observed.own);
+            search.follow(Some("."), name, &mut observed.user_inputs);
         }
         for file in listing.read {
             self.observe_file(file, &mut search, observed);
@@ -176,15 +176,15 @@ impl<'a> Observer<'a> {
             }
             let path = self.package.join(file);
             let real = os::real_path(&path).unwrap_or_default();
-            // gcc lists a system header by its real path, which stays when a link is moved. And it
-            // leaves out a `#pragma once` header for as long as that equals one it has read.
+            // For a link, record where it leads, since gcc lists the real path. Hash any other file,
+            // since gcc leaves out a `#pragma once` header that equals one it has read.
             let state = if path.is_dir() || listed.iter().any(|listed| Path::new(listed) == real) {
                 State::leading_from(&path)
             } else {
                 self.hashes.get(&path).map(State::Contents)
             };
             observed
-                .own
+                .user_inputs
                 .insert(portable, state.unwrap_or(State::Present));
         }
     }
@@ -222,7 +222,7 @@ impl<'a> Observer<'a> {
                 Include::Assembly(name) => self.observe_assembly_file(name, search, observed),
             }
         }
-        search.note_shadows(file, &mut observed.shared);
+        search.note_shadows(file, &mut observed.toolchain_inputs);
     }
 
     /// An assembler looks in the folder that it runs in, and then along the search path.
@@ -233,12 +233,12 @@ impl<'a> Observer<'a> {
         observed: &mut Observed,
     ) {
         observed.has_assembly_files = true;
-        let Some(file) = search.follow(Some("."), name, &mut observed.own) else {
+        let Some(file) = search.follow(Some("."), name, &mut observed.user_inputs) else {
             observed.has_unknown_assembly_file = true;
             return;
         };
         // The file may include others, or itself.
-        if observed.own.get(&search.roots.portable(&file)) == Some(&State::Present) {
+        if observed.user_inputs.get(&search.roots.portable(&file)) == Some(&State::Present) {
             self.observe_file(&file, search, observed);
         }
     }

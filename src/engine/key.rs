@@ -5,22 +5,25 @@
 //!
 //! | input | job key | record | step key |
 //! |---|---|---|---|
-//! | the variables that compilers get | yes | | yes |
-//! | the compiler's programs, device libraries and configuration, by contents | yes | | yes |
+//! | the variables that can change what a compiler does (`Environment::keyed`) | yes | | yes |
+//! | the compiler's identity: its programs, device libraries and configuration, by contents | yes | | yes |
 //! | files that flags name, by contents | yes | | yes |
 //! | the recipe's `salt` | yes | | yes |
-//! | commands, with paths relative to their roots | all scans and steps, those of each possible leader too | | the step's own; without `-D` and `-I` where the digest covers them |
+//! | commands, with paths relative to their roots, and the names of the files that steps read and write | all scans and steps, those of each possible leader too | | the step's own. With a digest, without `-D`, `-U`, `-I`, `-isystem` and `-include` |
 //! | files that the recipe writes into the job's folder, such as a response file | yes | | all but those that only a scan reads |
 //! | files of other jobs and of earlier steps, by contents | other jobs' | | those that the step reads |
-//! | sources and headers | | by contents, those of each possible leader too | as [`SourceKey`] says, if the step reads them |
-//! | places where a new header would be found first | | yes | through the same [`SourceKey`] |
-//! | the package's name | yes | | |
+//! | sources and headers by contents, and the places where a new header would be found first | | the job's and each possible leader's | as [`SourceKey`] says, if the step reads the sources |
 //!
-//! One kind of step has a shorter key. A step with [`SourceUse::Types`] has the first four rows, its
-//! command without the target, a digest of the types, and the toolchain's headers.
+//! - A step with [`SourceUse::Types`] has a shorter key: [`Setup`], its command without the target, a
+//!   digest of the types, and the toolchain's headers.
+//! - [`JobKey::of_records`] adds the package's name to the job key.
+//! - An [`Action::Call`] enters a key by its name at most. So a change to what such an action writes
+//!   needs a new `FORMAT` in `cache/location.rs`.
+//! - A PCH and a prelude are in no key of the jobs that use them, since they change no byte. Nor are
+//!   a command's own variables, which follow from the compiler's identity.
 //!
-//! An [`Action::Call`] enters a key by its name alone. So a change to what such an action writes
-//! needs a new `FORMAT` in `cache/location.rs`.
+//! Two keys are made elsewhere: that of a bundle's compressed group in `pipeline/bundle.rs`, and the
+//! freshness of a prebuilt file in `pipeline/prebuilt/freshness.rs`.
 
 use std::collections::BTreeMap;
 use std::{fmt, slice};
@@ -34,7 +37,7 @@ use crate::support::hash::Hash;
 /// Files by their names in a job's folder.
 pub type JobFiles = BTreeMap<String, Hash>;
 
-/// The first four rows of the table. Every key starts from them.
+/// The variables, the compiler, the files that flags name, and the salt. Every key starts from them.
 struct Setup(Vec<(KeyPart, Hash)>);
 
 /// All that a job's result depends on, except for its sources and headers. One list feeds

@@ -24,13 +24,13 @@ use crate::support::lock;
 #[derive(Clone, Default, Serialize, Deserialize)]
 pub struct Record {
     /// The user's files, and the places where those look for headers.
-    pub own: Inputs,
-    /// The user's folders in which a new file of any name could matter. A record that has some is
-    /// never stored.
+    pub user_inputs: Inputs,
+    /// The user's folders in which a new file of any name could matter. If there is any, the
+    /// record is not cached.
     #[serde(skip)]
     pub searched: BTreeSet<PortablePath>,
     /// The blob that lists the toolchain's headers, which are the same for many jobs.
-    pub shared: Option<Hash>,
+    pub toolchain_inputs: Option<Hash>,
     pub outputs: JobFiles,
     /// The compiler's warnings.
     pub log: String,
@@ -117,11 +117,11 @@ impl<'a> Lookup<'a> {
     /// Checks a record against the disk, without the answers that [`Self::find`] remembers.
     pub fn still_holds(&self, record: &Record, roots: &Roots) -> bool {
         let shared = record
-            .shared
+            .toolchain_inputs
             .and_then(|hash| self.shared_list(hash).ok())
             .unwrap_or_default();
         record
-            .own
+            .user_inputs
             .iter()
             .chain(pairs(&shared))
             .all(|(path, state)| {
@@ -131,8 +131,8 @@ impl<'a> Lookup<'a> {
     }
 
     fn check_record(&self, record: &Record, roots: &Roots) -> Result<(), Miss> {
-        self.check_inputs(&record.own, roots)?;
-        if let Some(list) = record.shared {
+        self.check_inputs(&record.user_inputs, roots)?;
+        if let Some(list) = record.toolchain_inputs {
             self.check_shared(list, roots)?;
         }
         if self.has_all(&record.outputs) {

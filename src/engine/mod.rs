@@ -1,4 +1,4 @@
-//! Runs a graph of jobs through the cache. The engine names no vendor and knows nothing of plans.
+//! Runs a graph of jobs through the cache. The engine knows no plan and no vendor's flag.
 //!
 //! A job goes through three stages, and stops at the first one that gives its result:
 //!

@@ -16,7 +16,7 @@ use crate::job::{Header, PchBuilder, Prelude, Recipe};
 use crate::support::stamp::Stamp;
 
 /// Making a prelude costs about what this many scans save by it.
-const SCANS_THAT_PAY: usize = 3;
+const MIN_SCANS_FOR_PRELUDE: usize = 3;
 /// What making a PCH costs, and what each use saves, in tenths of the time to parse its headers.
 const PCH_COST: usize = 14;
 const PCH_SAVING: usize = 8;
@@ -46,7 +46,7 @@ struct PchCandidate<'a> {
 }
 
 /// One job's need, and the best PCH that it has been given so far.
-struct User<'a> {
+struct Consumer<'a> {
     headers: &'a [Header],
     covered_bytes: usize,
     pch: Option<PathBuf>,
@@ -71,7 +71,7 @@ impl<'a> PchWork<'a> {
     pub fn prelude(&mut self, scans: usize) -> Option<BuiltPrelude> {
         let prelude = self.builder.prelude();
         let record = match self.lookup.find_standalone(&prelude.recipe) {
-            None if scans >= SCANS_THAT_PAY => self.build(&prelude.recipe, None),
+            None if scans >= MIN_SCANS_FOR_PRELUDE => self.build(&prelude.recipe, None),
             found => found,
         }?;
         Some(BuiltPrelude {
@@ -88,10 +88,10 @@ impl<'a> PchWork<'a> {
         wanted: &[&[Header]],
         prelude: Option<&BuiltPrelude>,
     ) -> Vec<Option<PathBuf>> {
-        let mut users = Vec::new();
+        let mut consumers = Vec::new();
         let mut prefixes = BTreeSet::new();
         for &headers in wanted {
-            users.push(User {
+            consumers.push(Consumer {
                 headers,
                 covered_bytes: 0,
                 pch: None,
@@ -102,7 +102,7 @@ impl<'a> PchWork<'a> {
             .into_iter()
             .filter_map(|headers| self.candidate(headers))
             .collect();
-        while let Some(best) = take_best(&mut candidates, &users) {
+        while let Some(best) = take_best(&mut candidates, &consumers) {
             let built = best.built.clone().or_else(|| {
                 // A scan of a file that has only just been written would have to be done again.
                 Stamp::of(&best.source)?.wait_until_settled();
@@ -110,15 +110,15 @@ impl<'a> PchWork<'a> {
                 self.pch_path(&record)
             });
             let Some(pch) = built else { break };
-            for user in users
+            for consumer in consumers
                 .iter_mut()
-                .filter(|user| best.extra_bytes_for(user) > 0)
+                .filter(|consumer| best.extra_bytes_for(consumer) > 0)
             {
-                user.covered_bytes = best.bytes();
-                user.pch = Some(pch.clone());
+                consumer.covered_bytes = best.bytes();
+                consumer.pch = Some(pch.clone());
             }
         }
-        users.into_iter().map(|user| user.pch).collect()
+        consumers.into_iter().map(|consumer| consumer.pch).collect()
     }
 
     fn candidate<'h>(&self, headers: &'h [Header]) -> Option<PchCandidate<'h>> {
@@ -148,7 +148,7 @@ impl<'a> PchWork<'a> {
     fn build(&mut self, recipe: &Recipe, prelude: Option<&BuiltPrelude>) -> Option<Record> {
         let mut run = Run::start(recipe, JobFiles::new(), self.lookup).ok()?;
         if let Ok(scanned) = run.scan(&recipe.scans, prelude) {
-            run.finish(Some(scanned.into()), None).ok();
+            run.run_to_end(Some(scanned.into()), None).ok();
         }
         self.commands.append(&mut run.work.commands);
         // A record is stored, and so found, only if all of its inputs are known.
@@ -159,7 +159,7 @@ impl<'a> PchWork<'a> {
     /// some of those. The one such file that it may have is its own source.
     fn pch_path(&self, record: &Record) -> Option<PathBuf> {
         let read = record
-            .own
+            .user_inputs
             .values()
             .filter(|state| matches!(state, State::Contents(_)));
         if read.count() > 1 {
@@ -183,9 +183,9 @@ impl<'a> PchWork<'a> {
 /// Takes the candidate that saves the most, if any saves more than it costs.
 fn take_best<'h>(
     candidates: &mut Vec<PchCandidate<'h>>,
-    users: &[User<'_>],
+    consumers: &[Consumer<'_>],
 ) -> Option<PchCandidate<'h>> {
-    let gains = candidates.iter().map(|candidate| candidate.gain(users));
+    let gains = candidates.iter().map(|candidate| candidate.gain(consumers));
     let (position, gain) = gains.enumerate().max_by_key(|(_, gain)| *gain)?;
     (gain > 0).then(|| candidates.swap_remove(position))
 }
@@ -196,17 +196,17 @@ impl PchCandidate<'_> {
     }
 
     /// How much more of a job's headers this covers than the PCH that the job has.
-    fn extra_bytes_for(&self, user: &User<'_>) -> usize {
-        if !user.headers.starts_with(self.headers) {
+    fn extra_bytes_for(&self, consumer: &Consumer<'_>) -> usize {
+        if !consumer.headers.starts_with(self.headers) {
             return 0;
         }
-        self.bytes().saturating_sub(user.covered_bytes)
+        self.bytes().saturating_sub(consumer.covered_bytes)
     }
 
-    fn gain(&self, users: &[User<'_>]) -> usize {
-        let saving: usize = users
+    fn gain(&self, consumers: &[Consumer<'_>]) -> usize {
+        let saving: usize = consumers
             .iter()
-            .map(|user| self.extra_bytes_for(user) * PCH_SAVING)
+            .map(|consumer| self.extra_bytes_for(consumer) * PCH_SAVING)
             .sum();
         let cost = if self.built.is_some() {
             0

@@ -50,7 +50,7 @@ impl Results {
         for list in endings
             .values()
             .flatten()
-            .filter_map(|done| done.record.shared)
+            .filter_map(|done| done.record.toolchain_inputs)
         {
             shared_lists
                 .entry(list)
@@ -111,11 +111,14 @@ impl Results {
         for (job, record) in self.records() {
             let roots = &job.recipe.roots;
             // A source's jobs stand together, and most of them read the same files.
-            if previous != Some(&record.own) {
-                add_files(&record.own, roots, &self.package, &mut files);
-                previous = Some(&record.own);
+            if previous != Some(&record.user_inputs) {
+                add_files(&record.user_inputs, roots, &self.package, &mut files);
+                previous = Some(&record.user_inputs);
             }
-            if let Some(shared) = record.shared.and_then(|list| unseen_lists.remove(&list)) {
+            if let Some(shared) = record
+                .toolchain_inputs
+                .and_then(|list| unseen_lists.remove(&list))
+            {
                 add_files(pairs(&shared?), roots, &self.package, &mut files);
             }
             named_files.extend(&job.recipe.named_files);

@@ -15,7 +15,7 @@ use super::snapshot::Change;
 use crate::cache::Section;
 use crate::exec::{Outcome, TempFolder};
 use crate::image;
-use crate::job::{Action, Command, Expected, Recipe, SourceUse, Step};
+use crate::job::{Action, Command, Expected, JobId, Recipe, SourceUse, Step};
 use crate::support::error::{Error, Result};
 use crate::support::files;
 use crate::support::hash::Hash;
@@ -49,6 +49,8 @@ pub struct Work {
     pub caching: Caching,
     /// If the job followed a leader, the clause that `--explain` has for that.
     pub followed: Option<String>,
+    /// The leader whose PTX was rejected for this job, and that failure.
+    pub rejected_leader: Option<(JobId, Fault)>,
 }
 
 /// One step's result, as the cache keeps it.
@@ -92,18 +94,23 @@ impl<'a> Run<'a> {
         }
     }
 
-    /// Runs the whole job. Scans that ran `ahead` spare the first attempt its own, and `pch` is the
-    /// precompiled header that was chosen from them.
-    pub fn finish(&mut self, ahead: Option<Scans>, pch: Option<&Path>) -> Result<Record, Fault> {
+    /// Runs the whole job. The first attempt reuses the scans that ran `ahead` and their `pch`, if no
+    /// input has changed since.
+    pub fn run_to_end(
+        &mut self,
+        ahead: Option<Scans>,
+        pch: Option<&Path>,
+    ) -> Result<Record, Fault> {
         // The job may have waited for a long time since those scans.
         let mut ahead = ahead.filter(|scans| scans.change().is_none());
         let mut changed_file = PathBuf::new();
         for _ in 0..ATTEMPTS {
-            let key = JobKey::new(self.recipe, &self.given, self.engine);
             let (scans, pch) = match ahead.take() {
                 Some(scans) => (scans, pch),
                 None => (self.scan_with_leaders()?, None),
             };
+            // The key has the files that flags name. Only from here on would an edit to one be seen.
+            let key = JobKey::new(self.recipe, &self.given, self.engine);
             match self.attempt(&scans, pch) {
                 Ok(record) => {
                     if self.work.caching == Caching::Job {
@@ -123,7 +130,7 @@ impl<'a> Run<'a> {
     }
 
     /// Puts the result of the job's shared step into the cache. If the step fails here, it fails
-    /// again in [`Self::finish`], which reports it.
+    /// again in [`Self::run_to_end`], which reports it.
     pub fn run_shared_step(&mut self, scans: &Scans, pch: Option<&Path>) {
         if scans.change().is_none()
             && let Some(step) = scans.shared_step(self.recipe)
@@ -143,18 +150,25 @@ impl<'a> Run<'a> {
 
     fn attempt(&mut self, scans: &Scans, pch: Option<&Path>) -> Result<Record, NoResult> {
         self.prepare_steps(scans)?;
-        match self.run_steps(scans.steps(self.recipe), scans, pch) {
-            // The source may use an instruction that only the leader's target lacks. The follower's
-            // own steps decide, so that the error names no target that would work.
-            Err(NoResult::Failed(fault))
-                if fault.cause == Cause::Rejected && self.work.followed.is_some() =>
-            {
-                self.work.followed = None;
-                self.work.caching = self.work.caching.min(Caching::StepsOnly);
-                self.run_steps(&self.recipe.steps, scans, pch)
-            }
-            result => result,
+        let mut result = self.run_steps(scans.steps(self.recipe), scans, pch);
+        // The source may use an instruction that only the leader's target lacks. So if the leader's
+        // PTX is rejected, the job tries its own, and the error names only targets that really fail.
+        if let Some(leader) = scans.leader(self.recipe) {
+            result = match result {
+                Err(NoResult::Failed(fault)) if fault.cause == Cause::Rejected => {
+                    self.work.followed = None;
+                    self.work.rejected_leader = Some((leader.job, fault));
+                    self.work.caching = self.work.caching.min(Caching::StepsOnly);
+                    self.run_steps(&self.recipe.steps, scans, pch)
+                }
+                result => result,
+            };
         }
+        // A step that came from the cache has not checked that its key is still the job's.
+        if result.is_ok() && !self.recipe.named_files.is_empty() {
+            self.check_inputs_are_unchanged(scans)?;
+        }
+        result
     }
 
     fn run_steps(
@@ -176,6 +190,7 @@ impl<'a> Run<'a> {
 
     fn prepare_steps(&mut self, scans: &Scans) -> Result<(), NoResult> {
         self.work.caching = scans.caching();
+        self.work.rejected_leader = None;
         // The texts are comparable only if no file was edited between their scans.
         if !scans.of_leaders.is_empty() {
             self.check_inputs_are_unchanged(scans)?;
@@ -207,7 +222,7 @@ impl<'a> Run<'a> {
         }
         let reads_sources = step.sources != SourceUse::None;
         let result = self.execute_with_pch(step, cache_key, files, pch.filter(|_| reads_sources));
-        // An edit comes first, since it may be the cause of a failure.
+        // Check for edits before reporting a failure, which an edit may have caused.
         if reads_sources {
             self.check_inputs_are_unchanged(scans)?;
         }
@@ -235,7 +250,7 @@ impl<'a> Run<'a> {
         if let (Some(builder), Some(pch)) = (&self.recipe.pch, pch) {
             let pch_args = [builder.flag(), &pch.to_string_lossy()];
             match self.execute(step, cache_key, files, &pch_args) {
-                // A shortcut must not cause an error, so the plain command decides.
+                // If the compile fails with the PCH, retry without it.
                 Err(fault) if !fault.log.is_empty() && fault.cause != Cause::OutOfMemory => {}
                 result => return result,
             }

@@ -55,7 +55,7 @@ struct Findings {
     observed: Observed,
     warnings: String,
     summaries: Vec<Summary>,
-    /// Hashes of the preprocessed texts that the list of files does not determine.
+    /// Hashes of the texts, for when a `__has_include` of a macro makes the list of files insufficient.
     texts: Vec<Hash>,
     sharing_digest: Option<Hash>,
 }
@@ -109,14 +109,17 @@ impl Scans {
     pub fn record(&self, lookup: &Lookup<'_>) -> Result<Record> {
         let mut record = self.own.record.clone();
         for other in self.of_leaders.iter().flatten().map(|it| &it.record) {
-            add_inputs(&mut record.own, &other.own);
+            add_inputs(&mut record.user_inputs, &other.user_inputs);
             record.searched.extend(other.searched.iter().cloned());
-            if other.shared != record.shared {
+            if other.toolchain_inputs != record.toolchain_inputs {
                 let mut shared = Inputs::new();
-                for list in [record.shared, other.shared].into_iter().flatten() {
+                for list in [record.toolchain_inputs, other.toolchain_inputs]
+                    .into_iter()
+                    .flatten()
+                {
                     add_inputs(&mut shared, pairs(&lookup.shared_list(list)?));
                 }
-                record.shared = Some(lookup.engine.cache.store.put_shared(&shared)?);
+                record.toolchain_inputs = Some(lookup.engine.cache.store.put_shared(&shared)?);
             }
         }
         Ok(record)
@@ -137,8 +140,8 @@ impl Run<'_> {
         let recipe = self.recipe;
         let mut of_leaders = Vec::new();
         for leader in recipe.leaders() {
-            // A text can name its job's folder. So each scan gets a folder of its own here, as it does
-            // when the leader scans for itself.
+            // Preprocessed text may contain the folder's path. So each leader is scanned in a fresh
+            // folder, as it is by its own job.
             let mut run = Run::start(recipe, JobFiles::new(), self.lookup)?;
             let scanned = run.scan(slice::from_ref(&leader.scan), None);
             self.work.commands.append(&mut run.work.commands);
@@ -163,17 +166,19 @@ impl Run<'_> {
     ) -> Result<Scanned, Fault> {
         const LONGEST_WAIT: Duration = Duration::from_secs(2);
         let mut suspect = PathBuf::new();
+        let mut last_unreadable = None;
         for attempt in 0..ATTEMPTS {
             let start = support::now();
             let findings = self.scan_once(scans, prelude)?;
             if let Some(file) = &findings.observed.unreadable {
-                if suspect == Path::new(file) {
+                if last_unreadable.as_ref() == Some(file) {
                     let message = format!(
                         "the compiler lists {file} among its inputs, but it cannot be read"
                     );
                     return Err(Error::input(message).into());
                 }
                 suspect = file.into();
+                last_unreadable = Some(file.clone());
                 continue;
             }
             let snapshot = self.snapshot(&findings.observed);
@@ -207,8 +212,12 @@ impl Run<'_> {
             .iter()
             .map(|name| package.join(name));
         Snapshot::new(
-            observed.own.keys().filter_map(resolve).chain(named_files),
-            observed.shared.keys().filter_map(resolve),
+            observed
+                .user_inputs
+                .keys()
+                .filter_map(resolve)
+                .chain(named_files),
+            observed.toolchain_inputs.keys().filter_map(resolve),
             &self.lookup.shared_stamps,
         )
     }
@@ -270,16 +279,27 @@ impl Run<'_> {
         };
         let mut record = Record {
             searched: observed.folders_of_unlisted_probes(),
-            own: observed.own,
+            user_inputs: observed.user_inputs,
             log: warnings,
             ..Record::default()
         };
-        if !observed.shared.is_empty() {
-            record.shared = Some(self.engine.cache.store.put_shared(&observed.shared)?);
+        if !observed.toolchain_inputs.is_empty() {
+            record.toolchain_inputs = Some(
+                self.engine
+                    .cache
+                    .store
+                    .put_shared(&observed.toolchain_inputs)?,
+            );
         }
         let digests: Option<Vec<Hash>> = summaries.iter().map(|summary| summary.digest).collect();
         let key = JobKey::new(self.recipe, &JobFiles::new(), self.engine);
-        let files = Hash::of(&(&record.own, record.shared, texts, &digests, key));
+        let files = Hash::of(&(
+            &record.user_inputs,
+            record.toolchain_inputs,
+            texts,
+            &digests,
+            key,
+        ));
         let whole = match digests {
             Some(digests) if !observed.has_assembly_files => SourceKey::Digest(Hash::of(&digests)),
             _ => SourceKey::Files(files),
@@ -288,7 +308,7 @@ impl Run<'_> {
             .into_iter()
             .flat_map(|summary| summary.headers)
             .collect();
-        let types = sharing_digest.map(|digest| Hash::of(&(digest, record.shared)));
+        let types = sharing_digest.map(|digest| Hash::of(&(digest, record.toolchain_inputs)));
         Ok(Scanned {
             record,
             caching,
@@ -350,9 +370,14 @@ impl Run<'_> {
         }
         output.text = (built.prelude.splice)(&fs_err::read(&built.text).ok()?, &output.text)?;
         output.read.retain(|file| Path::new(file) != built.macros);
-        let shared = self.lookup.shared_list(built.record.shared?).ok()?;
-        observed.shared.extend(shared.iter().cloned());
-        observed.own.extend(built.record.own.clone());
+        let shared = self
+            .lookup
+            .shared_list(built.record.toolchain_inputs?)
+            .ok()?;
+        observed.toolchain_inputs.extend(shared.iter().cloned());
+        observed
+            .user_inputs
+            .extend(built.record.user_inputs.clone());
         Some(output)
     }
 }

@@ -11,6 +11,9 @@
 //!
 //! This order only saves time. No task here can fail a build or change a result: a job that was
 //! given no help scans and compiles by itself, and reports whatever is wrong.
+//!
+//! Under `share-ptx`, the scans also decide *which* step a job shares: its own, or that of one of its
+//! [leaders](crate::job::Leader). That choice is part of the job, and is made in [`super::scan`].
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::PathBuf;
@@ -124,7 +127,7 @@ impl<'t> Stages<'t> {
             ..preparing_task(
                 format!("shared step of {}", job.label()),
                 needs,
-                move || lead(graph, id, &earlier),
+                move || run_shared_step_if_first(graph, id, &earlier),
             )
         });
         self.lead_tasks.insert(id, lead_task);
@@ -225,7 +228,7 @@ fn scan(graph: &Graph<'_>, id: JobId, prelude: Option<&BuiltPrelude>) -> Outcome
 }
 
 /// Runs a job's shared step, unless one of the `earlier` jobs has the same step.
-fn lead(graph: &Graph<'_>, id: JobId, earlier: &[JobId]) -> Outcome {
+fn run_shared_step_if_first(graph: &Graph<'_>, id: JobId, earlier: &[JobId]) -> Outcome {
     let step_key = |id: JobId| {
         let (recipe, given) = (&graph.jobs[id].recipe, graph.given_files(id)?);
         scans_ahead(graph, id)?.shared_step_key(recipe, &given, &graph.lookup.engine)
@@ -280,8 +283,8 @@ fn scans_ahead(graph: &Graph<'_>, id: JobId) -> Option<Scans> {
     })
 }
 
-/// A task that only prepares a job. The job's expected time includes it. With no time of its own, it
-/// starts just before its job, so that few preprocessed texts wait on the disk.
+/// A task that only prepares a job. Its expected time is zero, so it is scheduled just before its job,
+/// and few preprocessed texts pile up on the disk.
 fn preparing_task<'t>(
     label: String,
     needs: impl IntoIterator<Item = TaskId>,

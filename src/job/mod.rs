@@ -64,7 +64,8 @@ pub enum Part {
     LinkAndCompile(Target),
     /// The object that holds a library's linked device code for all targets.
     Merge,
-    /// A digest of a source's preprocessed text for the host. A failure here does not fail the build.
+    /// A digest of a source's preprocessed text for the host. A text that the preprocessor rejects
+    /// has none, which does not fail the build.
     HostText,
     /// The list of the kernels that a source's host code registers.
     HostKernels,

@@ -189,6 +189,7 @@ impl Packer<'_> {
     }
 }
 
+/// A group depends only on its images, in their order, and on the level of compression.
 fn key(members: &GroupMembers, level: Level) -> Hash {
     Hash::of(&("bundle group", members, level))
 }

@@ -43,7 +43,10 @@ pub fn all<T>(
 ) -> Result<Vec<Result<T>>> {
     let mut resolved = Vec::new();
     for package in packages {
-        resolved.push(go_on_after(resolve(package, goal, reporter), options)?);
+        resolved.push(stop_unless_keep_going(
+            resolve(package, goal, reporter),
+            options,
+        )?);
     }
     let resolved = resolved.iter().map(|it| it.as_ref().map_err(Error::clone));
     run(&Vec::from_iter(resolved), options, reporter, finish)
@@ -85,7 +88,7 @@ fn run_in_sessions<T>(
             batches.push(batch);
             Ok((*resolved, session, jobs))
         });
-        gathered.push(go_on_after(jobs, options)?);
+        gathered.push(stop_unless_keep_going(jobs, options)?);
     }
     let Some((resolved, ..)) = gathered.iter().flatten().next() else {
         return Ok(gathered
@@ -126,13 +129,13 @@ fn run_in_sessions<T>(
             }
             Err(error) => Err(error),
         };
-        outputs.push(go_on_after(output, options)?);
+        outputs.push(stop_unless_keep_going(output, options)?);
     }
     Ok(outputs)
 }
 
 /// A package's failure ends the whole run, unless the options say to keep going.
-fn go_on_after<T>(result: Result<T>, options: &Options) -> Result<Result<T>> {
+fn stop_unless_keep_going<T>(result: Result<T>, options: &Options) -> Result<Result<T>> {
     match result {
         Err(error) if !options.keep_going => Err(error),
         result => Ok(result),

@@ -67,7 +67,7 @@ impl<'a> PackageJobs<'a> {
         };
         match (goal, &resolved.prebuilt) {
             (Goal::Stub, _) | (_, Fit::Whole(_)) => {}
-            (_, Fit::Modules(..)) => gathered.add_libraries(reporter)?,
+            (_, Fit::ModulesOnly(..)) => gathered.add_libraries(reporter)?,
             (Goal::Check, _) => gathered.add_checks(reporter)?,
             (Goal::Signatures, _) => {
                 gathered.add_modules(false, reporter)?;

@@ -7,8 +7,8 @@
 //! | compile | [`compile`] | the goal's jobs, and their results from one run of the engine |
 //! | finish | [`goals`] | the goal's own result, such as a bundle |
 //!
-//! A caller plans, and then calls the function of its goal, which runs the other three stages. No
-//! stage changes what an earlier one made.
+//! A caller plans, and then calls the function of its goal, which runs the other three stages. Only
+//! a stub skips them. No stage changes what an earlier one made.
 
 mod bindings;
 mod bundle;
@@ -50,10 +50,10 @@ pub struct Options {
 
 /// Whether the environment asks for [`Goal::Stub`].
 pub fn wants_stub(env: &Env) -> bool {
-    stub(env).is_some()
+    requested_stub(env).is_some()
 }
 
-fn stub(env: &Env) -> Option<Stub> {
+fn requested_stub(env: &Env) -> Option<Stub> {
     Stub::wanted(|name| env.get(name).map(str::to_owned))
 }
 

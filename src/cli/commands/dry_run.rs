@@ -160,7 +160,7 @@ fn named_rows<'a>(resolved: &'a Resolved<'_>) -> Vec<NamedRow<'a>> {
     let (for_modules, for_libraries) = match resolved.prebuilt {
         _ if resolved.goal == Goal::Stub => ("stub", "stub"),
         Fit::Whole(_) => ("prebuilt", "prebuilt"),
-        Fit::Modules(..) => ("prebuilt", "build"),
+        Fit::ModulesOnly(..) => ("prebuilt", "build"),
         Fit::Unused | Fit::Stale(_) => ("build", "build"),
     };
     let mut rows = Vec::new();

@@ -59,7 +59,7 @@ impl Goal {
 
 pub fn stub(package: &PlannedPackage<'_>, reporter: &mut dyn Reporter) -> Result<Built> {
     let (plan, env) = (&package.plan, package.config.env);
-    if let Some(stub) = super::stub(env) {
+    if let Some(stub) = super::requested_stub(env) {
         if let Some(refusal) = stub.refusal(env.get_unwatched("PROFILE")) {
             return Err(Error::input(refusal));
         }

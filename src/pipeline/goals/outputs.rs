@@ -78,7 +78,7 @@ impl Built {
         let plan = &finished.resolved.package.plan;
         bindings::check(&finished, reporter)?;
         let bundle = match &finished.resolved.prebuilt {
-            Fit::Whole(file) | Fit::Modules(file, _) => BundleFile::parse(file.bundle())?,
+            Fit::Whole(file) | Fit::ModulesOnly(file, _) => BundleFile::parse(file.bundle())?,
             Fit::Unused | Fit::Stale(_) => bundle::pack(&finished, reporter)?,
         };
         let new_images = jobs.images.iter().filter(|it| results.was_made(&it.file));

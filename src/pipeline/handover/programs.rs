@@ -10,15 +10,15 @@ use serde::{Deserialize, Serialize};
 
 use crate::manifest::ToolchainPins;
 use crate::pipeline::PlannedPackage;
-use crate::support::env::FoundPrograms;
-use crate::toolchain::{Selected, hip};
+use crate::support::env::{Env, FoundPrograms};
+use crate::toolchain::{self, Selected, hip};
 
 #[derive(Clone, Default, Serialize, Deserialize)]
 pub struct Programs {
     /// The GPU compilers that were tried, in order.
     compilers: BTreeMap<Backend, Vec<PathBuf>>,
-    /// The optional backends that had no compiler.
-    missing: Vec<Backend>,
+    /// For each backend that lost a target for want of a compiler, the compilers that there were.
+    insufficient: BTreeMap<Backend, Vec<PathBuf>>,
     pins: ToolchainPins,
     /// Other programs that were looked up on `PATH`, such as host compilers and archivers.
     on_path: FoundPrograms,
@@ -28,6 +28,7 @@ pub struct Programs {
 
 impl Programs {
     pub fn new(toolchains: &[Rc<Selected>], package: &PlannedPackage<'_>) -> Self {
+        let (pins, env) = (&package.manifest.toolchains, package.config.env);
         let tried = |selected: &Rc<Selected>| {
             (
                 selected.toolchain.compiler().backend,
@@ -36,25 +37,23 @@ impl Programs {
         };
         Self {
             compilers: toolchains.iter().map(tried).collect(),
-            missing: package.missing_backends.clone(),
-            pins: package.manifest.toolchains.clone(),
-            on_path: package.config.env.found_programs(),
-            llvm_libraries: hip::llvm_libraries_on_loader_path(package.config.env),
+            insufficient: (package.short_of_compiler.iter())
+                .map(|&backend| (backend, programs(backend, pins, env)))
+                .collect(),
+            pins: pins.clone(),
+            on_path: env.found_programs(),
+            llvm_libraries: hip::llvm_libraries_on_loader_path(env),
         }
     }
 
     /// Describes the first program that `env` would now find in a different place.
     #[cfg(feature = "cli")]
-    pub fn first_changed(&self, env: &crate::support::env::Env) -> Option<String> {
+    pub fn first_changed(&self, env: &Env) -> Option<String> {
         for &backend in Backend::ALL {
-            let programs = || -> Vec<PathBuf> {
-                let candidates =
-                    crate::toolchain::candidates(backend, &self.pins, env).unwrap_or_default();
-                candidates.into_iter().map(|each| each.program).collect()
-            };
+            let found = || programs(backend, &self.pins, env);
             let has_changed = match self.compilers.get(&backend) {
-                Some(tried) => !tried.is_empty() && !programs().starts_with(tried),
-                None => self.missing.contains(&backend) && !programs().is_empty(),
+                Some(tried) => !tried.is_empty() && !found().starts_with(tried),
+                None => (self.insufficient.get(&backend)).is_some_and(|then| *then != found()),
             };
             if has_changed {
                 return Some(format!("the {} compiler", backend.name().to_uppercase()));
@@ -69,4 +68,9 @@ impl Programs {
         let (name, _) = on_path.find(|(name, found)| env.find_program(name) != **found)?;
         Some(format!("the `{name}` on PATH"))
     }
+}
+
+fn programs(backend: Backend, pins: &ToolchainPins, env: &Env) -> Vec<PathBuf> {
+    let candidates = toolchain::candidates(backend, pins, env).unwrap_or_default();
+    candidates.into_iter().map(|each| each.program).collect()
 }

@@ -1,5 +1,18 @@
 //! Checks whether a prebuilt file is what a plan would build. `gpu-prebuilt` compares the file's
 //! inputs, and this module adds the checks that need a plan.
+//!
+//! | input | makes stale | compared in |
+//! |---|---|---|
+//! | the package's name | everything | [`input_changes`] |
+//! | the user's files by contents, the places where a new header would be found, and the folders that a `__has_include` of a macro searches | everything | `gpu-prebuilt` |
+//! | each `${NAME}`, and the variables that give flags or headers | everything | `gpu-prebuilt` |
+//! | the pins of fetched sources, and the file of bindings | everything | [`input_changes`] |
+//! | the modules, and each one's source, settings and possible PTX leaders for each target | everything | [`settings::module_differences`] |
+//! | each library's sources, targets and settings, and the host's triple | the libraries | [`settings::library_differences`] |
+//! | `CFLAGS` and `CXXFLAGS` | the libraries | `gpu-prebuilt` |
+//! | whether this machine can link the archives | the libraries | `changes_here` in `mod.rs` |
+//!
+//! The compiler and its headers are no input, since the file's users do not have them.
 
 use std::path::{Path, PathBuf};
 

@@ -37,7 +37,7 @@ pub enum Fit {
     /// Nothing has to be compiled.
     Whole(PrebuiltFile),
     /// Only the libraries have to be compiled, for this reason.
-    Modules(PrebuiltFile, String),
+    ModulesOnly(PrebuiltFile, String),
     /// Everything has to be compiled, for this reason.
     Stale(String),
 }
@@ -47,7 +47,7 @@ impl Fit {
     pub fn why_unusable(&self) -> Option<String> {
         match self {
             Self::Unused | Self::Whole(_) => None,
-            Self::Modules(_, why) | Self::Stale(why) => {
+            Self::ModulesOnly(_, why) | Self::Stale(why) => {
                 Some(format!("the prebuilt bundle cannot be used: {why}"))
             }
         }
@@ -83,7 +83,7 @@ pub fn fit<'a>(
     let mut changes = changes_here(&file, package);
     let mut package = package.clone();
     if !changes.is_empty()
-        && let Some(adopted) = with_its_targets(&file, &package, reporter)
+        && let Some(adopted) = replan_for_prebuilt_targets(&file, &package, reporter)
     {
         // The plan for the file's targets may read other variables.
         watch(&adopted);
@@ -93,7 +93,7 @@ pub fn fit<'a>(
     let fit = if changes.is_empty() {
         Fit::Whole(file)
     } else if changes.of_images.is_empty() {
-        Fit::Modules(file, text::short_list(changes.of_libraries))
+        Fit::ModulesOnly(file, text::short_list(changes.of_libraries))
     } else {
         Fit::Stale(text::short_list(changes.of_images))
     };
@@ -150,7 +150,7 @@ fn changes_here(file: &PrebuiltFile, package: &PlannedPackage<'_>) -> Changes {
 
 /// Plans for the file's own list, if that includes the wanted one. On a machine with no compiler, it
 /// is enough that the file has something that runs on each wanted GPU.
-fn with_its_targets<'a>(
+fn replan_for_prebuilt_targets<'a>(
     file: &PrebuiltFile,
     package: &PlannedPackage<'a>,
     reporter: &mut dyn Reporter,
@@ -174,7 +174,7 @@ fn with_its_targets<'a>(
             text::short_list(&held),
             package.plan.package
         ));
-        adopted.missing_backends = without_compiler;
+        adopted.short_of_compiler = without_compiler;
     }
     for origin in adopted.list.origins.values_mut() {
         *origin = Origin::PrebuiltFile;

@@ -12,6 +12,8 @@ use std::collections::BTreeSet;
 use std::path::PathBuf;
 use std::rc::Rc;
 
+use gpu_bundle::Backend;
+
 pub use self::machine::ThisMachine;
 pub use self::package::PlannedPackage;
 use super::prebuilt::{self, Fit};
@@ -52,7 +54,8 @@ pub fn resolve<'a>(
     }
     let why_unusable = resolved.prebuilt.why_unusable();
     let fetched = resolved.package.fetch(reporter);
-    (fetched.and_then(|()| read_flags(resolved))).map_err(|error| error.notes(why_unusable))
+    (fetched.and_then(|()| check_flags_and_mark_relocatable(resolved)))
+        .map_err(|error| error.notes(why_unusable))
 }
 
 /// The same for `--dry-run`, without the downloads. A flag may name a file in a folder that is not
@@ -68,7 +71,7 @@ pub fn preview<'a>(
     if is_prebuilt || !resolved.package.plan.variables.are_all_available() {
         return Ok(resolved);
     }
-    read_flags(resolved)
+    check_flags_and_mark_relocatable(resolved)
 }
 
 fn choose_targets<'a>(
@@ -91,7 +94,7 @@ fn choose_targets<'a>(
     let is_prebuilt = matches!(prebuilt, Fit::Whole(_));
     if !is_prebuilt && goal != Goal::Stub {
         if !goal.is_release() {
-            package = without_missing_backends(package, reporter)?;
+            package = without_missing_backends(package, &prebuilt, reporter)?;
         }
         package = without_unservable_gpus(package, reporter)?;
     }
@@ -112,10 +115,15 @@ fn choose_targets<'a>(
 /// another backend, which may be missing too.
 fn without_missing_backends<'a>(
     mut package: PlannedPackage<'a>,
+    prebuilt: &Fit,
     reporter: &mut dyn Reporter,
 ) -> Result<PlannedPackage<'a>> {
     loop {
-        let mut missing = package.backends_without_compiler().into_iter();
+        let is_compiled = |backend: &Backend| {
+            let mut libraries = package.plan.libraries.iter();
+            !matches!(prebuilt, Fit::ModulesOnly(..)) || libraries.any(|it| it.backend == *backend)
+        };
+        let mut missing = (package.backends_without_compiler().into_iter()).filter(is_compiled);
         let Some(backend) = missing.find(|backend| package.manifest.is_optional(*backend)) else {
             return Ok(package);
         };
@@ -129,14 +137,14 @@ fn without_missing_backends<'a>(
             text::short_list(dropped)
         ));
         package = package.with_targets(kept)?;
-        package.missing_backends.push(backend);
+        package.short_of_compiler.push(backend);
     }
 }
 
 /// Leaves out each detected GPU that no compiler here can serve. Such a GPU often only drives the
 /// display, and must not block the rest.
 fn without_unservable_gpus<'a>(
-    package: PlannedPackage<'a>,
+    mut package: PlannedPackage<'a>,
     reporter: &mut dyn Reporter,
 ) -> Result<PlannedPackage<'a>> {
     let detected = &package.list.detected & &package.list.targets;
@@ -160,12 +168,13 @@ fn without_unservable_gpus<'a>(
         let why = error.message();
         reporter.warn(format!("the detected {target} is left out: {why}"));
         kept.remove(&target);
+        package.short_of_compiler.push(target.backend());
     }
     package.with_targets(kept)
 }
 
 /// Refuses the flags that no compiler may get, and decides which libraries are relocatable.
-fn read_flags(mut resolved: Resolved<'_>) -> Result<Resolved<'_>> {
+fn check_flags_and_mark_relocatable(mut resolved: Resolved<'_>) -> Result<Resolved<'_>> {
     let package = &mut resolved.package;
     let env = package.config.env;
     toolchain::check_flags(&package.plan, env)?;

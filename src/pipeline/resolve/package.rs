@@ -22,8 +22,9 @@ pub struct PlannedPackage<'a> {
     pub sources: Rc<Sources>,
     pub list: TargetList,
     pub plan: Rc<Plan>,
-    /// The backends that were left out, or served from a prebuilt file, since they have no compiler.
-    pub missing_backends: Vec<Backend>,
+    /// The backends of which a target was left out, or served from a prebuilt file, for want of a
+    /// compiler that can build it.
+    pub short_of_compiler: Vec<Backend>,
 }
 
 impl<'a> PlannedPackage<'a> {
@@ -59,7 +60,7 @@ impl<'a> PlannedPackage<'a> {
             sources: Rc::new(sources),
             list,
             plan: Rc::new(plan),
-            missing_backends: Vec::new(),
+            short_of_compiler: Vec::new(),
         })
     }
 
@@ -88,7 +89,7 @@ impl<'a> PlannedPackage<'a> {
             sources: Rc::new(sources),
             list,
             plan: Rc::new(plan),
-            missing_backends: Vec::new(),
+            short_of_compiler: Vec::new(),
         })
     }
 

@@ -24,8 +24,9 @@ impl ArchGroup<'_> {
         }
     }
 
-    /// A job's first step is the front end, which leaders and followers have in common. With MSVC
-    /// a scan leaves no text to compare, so nothing is shared.
+    /// Leaders and followers have their first step in common, if that is the front end alone. A
+    /// plain command differs for each target, so each job runs its own. With MSVC a scan leaves no
+    /// text to compare, so nothing is shared.
     pub fn sharing(&self, leaders: Vec<Leader>, nvcc: &Nvcc<'_>) -> Option<Sharing> {
         (!self.ptx_peers.is_empty() && !nvcc.is_msvc).then(|| Sharing {
             step: 0,
