@@ -48,7 +48,7 @@ impl AmdId {
         Ok(id)
     }
 
-    /// How many features the name pins down.
+    /// How many features the name sets.
     pub fn named_features(self) -> u8 {
         u8::from(self.sramecc.is_some()) + u8::from(self.xnack.is_some())
     }
@@ -83,7 +83,7 @@ impl Processor {
         let digits = rest.strip_suffix("-strict").unwrap_or(rest);
         let (major, tail) = digits.split_at_checked(digits.len().checked_sub(2)?)?;
         let (minor, stepping) = tail.split_at_checked(1)?;
-        // GCN began at gfx600. A lower number is a typing slip, such as gfx110 for gfx1100.
+        // GCN began at gfx600. A lower number is a typo, such as gfx110 for gfx1100.
         let major = positive(major).filter(|major| *major >= 6)?;
         Some(Self::Specific {
             major,

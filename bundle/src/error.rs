@@ -152,7 +152,7 @@ impl fmt::Display for Error {
 
 impl std::error::Error for Error {}
 
-fn list(items: &[impl ToString]) -> String {
+pub(crate) fn list(items: &[impl ToString]) -> String {
     match items {
         [] => "none".to_owned(),
         _ => items

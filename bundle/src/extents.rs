@@ -1,4 +1,4 @@
-//! Checks that an image is as long as its headers say.
+//! Reads the headers of an image that is about to be loaded, and checks that it is as long as they say.
 //!
 //! A driver takes an image's address and no length, and finds its end from its contents. A bundle's
 //! checksums do not show that those are right, since anyone can compute them.
@@ -34,6 +34,29 @@ pub fn check(image: &[u8], target: Target) -> Result<(), Error> {
     what.map_or(Ok(()), |what| Err(Error::Damaged { what }))
 }
 
+/// Whether the image may have variables that are large enough for a kernel to keep an address in.
+/// Only the driver's compiler can tell for PTX, so the answer is then yes.
+pub fn can_store_an_address(image: &[u8]) -> bool {
+    const DATA_SECTIONS: [&[u8]; 4] =
+        [b".data\0", b".bss\0", b".nv.global\0", b".nv.global.init\0"];
+    let file = Bytes(image);
+    let search = || {
+        require(image.starts_with(b"\x7fELF"))?;
+        let (sections, names) = section_table(file)?;
+        let names = section_contents(file, *sections.get(usize::try_from(names).ok()?)?)?.0;
+        for section in sections {
+            let name = names.get(usize::try_from(section.number(0, 4)?).ok()?..)?;
+            if DATA_SECTIONS.iter().any(|data| name.starts_with(data))
+                && section.number(32, 8)? >= 8
+            {
+                return Some(true);
+            }
+        }
+        Some(false)
+    };
+    search().unwrap_or(true)
+}
+
 /// The driver tells formats apart by their first bytes, and reads text up to a NUL. PTX starts with
 /// a comment or a directive.
 fn is_ptx(image: &[u8]) -> bool {
@@ -56,7 +79,9 @@ fn check_elf(file: Bytes<'_>) -> Option<()> {
     check_sections(file, header)
 }
 
-fn check_sections(file: Bytes<'_>, header: Bytes<'_>) -> Option<()> {
+/// The header of each section, and the index of the section that has their names.
+fn section_table(file: Bytes<'_>) -> Option<(Vec<Bytes<'_>>, u64)> {
+    let header = file.part(0, HEADER_BYTES)?;
     require(header.number(58, 2)? == SECTION_BYTES)?;
     let start = header.number(40, 8)?;
     // The first section holds the numbers that are too large for the header.
@@ -69,8 +94,17 @@ fn check_sections(file: Bytes<'_>, header: Bytes<'_>) -> Option<()> {
         SHN_XINDEX => first.number(40, 4)?,
         index => index,
     };
-    let sections: Vec<Bytes<'_>> = file.table(start, count, SECTION_BYTES)?.collect();
-    let contents = |section: Bytes<'_>| file.part(section.number(24, 8)?, section.number(32, 8)?);
+    Some((file.table(start, count, SECTION_BYTES)?.collect(), names))
+}
+
+fn section_contents<'a>(file: Bytes<'a>, section: Bytes<'_>) -> Option<Bytes<'a>> {
+    file.part(section.number(24, 8)?, section.number(32, 8)?)
+}
+
+fn check_sections(file: Bytes<'_>, header: Bytes<'_>) -> Option<()> {
+    let (sections, names) = section_table(file)?;
+    let count = sections.len() as u64;
+    let contents = |section: Bytes<'_>| section_contents(file, section);
     let size_of_strings = |index: u64| {
         let section = *sections.get(usize::try_from(index).ok()?)?;
         let strings = contents(section)?.0;
@@ -117,7 +151,7 @@ fn require(condition: bool) -> Option<()> {
     condition.then_some(())
 }
 
-/// Its methods return `None` for what lies outside it.
+/// A part of a file. Reading outside that part gives `None`.
 #[derive(Clone, Copy)]
 struct Bytes<'a>(&'a [u8]);
 
@@ -174,6 +208,14 @@ mod tests {
             let mut damaged = bytes.to_vec();
             damaged[at as usize + 1] = 0xf0;
             assert!(check(&damaged, image.target()).is_err(), "{at}");
+        }
+    }
+
+    #[test]
+    fn an_image_without_variables_stores_no_address_but_any_ptx_may() {
+        for image in BUNDLE.images().unwrap() {
+            let can_store = can_store_an_address(image.bytes().unwrap());
+            assert_eq!(can_store, image.target().is_ptx(), "{image}");
         }
     }
 

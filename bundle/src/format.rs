@@ -18,8 +18,8 @@ pub const MAX_GROUP_BYTES: u64 = 2 << 30;
 
 const VERSION: u32 = 1;
 const HEADER_BYTES: usize = 24;
-/// A name borrows at most this much from the one before, which bounds what a small index can expand
-/// to.
+/// The longest prefix that a name may share with the name before it. This limits how much memory a
+/// small index can expand to.
 const MAX_SHARED_PREFIX: usize = 255;
 
 /// All that can be known of a bundle without decompressing it.
@@ -53,7 +53,7 @@ pub struct ImageRecord {
     pub group: usize,
     pub offset: u64,
     pub size: u64,
-    /// The parts that are stored folded, in order.
+    /// The tables that are stored delta-encoded, in order.
     pub tables: Vec<Table>,
     pub hash: [u8; 32],
     pub encoding: Encoding,
@@ -75,8 +75,8 @@ pub enum Encoding {
     Ptx(Version),
 }
 
-/// Sorted kernel names. Each is stored as what it adds to the one before, since the index is not
-/// compressed.
+/// Sorted kernel names. The index is not compressed, so each name is stored without the prefix
+/// that it shares with the name before it.
 #[derive(Clone, Debug, PartialEq)]
 pub struct EntryList(pub Vec<String>);
 

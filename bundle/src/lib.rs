@@ -27,6 +27,9 @@ mod bundle;
 #[allow(missing_docs)]
 mod catalog;
 mod compat;
+#[cfg(feature = "cudarc")]
+#[allow(unsafe_code)]
+mod cudarc_slices;
 #[cfg(feature = "driver")]
 #[allow(unsafe_code)]
 pub mod driver;
@@ -71,6 +74,14 @@ pub use plain::Plain;
 pub use pointer::{In, Out};
 pub use target::{Backend, Target};
 pub use version::Version;
+
+/// Locks a mutex even if a thread has panicked with it. No code here panics halfway through a change.
+#[cfg(feature = "driver")]
+fn lock<T>(mutex: &std::sync::Mutex<T>) -> std::sync::MutexGuard<'_, T> {
+    mutex
+        .lock()
+        .unwrap_or_else(std::sync::PoisonError::into_inner)
+}
 
 /// What `cargo-gpu-build` shares with this crate. It is no part of the interface and changes in any
 /// release.
@@ -128,8 +139,8 @@ macro_rules! include_bundle {
     };
 }
 
-/// The bytes of a bundle that the build script has put into an archive. Being a macro of this
-/// crate, it also serves one that forbids unsafe code.
+/// The bytes of a bundle that the build script has put into an archive. The macro is defined
+/// here, so a crate that forbids unsafe code can use it too.
 #[doc(hidden)]
 #[macro_export]
 macro_rules! linked_bytes {

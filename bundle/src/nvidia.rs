@@ -34,7 +34,7 @@ impl Sm {
             None => text.to_owned(),
         };
         let plain = digits.starts_with(|first: char| ('1'..='9').contains(&first));
-        // Nothing below 2.0 has had a compiler for a decade: `12` is a slip for 12.0.
+        // Nothing below 2.0 has had a compiler for a decade: `12` is a typo for 12.0.
         digits
             .parse()
             .ok()

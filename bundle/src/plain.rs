@@ -1,7 +1,7 @@
 //! Values that travel between the host and a GPU as bytes.
 
-/// A type that can lie in a GPU's memory. Numbers, arrays and the types of generated bindings are
-/// such, and [`plain!`](crate::plain) makes a struct one.
+/// A type that can lie in a GPU's memory. Numbers, arrays and the types of generated bindings
+/// implement this trait, and [`plain!`](crate::plain) implements it for a struct of yours.
 ///
 /// A driver never sees a value itself, only the bytes that these methods read and write. So no
 /// implementation can cause undefined behaviour, and padding is sent as zeros.
@@ -46,7 +46,7 @@ pub trait Plain: Sized {
         Self::from_bytes(bytes)
     }
 
-    /// As `to_bytes`, for a field of a packed struct too, to which there can be no reference.
+    /// As `to_bytes`, but takes a pointer, since Rust allows no reference to a packed struct's field.
     ///
     /// # Safety
     /// `value` must point into a value that is borrowed. It need not be aligned.

@@ -37,7 +37,8 @@ macro_rules! device_pointer {
                 Self(address, PhantomData)
             }
 
-            /// The address on the device.
+            /// The address on the device. For another library, prefer `as_ptr` or `as_mut_ptr`,
+            /// after which the buffer's copies always wait for that library.
             pub const fn address(&self) -> u64 {
                 self.0
             }
@@ -113,15 +114,17 @@ impl<T> Copy for In<'_, T> {}
 
 impl<T> In<'_, T> {
     /// The address as a library's launcher takes it. The host cannot read through it.
-    pub const fn as_ptr(&self) -> *const T {
+    pub fn as_ptr(&self) -> *const T {
+        #[cfg(feature = "launch")]
+        crate::launch::expose(self.0);
         self.0 as usize as *const T
     }
 }
 
 impl<'a, T> Out<'a, T> {
     /// The address as a library's launcher takes it. The host cannot read or write through it.
-    pub const fn as_mut_ptr(&self) -> *mut T {
-        self.0 as usize as *mut T
+    pub fn as_mut_ptr(&self) -> *mut T {
+        In::<T>::new(self.0).as_ptr().cast_mut()
     }
 
     /// The same address as a kernel's input and as its output. A kernel that declares either one

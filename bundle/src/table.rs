@@ -1,7 +1,7 @@
 //! The stored form of a table in an image, such as its section headers or its symbols.
 //!
-//! A row is much like the one above, but rarely equal to it, which is all that zstd can see. So
-//! each byte is stored as its difference from the byte above, column by column.
+//! A row is similar to the row above it, but rarely equal, and zstd only finds equal bytes. So the
+//! table is delta-encoded: each byte is stored as its difference from the byte above, column by column.
 
 use std::ops::Range;
 
@@ -21,7 +21,7 @@ pub struct Table {
 wire!(struct Table { offset, row_bytes, rows });
 
 impl Table {
-    /// Its place in an image of `size` bytes, if it lies between `start` and that image's end.
+    /// The table's bytes in an image of `size` bytes, if they lie between `start` and the image's end.
     pub fn place(self, start: usize, size: u64) -> Option<Range<usize>> {
         let end = self
             .row_bytes
@@ -30,7 +30,7 @@ impl Table {
         (start <= self.offset && end as u64 <= size).then_some(self.offset..end)
     }
 
-    /// Puts it into its stored form.
+    /// Delta-encodes the table in place.
     pub fn fold(self, image: &mut [u8]) {
         let table = self.bytes_in(image);
         let rows = table.to_vec();

@@ -1,8 +1,8 @@
-//! A kernel's bindings with cudarc's buffers and stream.
+//! A kernel's bindings with cudarc's buffers and stream. This needs `gpu-bundle`'s feature `cudarc`.
 
-use cudarc::driver::{CudaContext, DevicePtr, DevicePtrMut};
+use cudarc::driver::CudaContext;
 use gpu_bundle::launch::{Context, Grid};
-use gpu_bundle::{Backend, In, Out, driver};
+use gpu_bundle::{Backend, driver};
 use kernels::bindings::saxpy::Saxpy;
 
 fn main() -> Result<(), Box<dyn std::error::Error>> {
@@ -14,20 +14,18 @@ fn main() -> Result<(), Box<dyn std::error::Error>> {
 
     let x = stream.clone_htod(&[1.0_f32, 2.0, 3.0])?;
     let mut y = stream.clone_htod(&[10.0_f32, 20.0, 30.0])?;
-    {
-        // When the guards are dropped, cudarc notes that the stream has used the buffers.
-        let (x, _reading) = x.device_ptr(&stream);
-        let (y, _writing) = y.device_ptr_mut(&stream);
-        // SAFETY: each buffer has `count` floats, and the guards keep it until the kernel has ended.
-        unsafe {
-            let saxpy = Saxpy {
-                count: 3,
-                a: 2.0,
-                x: In::at(x),
-                y: Out::at(y),
-            };
-            module.launch_on_raw(stream.cu_stream().cast(), Grid::linear(3, 256), saxpy)?;
-        }
+    let grid = Grid::linear(3, 256);
+    let saxpy = Saxpy {
+        count: 3,
+        a: 1.0,
+        x: (&x).into(),
+        y: (&mut y).into(),
+    };
+    // SAFETY: each buffer has `count` floats.
+    unsafe {
+        module.launch_on_raw(stream.cu_stream().cast(), grid, &saxpy)?;
+        // A launch in another stream is ordered with the stream that the buffers belong to.
+        module.launch(grid, &saxpy)?;
     }
     let result = stream.clone_dtoh(&y)?;
     stream.synchronize()?;

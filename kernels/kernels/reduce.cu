@@ -4,10 +4,10 @@
 extern "C" __global__ void wave_sums(float *sums, const float *values, unsigned count) {
     unsigned i = blockIdx.x * blockDim.x + threadIdx.x;
     float sum = i < count ? values[i] : 0.0f;
-    for (unsigned offset = warpSize / 2; offset > 0; offset /= 2) {
-        sum += from_lane_above(sum, offset);
+    for (unsigned offset = GPU_WAVE_SIZE / 2; offset > 0; offset /= 2) {
+        sum += gpu::shuffle_down(sum, offset);
     }
-    if (i % warpSize == 0 && i < count) {
-        sums[i / warpSize] = sum;
+    if (i % GPU_WAVE_SIZE == 0 && i < count) {
+        sums[i / GPU_WAVE_SIZE] = sum;
     }
 }

@@ -99,3 +99,41 @@ pub mod saxpy {
         ];
     }
 }
+
+/// The functions of the library `launchers`.
+#[allow(clashing_extern_declarations, improper_ctypes, unsafe_code)]
+#[allow(dead_code, missing_debug_implementations, missing_docs, nonstandard_style, unused_imports)]
+#[allow(clippy::all, clippy::pedantic)]
+#[rustfmt::skip]
+pub mod launchers {
+    use core::ffi::{c_char, c_long, c_ulong, c_void};
+    use core::mem::offset_of;
+
+    unsafe extern "C" {
+        /// `const char* scale(float* values, float factor, unsigned count)`
+        pub fn scale(values: *mut f32, factor: f32, count: u32) -> *const c_char;
+    }
+}
+
+// A stub has no libraries. These let a program link, and stop it if it calls one.
+#[allow(dead_code, nonstandard_style, unexpected_cfgs, unsafe_code)]
+#[allow(clippy::all, clippy::pedantic)]
+#[rustfmt::skip]
+const _: () = {
+    #[cfg(any(gpu_stub = "launchers"))]
+    const _: () = {
+        extern crate std;
+
+        fn gpu_build_stop(function: &str) -> ! {
+            let message = std::format!(
+                "error: `{function}` was called, but this build of {} is a stub with no GPU code\n\
+                 help: unset GPU_BUILD_STUB and DOCS_RS, and build again\n",
+                std::option_env!("CARGO_PKG_NAME").unwrap_or("its crate"),
+            );
+            let _ = std::io::Write::write_all(&mut std::io::stderr(), message.as_bytes());
+            std::process::exit(101)
+        }
+
+        #[cfg(gpu_stub = "launchers")] #[unsafe(no_mangle)] extern "C" fn scale() { gpu_build_stop("scale") }
+    };
+};

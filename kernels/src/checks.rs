@@ -1,8 +1,8 @@
 //! Each kernel against the CPU. The inputs are small whole numbers, so every sum is exact in any
 //! order.
 
-use gpu_bundle::float::F16;
 use gpu_bundle::launch::{Context, Grid, Module};
+use half::f16;
 use kernels::bindings::TILE;
 use kernels::bindings::matmul::Matmul;
 use kernels::bindings::reduce::WaveSums;
@@ -76,7 +76,7 @@ fn matmul(gpu: &Context, module: &Module<'_>) -> Result<bool> {
     let right = numbers(depth * columns, 9);
     let a = gpu.upload(&halves(&left))?;
     let b = gpu.upload(&halves(&right))?;
-    let mut c = gpu.zeros((rows * columns) as usize)?;
+    let mut c = gpu.uninit((rows * columns) as usize)?;
     let grid = Grid::new(
         [columns.div_ceil(TILE), rows.div_ceil(TILE), 1],
         [TILE, TILE, 1],
@@ -104,7 +104,7 @@ fn numbers(count: u32, period: u32) -> Vec<f32> {
     (0..count).map(|i| (i % period + 1) as f32).collect()
 }
 
-fn halves(values: &[f32]) -> Vec<F16> {
-    let half = |value: &f32| F16(half::f16::from_f32(*value).to_bits());
-    values.iter().map(half).collect()
+/// With `gpu-bundle`'s feature `half`, a kernel's `__half` is this type.
+fn halves(values: &[f32]) -> Vec<f16> {
+    values.iter().copied().map(f16::from_f32).collect()
 }

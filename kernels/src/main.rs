@@ -1,10 +1,11 @@
-//! Runs three kernels on every GPU in this machine and checks them against the CPU. With no GPU, it
-//! shows which image some well-known ones would get.
+//! Runs three kernels on every GPU that they serve, checks them against the CPU, and times a loop
+//! that overlaps copies with kernels. With no GPU, it shows which image some well-known ones would get.
 
 mod checks;
+mod overlap;
 
 use gpu_bundle::Gpu;
-use gpu_bundle::launch::Context;
+use gpu_bundle::launch::{Context, Error};
 use kernels::{BUNDLE, modules};
 
 type Result<T> = std::result::Result<T, Box<dyn std::error::Error>>;
@@ -24,16 +25,16 @@ const WELL_KNOWN: &[(&str, &str)] = &[
 ];
 
 fn main() -> Result<()> {
-    let devices = gpu_bundle::driver::try_devices()?;
-    if devices.is_empty() {
-        show_choices()?;
-    }
-    for device in &devices {
-        println!("{} ({})", device.name, device.gpu);
-        match BUNDLE.select(modules::SAXPY, device) {
-            Ok(_) => checks::run_all(&Context::new(device)?)?,
-            Err(error) => println!("  {error}"),
+    match Context::all(&BUNDLE) {
+        Ok(all) => {
+            for gpu in &all {
+                println!("{} ({})", gpu.device().name, gpu.device().gpu);
+                checks::run_all(gpu)?;
+                overlap::compare(gpu)?;
+            }
         }
+        Err(Error::NoDevice { found, .. }) if found.is_empty() => show_choices()?,
+        Err(error) => return Err(error.into()),
     }
     #[cfg(gpu_library = "launchers")]
     call_library()?;
@@ -66,11 +67,10 @@ fn show_choices() -> Result<()> {
 
 #[cfg(gpu_library = "launchers")]
 fn call_library() -> Result<()> {
-    use std::ffi::{CStr, c_char};
+    use std::ffi::CStr;
 
-    unsafe extern "C" {
-        fn scale(values: *mut f32, factor: f32, count: u32) -> *const c_char;
-    }
+    use kernels::bindings::launchers::scale;
+
     let mut values: [f32; 3] = [1.0, 2.0, 3.0];
     // SAFETY: the count is the array's, and the result is null or a static string.
     let error = unsafe {

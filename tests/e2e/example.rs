@@ -23,7 +23,12 @@ fn its_program_examples_and_test_give_the_right_numbers() {
         .with_amd_gpus(&headers, ["gfx90a:sramecc+:xnack-", "gfx1101"])
         .with_nvidia_gpu();
     let run = |program: &str| p.exec(p.target_dir().join("debug").join(program), &[]).ok();
-    assert_eq!(run("kernels").count("matches the CPU"), 9);
+    let checked = run("kernels");
+    assert_eq!(checked.count("matches the CPU"), 9);
+    // On a pretend GPU, a copy takes one millisecond and a kernel two.
+    let times =
+        "12 batches take 48.00ms in one stream and 26.00ms in three, with 24.00ms in kernels";
+    assert_eq!(checked.count(times), 3, "{}", checked.stdout);
     run("examples/with_cudarc").prints("[12.0, 24.0, 36.0]\n");
     run("examples/with_raw_hip").prints("[12.0, 24.0, 36.0]\n");
 }

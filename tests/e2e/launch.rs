@@ -1,281 +1,232 @@
-//! `gpu_bundle::launch`, on pretend GPUs of both vendors that are built from the real headers.
+//! `gpu_bundle::launch`, on pretend GPUs of both vendors that are built from the real headers. The
+//! program and its kernels are in `tests/data/launch`.
 
+use std::collections::BTreeSet;
 use std::path::Path;
 
-use crate::support::{Project, REPOSITORY, Run, project, tools};
+use crate::support::{Project, REPOSITORY, Run, files_in, project, tools};
 
-const KERNELS: &str = r#"
-#ifdef __HIPCC__
-#include <hip/hip_runtime.h>
-#endif
-enum class Mode : unsigned char { Fast = 1, Slow = 200 };
-struct Tile { short rows; bool on; Mode mode; float scale; };
-extern "C" __global__ void __launch_bounds__(64) mixed(char c, double d, Tile tile, const int *from, size_t n, float4 v) {}
-extern "C" __global__ void saxpy(unsigned count, float a, const float *x, float *y) {}
-__global__ void vectors(float2 v) {}
-#ifdef __CUDA_ARCH__
-extern "C" __global__ void only_nvidia() {}
-#endif
-"#;
-
-/// Each case runs on the first GPU of each vendor, AMD's first.
-const PROGRAM: &str = r#"
-mod kernels;
-mod gpu { gpu_bundle::include_bundle!(); }
-use gpu_bundle::launch::{Context, Error, Grid};
-use gpu_bundle::{In, Plain};
-use kernels::k::*;
-use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
-
-unsafe extern "C" { fn _exit(status: i32) -> !; }
-
-struct Counter(AtomicU32);
-impl Plain for Counter {
-    fn from_bytes(bytes: &[u8]) -> Self { Self(u32::from_bytes(bytes).into()) }
-    fn to_bytes(&self, bytes: &mut [u8]) { self.0.load(Relaxed).to_bytes(bytes) }
-}
-
-fn main() {
-    for device in gpu_bundle::driver::devices().iter().filter(|device| device.index == 0) {
-        match run(&std::env::args().nth(1).unwrap(), Context::new(device).unwrap()) {
-            Ok(text) => println!("{text}"),
-            Err(error) => println!("{error}"),
-        }
+/// One crate serves every part of this test, since building it is what takes time.
+#[test]
+fn a_program_gets_right_results_and_clear_errors_on_both_vendors() {
+    let mut p = project("archs = 'gfx90a sm_80 sm_90'\nbindings = 'src/kernels.rs'")
+        .with_all_headers()
+        .with_program("");
+    for (name, text) in files_in(&Path::new(REPOSITORY).join("tests/data/launch")) {
+        let folder = if name.ends_with(".cu") {
+            "kernels"
+        } else {
+            "src"
+        };
+        p.write(&format!("{folder}/{name}"), text);
     }
-}
-
-fn mixed() -> Mixed<'static> {
-    let tile = Tile { rows: -2, on: true, mode: Mode::Slow, scale: 1.0 };
-    let from = unsafe { In::at(0x1000) }.skip(2);
-    Mixed { c: 7, d: 2.0, tile, from, n: 9, v: Float4 { w: 1.0, ..Float4::zeroed() } }
-}
-
-fn run(case: &str, gpu: Context) -> Result<String, Error> {
-    let module = gpu.load(&gpu::BUNDLE, "k")?;
-    let one = Grid::linear(1, 1);
-    unsafe {
-        match case {
-            "bytes" => {
-                let grid = Grid::new([2, 3, 4], [8, 4, 2]).with_shared_bytes(60000);
-                module.launch_on(&gpu.stream()?, grid, mixed())?;
-                module.launch(one, Vectors { v: Float2 { x: 1.0, y: 2.0 } })?;
-            }
-            "drop" => {
-                let x = gpu.upload(&[1.0; 3])?;
-                let mut y = gpu.zeros(3)?;
-                module.launch(Grid::linear(3, 2), Saxpy { count: 3, a: 2.0, x: x.read(), y: y.write() })?;
-                drop((gpu, x));
-                let elsewhere = std::thread::spawn(move || y.download());
-                return Ok(format!("{:?}", elsewhere.join().unwrap()?));
-            }
-            "copies" => {
-                let many: Vec<u64> = (0..2_200_000).collect();
-                assert!(gpu.upload(&many)?.download()? == many);
-                assert!(gpu.zeros::<f32>(0)?.download()?.is_empty());
-                module.launch(Grid::linear(0, 32), mixed())?;
-                let mut tiles = gpu.zeros::<Tile>(2)?;
-                tiles.upload(&[mixed().tile; 2])?;
-                assert_eq!(tiles.download()?, [mixed().tile; 2]);
-                tiles.upload(&[])?;
-            }
-            "stream" => {
-                let other = gpu_bundle::driver::try_devices()?.remove(1);
-                module.launch_on(&Context::new(&other)?.stream()?, one, mixed())?;
-            }
-            "values" => {
-                let buffer = gpu.upload(&[Counter(7.into())])?;
-                assert_eq!(buffer.download()?[0].0.load(Relaxed), 7);
-                let pointers = gpu.upload(&[buffer.read()])?;
-                assert_eq!(pointers.download()?, [buffer.read()]);
-            }
-            "leak" => {
-                let file = std::fs::read(concat!(env!("GPU_BUNDLE_DIR"), "/bundle.gpub")).unwrap();
-                let bundle = gpu_bundle::Bundle::from_bytes(file)?;
-                let module = gpu.load(&bundle, "k")?;
-                let image = module.image().bytes()?;
-                let (start, before) = (image.as_ptr(), image.to_vec());
-                std::mem::forget(module);
-                drop(bundle);
-                println!("{}", std::slice::from_raw_parts(start, before.len()) == before);
-                // A pretend GPU reports a leak when the process exits in the usual way.
-                _exit(0);
-            }
-            "bound" => module.launch(Grid::new([1; 3], [13, 5, 1]), mixed())?,
-            "missing" => module.launch(one, OnlyNvidia {})?,
-            "other" => {
-                module.launch(one, mixed())?;
-                module.launch(one, kernels::other::Mixed {})?;
-            }
-            _ => drop(gpu.zeros::<u64>(usize::MAX / 2)?),
-        }
-    }
-    Ok("done".to_owned())
-}
-"#;
-
-fn program() -> Project {
-    let p = project("archs = 'gfx90a sm_80'\nbindings = 'src/kernels.rs'")
-        .file("kernels/k.cu", KERNELS)
-        .file(
-            "kernels/other.cu",
-            "extern \"C\" __global__ void mixed() {}\n",
-        )
-        .with_program("")
-        .file("src/main.rs", PROGRAM);
     p.gpu("bindings").ok();
     p.cargo("build").ok();
-    p.with_amd_gpus(&tools::installed("rocm/usr/include"), ["gfx90a", "gfx90a"])
-        .with_nvidia_gpu()
+    let is_gpu_library = |name: &String| name.contains("cuda") || name.contains("hip");
+    assert!(!p.needed(&p.binary()).iter().any(is_gpu_library));
+
+    run(&p, "names")
+        .exits(1)
+        .says("this machine has no GPU to run the kernels: ");
+    p = p
+        .with_amd_gpus(&tools::installed("rocm/usr/include"), ["gfx90a", "gfx90a"])
+        .with_nvidia_gpu();
+    devices_that_are_not_served_are_passed_over(&p);
+    the_pretend_gpus_catch_a_use_after_free_and_a_race(&p);
+    each_driver_gets_the_bytes_that_its_image_describes(&p);
+    memory_is_never_freed_or_copied_while_it_is_in_use(&p);
+    a_refusal_names_the_kernel_the_operation_and_the_limit(&p);
+    mistakes_do_not_compile(&p);
 }
 
-fn run(p: &Project, case: &str) -> Run {
-    p.run(p.binary(), case).ok()
+fn run(p: &Project, cases: &str) -> Run {
+    p.run(p.binary(), cases)
 }
 
-#[test]
-fn each_driver_gets_the_bytes_that_its_image_describes_and_loses_no_buffer_under_a_launch() {
-    let p = program();
-    assert!(
-        p.needed(&p.binary())
-            .iter()
-            .all(|name| !name.contains("cuda") && !name.contains("hip"))
+fn devices_that_are_not_served_are_passed_over(p: &Project) {
+    let p = p.with("STAND_IN_ARCH", "gfx1036");
+    run(&p, "names").prints("RTX\n");
+    run(&p.with("STAND_IN_SM", "75"), "names").exits(1).says(
+        "the bundle serves none of this machine's GPUs: it holds gfx90a, sm_80, sm_90, and the \
+         machine has First (gfx1036), Second (gfx1036), RTX (sm_75); add a GPU's target, such as \
+         \"sm_75\", to `archs`",
     );
-    let launches = run(&p.with("STAND_IN_LOG", "1"), "bytes").prints("done\ndone\n");
+}
+
+fn the_pretend_gpus_catch_a_use_after_free_and_a_race(p: &Project) {
+    // `hipFree` waits for the device, and `cuMemFree` need not.
+    run(p, "use-after-free")
+        .exits(9)
+        .says_once("freeing has waited")
+        .says("saxpy uses memory that has been freed");
+    run(p, "race").exits(9).says("saxpy races with saxpy");
+}
+
+fn each_driver_gets_the_bytes_that_its_image_describes(p: &Project) {
+    let p = p.with("STAND_IN_LOG", "1");
+    let launches = run(&p, "bytes").ok().lacks("crash");
     let mixed = "mixed<<<2x3x4, 8x4x2, 60000, stream>>> 0:07 8:0000000000000040 16:feff01c80000803f \
                  24:0810000000000000 32:0900000000000000 48:0000000000000000000000000000803f\n";
-    assert_eq!(launches.count(mixed), 2, "{}", launches.stderr);
-    assert_eq!(
-        launches.count("<<<1x1x1, 1x1x1, 0, 0>>> 0:0000803f00000040\n"),
-        2
-    );
+    let vectors = "<<<1x1x1, 1x1x1, 0, 0>>> 0:0000803f00000040\n";
+    let cooperative = "cooperative heavy<<<32x1x1, 256x1x1, 0, 0>>>";
+    let counts = [mixed, vectors, cooperative].map(|line| launches.count(line));
+    assert_eq!(counts, [4, 2, 2], "{}", launches.stderr);
 
-    run(&p, "drop").prints(&"[2.0, 2.0, 2.0]\n".repeat(2));
-    run(&p, "copies").prints(&"a buffer of 2 values cannot take 0\n".repeat(2));
-    run(&p, "values").prints("done\ndone\n");
-    // With this variable, glibc overwrites memory as it is freed.
-    run(&p.with("MALLOC_PERTURB_", "1"), "leak").prints("true\n");
+    run(&p.with("STAND_IN_SM", "90"), "clusters")
+        .ok()
+        .says("\npairs<<<4x1x1,")
+        .says("\ncluster 2x3x1 heavy<<<4x6x1,")
+        .says("\ncluster 16x1x1 cooperative heavy<<<16x1x1,")
+        .prints(
+            "cannot launch \"pairs\": a grid of [3, 1, 1] blocks does not divide into clusters of [2, 1, 1]\n\
+             cannot launch \"pairs\": it is compiled for clusters of [2, 1, 1] blocks, and not [4, 1, 1]\n\
+             cannot launch \"heavy\": a grid of [4, 1, 1] blocks does not divide into clusters of [0, 1, 1]\n\
+             cannot launch \"heavy\" in clusters of [32, 1, 1]: cuLaunchKernelEx failed with CUDA_ERROR_INVALID_CLUSTER_SIZE\n",
+        );
 }
 
-#[test]
-fn a_refusal_names_its_cause() {
-    let p = program();
-    run(&p, "bound")
-        .prints(&"a block of \"mixed\" may have 1 to 64 threads, and not 65\n".repeat(2));
-    run(&p, "missing").prints(
-        "`k` has no kernel \"only_nvidia\" for gfx90a, the image that this GPU gets\ndone\n",
-    );
-    run(&p, "other")
-        .prints(&"the kernel \"mixed\" is in the module `other`, and not in `k`\n".repeat(2));
-    run(&p, "stream").prints(
-        "the stream is of hip device 1, and the module of hip device 0\n\
-         the stream is of hip device 1, and the module of cuda device 0\n",
-    );
-    run(&p, "memory").prints(
-        "hipMalloc failed with hipErrorOutOfMemory\ncuMemAlloc_v2 failed with CUDA_ERROR_OUT_OF_MEMORY\n",
-    );
-    run(&p.with("STAND_IN_VERSION", "12040"), "bytes")
+fn memory_is_never_freed_or_copied_while_it_is_in_use(p: &Project) {
+    run(p, "ordering values random").prints("");
+    run(&p.with("STAND_IN_SEED", "1"), "random").prints("");
+    run(&p.with("STAND_IN_LOG", "1"), "no-waits")
+        .ok()
+        .lacks("waits for the device");
+    // With this variable, glibc overwrites memory as it is freed.
+    run(&p.with("MALLOC_PERTURB_", "1"), "leak").prints("true\n[5]\n");
+}
+
+fn a_refusal_names_the_kernel_the_operation_and_the_limit(p: &Project) {
+    run(p, "refusals").prints(include_str!("../data/launch/refusals.txt"));
+    let fault = |name: &str| {
+        format!(
+            "cannot download 8 bytes: a kernel has faulted with {name}, and the device is unusable \
+             until this process ends; the last kernel launched was \"crash\"\n"
+        )
+    };
+    run(p, "fault")
+        .prints(&(fault("hipErrorIllegalAddress") + &fault("CUDA_ERROR_ILLEGAL_ADDRESS")));
+    run(&p.with("STAND_IN_VERSION", "12040"), "names")
+        .ok()
         .says("cuModuleLoadData failed with CUDA_ERROR_INVALID_IMAGE; this machine's driver is for CUDA 12.4, so install one for CUDA 13.0 (driver 580) or later");
-    run(&p.with("STAND_IN_VERSION", "50120531"), "bytes")
+    run(&p.with("STAND_IN_VERSION", "50120531"), "names")
+        .ok()
+        .says("cannot load k for gfx90a (")
         .says("is for ROCm 5.1, so install one for ROCm 5.2 or later")
         .says("CUDA_ERROR_INVALID_IMAGE\n");
 }
 
-#[test]
-fn mistakes_in_a_launch_do_not_compile() {
-    let p = project("archs = 'sm_80'\nbindings = 'src/kernels.rs'")
-        .file("kernels/k.cu", KERNELS)
-        .with_program("");
-    p.gpu("bindings").ok();
-    let check = |statements: &str| {
-        let code = format!(
-            "#![allow(unused)]\nmod kernels;\nuse kernels::k::*;\nuse gpu_bundle::{{*, launch::*}};\nfn main() {{}}\n\
-             fn f(module: &Module, grid: Grid, x: Buffer<f32>, mut y: Buffer<f32>, wide: Buffer<f64>) {{ {statements} }}\n"
-        );
-        p.clone().file("src/main.rs", &code).cargo("build")
-    };
-    let right = "let k = Saxpy { count: 1, a: 2.0, x: x.read(), y: y.write() }; unsafe { module.launch(grid, k) };";
-    check(right).ok();
-    for (old, new, error) in [
-        ("Saxpy", "Saxpi", "E0422"),
-        ("a: 2.0,", "", "E0063"),
-        ("2.0", "2.0_f64", "E0308"),
-        ("x.read()", "wide.read()", "E0308"),
-        ("y.write()", "y.read()", "E0308"),
-        ("x.read()", "y.read()", "E0502"),
-        ("unsafe", "drop(x); unsafe", "E0505"),
-        ("unsafe", "", "E0133"),
-    ] {
-        check(&right.replace(old, new)).exits(101).says(error);
-    }
-    let unsized_or_unsendable = "use gpu_bundle::{*, launch::*};
+fn failed_build(p: &Project) -> Run {
+    p.cargo("build --message-format json").exits(101)
+}
+
+fn mistakes_do_not_compile(p: &Project) {
+    let mistakes = p.read("src/mistakes.rs");
+    let marked = (1..).zip(mistakes.lines());
+    let expected: BTreeSet<(u64, String)> = marked
+        .filter_map(|(number, line)| Some((number, line.split_once(" // ")?.1.to_owned())))
+        .collect();
+    p.write("src/main.rs", &mistakes);
+    let build = failed_build(p);
+    let is_error = |each: &serde_json::Value| each["message"]["level"] == "error";
+    let found = build
+        .json("compiler-message")
+        .into_iter()
+        .filter(is_error)
+        .filter_map(|each| {
+            let spans = each["message"]["spans"].as_array()?;
+            let primary = spans.iter().find(|span| span["is_primary"] == true)?;
+            let code = each["message"]["code"]["code"].as_str()?;
+            Some((primary["line_start"].as_u64()?, code.to_owned()))
+        });
+    assert_eq!(BTreeSet::from_iter(found), expected);
+
+    // These show only once the rest compiles.
+    p.write(
+        "src/main.rs",
+        "use gpu_bundle::{*, launch::*};
         struct Unknown(()); struct Shared(std::cell::Cell<u8>);
         impl Plain for Shared { fn from_bytes(bytes: &[u8]) -> Self { Self(bytes[0].into()) } }
         fn main() {
             let _ = Out::<Unknown>::NULL.skip(10);
-            let _ = Context::new(&driver::devices()[0]).unwrap().upload(&[Shared::zeroed()]);
-        }";
-    p.write("src/main.rs", unsized_or_unsendable);
-    p.cargo("build")
-        .says("E0080")
-        .says("`skip` needs a type with a known size")
-        .says("implement `Plain::to_bytes`");
-    let bindings = p.read("src/kernels.rs");
-    p.write(
-        "src/kernels.rs",
-        bindings.replace(
-            "pub rows: i16,\n        pub on: bool,",
-            "pub on: bool,\n        pub rows: i16,",
-        ),
+            let gpu = Context::new(&driver::devices()[0]).unwrap();
+            let _ = (gpu.upload(&[Shared::zeroed()]), gpu.pinned::<[In<f32>; 2]>(1));
+        }",
     );
-    check(right).says("E0080").says("size_of::<Tile>() == 8");
+    failed_build(p)
+        .says("`skip` needs a type with a known size")
+        .says("implement `Plain::to_bytes`")
+        .says("pinned memory cannot hold device pointers");
+
+    let (rows, on) = ("pub rows: i16,", "pub on: bool,");
+    let swapped = p.read("src/kernels.rs").replace(
+        &format!("{rows}\n        {on}"),
+        &format!("{on}\n        {rows}"),
+    );
+    p.write("src/kernels.rs", swapped);
+    p.write("src/main.rs", "mod kernels;\nfn main() {}\n");
+    failed_build(p).says("size_of::<Tile>() == 8");
 }
 
-/// For each line of the table of calls, an assertion that the header's function has that shape.
-fn assertions(vendor_prefix: &str) -> String {
+/// For each line of the tables of calls, an assertion that the header's function has that shape.
+fn call_assertions(table: &str, vendor_prefix: &str) -> String {
     let shape = |ty: &str| match ty {
-        "c_int" | "c_uint" => "int".to_owned(),
-        "u8" => "char".to_owned(),
-        "usize" => "long".to_owned(),
-        "Handle" | "Address" => "Word".to_owned(),
-        "*mut c_void" | "*const c_void" | "*const c_char" => "Word".to_owned(),
-        "*mut c_int" => "To<int>".to_owned(),
-        "*mut Handle" | "*mut Address" | "*mut *mut c_void" | "*mut *const c_char" => {
-            "To<Word>".to_owned()
-        }
+        "c_int" | "c_uint" => "int",
+        "u8" => "char",
+        "usize" => "long",
+        "Handle" | "Address" | "*mut c_void" | "*const c_void" | "*const c_char" => "Word",
+        "*const LaunchConfig" => "Word",
+        "*mut c_int" => "To<int>",
+        "*mut f32" => "To<float>",
+        "*mut usize" => "To<long>",
+        "*mut Handle" | "*mut Address" | "*mut *mut c_void" => "To<Word>",
         other => panic!("{other}"),
     };
-    let table =
-        std::fs::read_to_string(format!("{REPOSITORY}/bundle/src/launch/calls.rs")).unwrap();
     let mut code = String::new();
-    for line in table.split_once("calls! { Common:").unwrap().1.lines() {
-        let Some((_, line)) = line.split_once(" = ") else {
-            continue;
-        };
-        let [symbols, parameters, result] = line.split(['(', ')']).collect::<Vec<_>>()[..] else {
+    for (_, line) in table.lines().filter_map(|line| line.split_once(" = ")) {
+        let [symbols, parameters, _] = line.split(['(', ')']).collect::<Vec<_>>()[..] else {
             panic!("{line}");
         };
         let types = parameters
             .split(", ")
             .filter_map(|each| each.split_once(": "));
-        let types: Vec<String> = types.map(|(_, ty)| shape(ty)).collect();
-        let result = shape(result.trim_start_matches(" -> ").trim_end_matches(';'));
+        let types: Vec<&str> = types.map(|(_, ty)| shape(ty)).collect();
         for symbol in symbols
             .split([' ', '|'])
             .filter(|word| word.starts_with(vendor_prefix))
         {
             // The header's macros lead from a plain name to the symbol of its newest version.
             let plain = symbol.trim_end_matches("_v2");
+            let types = types.join(", ");
             code += &format!(
-                "static_assert(std::is_same_v<decltype(shape({plain})), {result}(*)({})>);\n\
-                 static_assert(std::string_view(SYMBOL({plain})) == \"{symbol}\");\n",
-                types.join(", ")
+                "static_assert(std::is_same_v<decltype(shape({plain})), int(*)({types})>);\n"
             );
+            // The second version of this one has the same shape, and drivers before 12.8 lack it.
+            if symbol != "cuEventElapsedTime" {
+                code +=
+                    &format!("static_assert(std::string_view(SYMBOL({plain})) == \"{symbol}\");\n");
+            }
+        }
+    }
+    code
+}
+
+/// For each line of the table of constants, an assertion of the header's value.
+fn constant_assertions(table: &str, column: usize) -> String {
+    let mut code = String::new();
+    for line in table.lines().filter(|line| line.ends_with(';')) {
+        let [_, names, values] = line.split(" = ").collect::<Vec<_>>()[..] else {
+            panic!("{line}");
+        };
+        let mut values = values.trim_matches(['[', ']', ';']).split(", ").cycle();
+        if let Some((name, value)) = names.split(" | ").nth(column).zip(values.nth(column)) {
+            code += &format!("static_assert({name} == {value});\n");
         }
     }
     code
 }
 
 const SHAPES: &str = r#"
+#include <cstddef>
 #include <string_view>
 #include <type_traits>
 #define TEXT(name) #name
@@ -285,6 +236,7 @@ template <class T> struct To {};
 template <class T> auto of() {
     using Pointee = std::remove_cv_t<std::remove_pointer_t<T>>;
     if constexpr (std::is_same_v<T, size_t>) return long();
+    else if constexpr (std::is_same_v<T, float>) return float();
     else if constexpr (sizeof(T) == 1) return char();
     else if constexpr (sizeof(T) == 4) return int();
     else if constexpr (std::is_pointer_v<T> && std::is_scalar_v<Pointee> && !std::is_same_v<Pointee, char>) return To<decltype(of<Pointee>())>();
@@ -293,15 +245,25 @@ template <class T> auto of() {
 template <class R, class... A> auto shape(R (*)(A...)) -> decltype(of<R>()) (*)(decltype(of<A>())...);
 "#;
 
+/// The layouts that `calls.rs` asserts of its own structs.
+const CUDA_LAYOUTS: &str = "
+static_assert(sizeof(CUlaunchConfig) == 56 && offsetof(CUlaunchConfig, sharedMemBytes) == 24);
+static_assert(offsetof(CUlaunchConfig, hStream) == 32 && offsetof(CUlaunchConfig, numAttrs) == 48);
+static_assert(sizeof(CUlaunchAttribute) == 72 && offsetof(CUlaunchAttribute, value) == 8);
+";
+
 #[test]
-fn each_driver_call_has_the_symbol_and_the_shape_in_the_vendors_header() {
+fn each_driver_call_and_constant_is_as_the_vendors_header_declares_it() {
     let p = Project::new("work");
-    let check = |prefix: &str, header: &str, include: &Path| {
-        let assertions = assertions(prefix);
-        assert!(assertions.lines().count() >= 2 * 17);
+    let source = include_str!("../../bundle/src/launch/calls.rs");
+    let (_, tables) = source.split_once("calls! { Common:").unwrap();
+    let (calls, constants) = tables.split_once("constants! {").unwrap();
+    let check = |prefix: &str, column: usize, header: &str, include: &Path, more: &str| {
+        let assertions = call_assertions(calls, prefix) + &constant_assertions(constants, column);
+        assert!(assertions.lines().count() >= 95, "{assertions}");
         p.write(
             "calls.cpp",
-            format!("#include <{header}>\n{SHAPES}{assertions}"),
+            format!("#include <{header}>\n{SHAPES}{assertions}{more}"),
         );
         let flags =
             "-std=c++17 -fsyntax-only -D__HIP_PLATFORM_AMD__ -D__HIP_DISABLE_CPP_FUNCTIONS__";
@@ -311,16 +273,13 @@ fn each_driver_call_has_the_symbol_and_the_shape_in_the_vendors_header() {
         )
         .ok();
     };
-    check(
-        "cu",
-        "cuda.h",
-        &tools::installed("cuda13/nvidia/cu13/include"),
-    );
+    let cuda = tools::installed("cuda13/nvidia/cu13/include");
+    check("cu", 0, "cuda.h", &cuda, CUDA_LAYOUTS);
     let headers = p.at("headers").root;
     std::os::unix::fs::symlink(
         tools::installed("rocm/usr/include/hip"),
         headers.join("hip"),
     )
     .unwrap();
-    check("hip", "hip/hip_runtime_api.h", &headers);
+    check("hip", 1, "hip/hip_runtime_api.h", &headers, "");
 }

@@ -80,7 +80,7 @@ impl Project {
     /// An empty folder. Its cache has the answers of the compilers' probes, and no job's result.
     pub fn new(folder: &str) -> Self {
         let mut this = Self::with_empty_cache(folder);
-        if ["bindings_", "bound_", "random_layouts_", "launch_"]
+        if ["bindings_", "bound_", "random_layouts_"]
             .iter()
             .any(|start| this.name.starts_with(start))
         {

@@ -17,13 +17,13 @@ impl Bundle {
     /// device. A NUL follows the text in memory, but is no part of it.
     pub fn ptx(&self, module: &str) -> Result<&str, Error> {
         let held = self.targets_of(module)?;
-        let narrowness = |kind: Kind| match kind {
+        let specificity = |kind: Kind| match kind {
             Kind::Ptx(arch) => Some((arch.suffix == Suffix::Chip, arch.suffix != Suffix::Plain)),
             _ => None,
         };
         let ranked = held
             .iter()
-            .filter_map(|target| Some((narrowness(target.kind())?, *target)));
+            .filter_map(|target| Some((specificity(target.kind())?, *target)));
         let Some((_, target)) = ranked.min() else {
             let module = module.to_owned();
             return Err(Error::NoPtx { module, held });
@@ -40,8 +40,8 @@ impl<'a> Image<'a> {
     /// The image, ready for `hipModuleLoadData` or `cuModuleLoadData`: page-aligned, and with a
     /// final NUL if it is PTX.
     ///
-    /// The first call decompresses this module's images for this backend and keeps this one. It
-    /// then lives as long as the bundle, because HIP goes on using a loaded code object in place.
+    /// The first call decompresses this module's images for this backend and keeps this image.
+    /// The bytes then live as long as the bundle, because HIP uses a loaded code object in place.
     pub fn bytes(&self) -> Result<&'a [u8], Error> {
         Ok(self.unpacked()?.bytes())
     }

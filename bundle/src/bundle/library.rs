@@ -8,16 +8,17 @@ use crate::{Error, Gpu, Target};
 const LIBRARY_PREFIX: &str = "library:";
 const CFG_PREFIX: &str = "library-cfg:";
 
-/// A static library of the crate. It is compiled for many targets and a `cfg` is set once for all
-/// of them, so ask here before you launch on a device.
+/// A static library of the crate. A `cfg` is set once for all of the library's targets, so it cannot
+/// tell what one device gets. Ask here before you launch on a device.
 #[derive(Clone, Debug, Default)]
 pub struct Library {
     targets: BTreeSet<Target>,
-    /// Each rule that has a `cfg`, which holds where all of its choices do.
+    /// The `cfg` of each rule that has one, with the rule's choices. The rule holds for a GPU if it
+    /// holds for the GPU's best target in every choice.
     rules: Vec<(String, BTreeSet<Choice>)>,
 }
 
-/// The targets of which a GPU gets the best, and whether a rule holds for each.
+/// Some targets, of which a GPU runs only the best, and whether a rule holds for each of them.
 pub type Choice = BTreeMap<Target, bool>;
 
 impl Bundle {
@@ -51,11 +52,23 @@ impl Bundle {
         }
         Ok(library)
     }
+
+    /// The targets of all libraries together.
+    #[cfg(feature = "launch")]
+    pub(crate) fn library_targets(&self) -> Result<BTreeSet<Target>, Error> {
+        let mut targets = BTreeSet::new();
+        for (key, value) in &self.index()?.properties {
+            if key.starts_with(LIBRARY_PREFIX) {
+                targets.extend(parse_choice(value)?.into_keys());
+            }
+        }
+        Ok(targets)
+    }
 }
 
 impl Library {
-    /// Whether it has code that runs on `gpu`, as [`Gpu::best`] decides. A rule may still leave
-    /// some of its sources out there, which [`Library::has`] tells.
+    /// Whether the library has code that runs on `gpu`, as [`Gpu::best`] decides. A rule may still
+    /// leave out some sources for that GPU; ask [`Library::has`].
     pub fn serves(&self, gpu: &Gpu) -> bool {
         gpu.best(self.targets.iter().copied()).is_some()
     }

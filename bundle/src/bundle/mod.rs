@@ -31,11 +31,11 @@ pub struct Bundle {
 struct Contents {
     index: Index,
     group_bounds: Vec<usize>,
-    /// For each image, its bytes once they have been asked for.
+    /// Each image's bytes, which are decompressed on first use.
     unpacked: Vec<OnceLock<Arc<Unpacked>>>,
 }
 
-/// An image's bytes. A loaded module shares them, so that they outlive even one that is leaked.
+/// An image's bytes. A loaded module shares ownership of them, so leaking the module cannot free them.
 #[cfg_attr(not(feature = "decompress"), allow(dead_code))]
 pub(crate) struct Unpacked {
     buffer: Vec<u8>,
@@ -44,7 +44,7 @@ pub(crate) struct Unpacked {
 
 /// One module compiled for one target: a code object, a cubin or PTX.
 ///
-/// It displays as a description that is worth quoting when a driver refuses it.
+/// An image displays as its module, target, format and compiler, which suits an error message.
 #[derive(Clone, Copy)]
 #[cfg_attr(not(feature = "decompress"), allow(dead_code))]
 pub struct Image<'a> {

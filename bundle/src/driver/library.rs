@@ -30,7 +30,7 @@ const CUDA_LIBRARIES: &[&str] = if cfg!(windows) {
 };
 const WSL_FOLDER: &str = "/usr/lib/wsl/lib";
 /// Folders whose libraries are not meant for this program to load.
-const OTHERS_FOLDERS: &[&str] = &["stubs", "lib32", "i386-linux-gnu"];
+const IGNORED_FOLDERS: &[&str] = &["stubs", "lib32", "i386-linux-gnu"];
 
 pub struct Opened {
     pub library: Library,
@@ -53,8 +53,8 @@ pub fn of(backend: Backend) -> Result<&'static Opened, DriverError> {
     Ok(slot.get_or_init(|| opened))
 }
 
-/// Opens the first of `names` that the loader finds or that is in one of `folders`. One that the
-/// process has loaded comes first: two HIP runtimes must not share a process.
+/// Opens the first of `names` that the loader finds or that is in one of `folders`. A library that
+/// the process has already loaded comes first, since two HIP runtimes must not share a process.
 fn open(backend: Backend, names: &[&str], folders: &[PathBuf]) -> Result<Opened, DriverError> {
     let mut passed_over = None;
     if let Some(library) = names.iter().find_map(|name| already_loaded(name)) {
@@ -86,8 +86,8 @@ fn open(backend: Backend, names: &[&str], folders: &[PathBuf]) -> Result<Opened,
         if cfg!(target_os = "linux") && passed_over.is_none() {
             let folders = loader_folders().into_iter().chain(folders.iter().cloned());
             passed_over = folders
-                .filter(|folder| !OTHERS_FOLDERS.iter().any(|other| folder.ends_with(other)))
-                .find_map(|folder| silent_fault(&folder.join(name)));
+                .filter(|folder| !IGNORED_FOLDERS.iter().any(|other| folder.ends_with(other)))
+                .find_map(|folder| why_skipped(&folder.join(name)));
         }
     }
     Err(match passed_over {
@@ -105,9 +105,9 @@ fn loader_folders() -> Vec<PathBuf> {
     folders
 }
 
-/// What is wrong with a file that the loader has passed over as if it were not there. A library of
-/// another word size is no fault: systems install one for their 32-bit programs.
-fn silent_fault(path: &Path) -> Option<String> {
+/// Why the loader has skipped a file that exists. A library of another word size is not an error,
+/// since systems install one for their 32-bit programs.
+fn why_skipped(path: &Path) -> Option<String> {
     const OWN_CLASS: u8 = if cfg!(target_pointer_width = "64") {
         2
     } else {
@@ -130,7 +130,7 @@ fn silent_fault(path: &Path) -> Option<String> {
 fn is_absent(name: &Path, reason: &str) -> bool {
     if cfg!(target_os = "linux") {
         const ENOENT: i32 = 2;
-        // The C library words this for the loader too, in the program's language.
+        // The loader's message has the C library's text for this error, in the program's language.
         let no_file = std::io::Error::from_raw_os_error(ENOENT).to_string();
         let no_file = no_file.trim_end_matches(" (os error 2)");
         let has_other_word_size = reason.ends_with("ELFCLASS32") || reason.ends_with("ELFCLASS64");

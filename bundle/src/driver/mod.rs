@@ -12,15 +12,15 @@
 //! ```
 
 pub(crate) mod library;
-mod query;
+pub(crate) mod query;
 
 use std::fmt;
 use std::io::{self, Write};
 use std::ops::Deref;
-use std::sync::{Mutex, PoisonError};
+use std::sync::Mutex;
 
 use self::library::Opened;
-use crate::{Backend, Gpu};
+use crate::{Backend, Gpu, lock};
 
 /// A GPU in this machine. It dereferences to its [`Gpu`], so it can be passed to
 /// [`crate::Bundle::select`].
@@ -45,8 +45,8 @@ pub struct DriverError {
 
 /// The GPUs of every backend. An empty list means that this machine has none.
 ///
-/// A runtime that is not installed adds no device. One that is broken is the error if no other has
-/// a device, and is otherwise reported on standard error.
+/// A runtime that is not installed adds no device. A broken runtime is an error if no other runtime
+/// has a device. Otherwise it is only reported on standard error.
 pub fn try_devices() -> Result<Vec<Device>, DriverError> {
     let mut devices = Vec::new();
     let mut faults = Vec::new();
@@ -85,7 +85,7 @@ pub fn devices_of(backend: Backend) -> Result<Vec<Device>, DriverError> {
     {
         return Err(DriverError::broken(backend, fault.clone()));
     }
-    let mut seen = SEEN.lock().unwrap_or_else(PoisonError::into_inner);
+    let mut seen = lock(&SEEN);
     seen.retain(|device| device.backend() != backend);
     seen.extend(devices.iter().cloned());
     Ok(devices)
@@ -95,12 +95,12 @@ fn warn(error: &DriverError) {
     writeln!(io::stderr(), "warning: {error}").ok();
 }
 
-/// Lets a failed selection point to a device that would work, without starting a runtime for the
-/// purpose.
+/// The devices that have been listed. An error of `Bundle::select` can then name one that would
+/// work, without starting a runtime.
 static SEEN: Mutex<Vec<Device>> = Mutex::new(Vec::new());
 
 pub(crate) fn already_seen() -> Vec<Device> {
-    SEEN.lock().unwrap_or_else(PoisonError::into_inner).clone()
+    lock(&SEEN).clone()
 }
 
 impl Deref for Device {

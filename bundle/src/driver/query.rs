@@ -156,7 +156,7 @@ fn check(library: &Library, backend: Backend, call: &str, code: c_int) -> Result
     Err(format!("{call} failed with {error}"))
 }
 
-fn error_name(library: &Library, backend: Backend, code: c_int) -> Option<String> {
+pub fn error_name(library: &Library, backend: Backend, code: c_int) -> Option<String> {
     type HipName = unsafe extern "C" fn(c_int) -> *const c_char;
     type CudaName = unsafe extern "C" fn(c_int, *mut *const c_char) -> c_int;
     let mut name = std::ptr::null();

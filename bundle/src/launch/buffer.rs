@@ -1,20 +1,19 @@
 //! Typed memory on the device.
 
+use std::fmt;
 use std::marker::PhantomData;
+use std::ops::RangeBounds;
 
-use super::calls::Address;
-use super::{Context, Error};
+use super::reclaim::{Owner, Place};
+use super::region::Region;
+use super::{Context, Error, Slice, SliceMut, Stream};
+use crate::plain::Content;
 use crate::{In, Out, Plain};
 
-/// How much of a buffer is held as bytes on the host at one time.
-const CHUNK_BYTES: usize = 16 << 20;
-
-/// Memory on the device for some values of `T`. Dropping it waits for the device, so no launch
-/// loses its memory.
-#[derive(Debug)]
+/// Memory on the device for some values of `T`. It may be dropped at any time: its memory is kept
+/// for as long as any work may use it.
 pub struct Buffer<T> {
-    context: Context,
-    address: Address,
+    owner: Owner,
     len: usize,
     values: PhantomData<[T]>,
 }
@@ -29,101 +28,101 @@ impl Context {
 
     /// A buffer of `len` values whose bytes are all 0.
     pub fn zeros<T: Plain>(&self, len: usize) -> Result<Buffer<T>, Error> {
-        let buffer = Buffer::new(self, len)?;
-        if buffer.bytes() > 0 {
-            // SAFETY: those are the buffer's own bytes.
-            self.call(|calls| unsafe { calls.fill(buffer.address, 0, buffer.bytes()) })?;
-            self.synchronize()?;
-        }
+        let mut buffer = Buffer::new(self, len)?;
+        buffer.fill_zeros()?;
         Ok(buffer)
     }
+
+    /// A buffer of `len` arbitrary values, for a kernel or a copy to fill. Reading them first is a
+    /// mistake, but is safe. Pointers are the exception: they start as null.
+    pub fn uninit<T: Plain>(&self, len: usize) -> Result<Buffer<T>, Error> {
+        match T::CONTENT {
+            Content::Pointers => self.zeros(len),
+            _ => Buffer::new(self, len),
+        }
+    }
+}
+
+/// The size of `len` values. No driver has the largest size that this returns, and each says so. A
+/// still larger one could wrap when the driver rounds it up.
+pub(super) fn bytes_of<T>(len: usize) -> usize {
+    len.saturating_mul(size_of::<T>()).min(usize::MAX / 2)
 }
 
 impl<T: Plain> Buffer<T> {
     fn new(context: &Context, len: usize) -> Result<Self, Error> {
-        // No driver has that much, and each says so. A larger size could wrap when it is rounded up.
-        let bytes = len.saturating_mul(size_of::<T>()).min(usize::MAX / 2);
-        let mut address = 0;
-        // CUDA refuses to allocate nothing.
-        if bytes > 0 {
-            // SAFETY: the pointer is to a local.
-            context.call(|calls| unsafe { calls.allocate(&mut address, bytes) })?;
-        }
         Ok(Self {
-            context: context.clone(),
-            address,
+            owner: Owner::allocate(context, Place::Device, bytes_of::<T>(len), T::CONTENT)?,
             len,
             values: PhantomData,
         })
     }
 
-    /// Replaces all of its values, once the device is idle.
+    /// Waits for the work that may use the buffer, and replaces all of its values.
     pub fn upload(&mut self, values: &[T]) -> Result<(), Error> {
-        if values.len() != self.len {
-            return Err(Error::Length {
-                buffer: self.len,
-                values: values.len(),
-            });
-        }
-        if self.bytes() == 0 {
-            return Ok(());
-        }
-        self.context.synchronize()?;
-        let size = size_of::<T>();
-        let mut bytes = Vec::new();
-        let mut to = self.address;
-        for chunk in values.chunks(Self::chunk_len()) {
-            bytes.resize(size_of_val(chunk), 0_u8);
-            for (value, own) in chunk.iter().zip(bytes.chunks_exact_mut(size)) {
-                value.to_bytes(own);
-            }
-            self.context.call(|calls| {
-                // SAFETY: both sides have that many bytes.
-                unsafe { calls.copy_in(to, bytes.as_ptr().cast(), bytes.len()) }
-            })?;
-            to += bytes.len();
-        }
-        // The copy may return before it has arrived, and not every stream would wait for it.
-        self.context.synchronize()
+        SliceMut::from(self).upload(values)
     }
 
-    /// Waits for the device, and returns the values.
+    /// Waits for the work that may use the buffer, and returns the values.
     pub fn download(&self) -> Result<Vec<T>, Error> {
-        self.context.synchronize()?;
-        let size = size_of::<T>();
-        let mut values = Vec::with_capacity(self.len);
-        let mut bytes = Vec::new();
-        while values.len() < self.len {
-            let count = Self::chunk_len().min(self.len - values.len());
-            bytes.resize(count * size, 0_u8);
-            let to = bytes.as_mut_ptr().cast();
-            let from = self.address + values.len() * size;
-            self.context.call(|calls| {
-                // SAFETY: both sides have that many bytes.
-                unsafe { calls.copy_out(to, from, count * size) }
-            })?;
-            // SAFETY: each address is null, was uploaded as a `T`, or was left by a launch, whose
-            // caller has vouched for it.
-            let value = |index| unsafe { T::from_bytes_with_addresses(&bytes[index * size..]) };
-            values.extend((0..count).map(value));
-        }
-        Ok(values)
+        Slice::from(self).download()
     }
 
-    fn chunk_len() -> usize {
-        (CHUNK_BYTES / size_of::<T>().max(1)).max(1)
+    /// Waits for the work that may use either side, and copies a buffer or a slice. Both sides must
+    /// have one length and one device.
+    pub fn copy_from<'a>(&mut self, from: impl Into<Slice<'a, T>>) -> Result<(), Error>
+    where
+        T: 'a,
+    {
+        SliceMut::from(self).copy_from(from)
+    }
+
+    /// Waits for the work that may use the buffer, and sets all of its bytes to 0.
+    pub fn fill_zeros(&mut self) -> Result<(), Error> {
+        SliceMut::from(self).fill_zeros()
     }
 }
 
 impl<T> Buffer<T> {
-    /// It as a kernel's `const T*`.
+    /// Its address as a kernel's `const T*`.
     pub fn read(&self) -> In<'_, T> {
-        In::new(self.address as u64)
+        Slice::from(self).read()
     }
 
-    /// It as a kernel's `T*`.
+    /// Its address as a kernel's `T*`.
     pub fn write(&mut self) -> Out<'_, T> {
-        Out::new(self.address as u64)
+        SliceMut::from(self).into_out()
+    }
+
+    /// Its address for another library's work in `stream`, such as a launcher's. The stream first
+    /// waits for copies of the buffer, and later copies wait for the stream.
+    ///
+    /// [`read`](Self::read) serves too, but later copies then wait for the whole device.
+    pub fn read_on(&self, stream: &Stream) -> Result<In<'_, T>, Error> {
+        Slice::from(self).read_on(stream)
+    }
+
+    /// As [`read_on`](Self::read_on), for work that writes.
+    pub fn write_on(&mut self, stream: &Stream) -> Result<Out<'_, T>, Error> {
+        stream.share(self.region(), true).map(Out::new)
+    }
+
+    /// A range of it, for reading. A range that does not fit is an error.
+    pub fn slice(&self, range: impl RangeBounds<usize>) -> Result<Slice<'_, T>, Error> {
+        self.region().part::<T>(range).map(Slice::new)
+    }
+
+    /// A range of it, for writing. A range that does not fit is an error.
+    pub fn slice_mut(&mut self, range: impl RangeBounds<usize>) -> Result<SliceMut<'_, T>, Error> {
+        self.region().part::<T>(range).map(SliceMut::new)
+    }
+
+    /// The values before `index`, and the rest. Both can be written at the same time.
+    pub fn split_at_mut(
+        &mut self,
+        index: usize,
+    ) -> Result<(SliceMut<'_, T>, SliceMut<'_, T>), Error> {
+        SliceMut::from(self).split_at_mut(index)
     }
 
     /// How many values it has.
@@ -131,23 +130,30 @@ impl<T> Buffer<T> {
         self.len
     }
 
-    /// Whether it has none. Its address is then null.
+    /// Whether it has no value. Its address is then null.
     pub fn is_empty(&self) -> bool {
         self.len == 0
     }
 
-    fn bytes(&self) -> usize {
-        self.len * size_of::<T>()
+    fn region(&self) -> Region<'_> {
+        Region::of(&self.owner, self.len)
     }
 }
 
-impl<T> Drop for Buffer<T> {
-    fn drop(&mut self) {
-        if self.address != 0 {
-            // SAFETY: it was allocated here, and nothing borrows it any more.
-            self.context
-                .release(|calls| unsafe { calls.free(self.address) })
-                .ok();
-        }
+impl<'a, T> From<&'a Buffer<T>> for Slice<'a, T> {
+    fn from(buffer: &'a Buffer<T>) -> Self {
+        Self::new(buffer.region())
+    }
+}
+
+impl<'a, T> From<&'a mut Buffer<T>> for SliceMut<'a, T> {
+    fn from(buffer: &'a mut Buffer<T>) -> Self {
+        Self::new(buffer.region())
+    }
+}
+
+impl<T> fmt::Debug for Buffer<T> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_tuple("Buffer").field(&self.region()).finish()
     }
 }

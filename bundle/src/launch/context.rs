@@ -1,13 +1,20 @@
-//! One device, and all in which the two drivers differ.
+//! Opens devices, and holds what all users of one device share.
 
-use std::ffi::{CStr, c_char, c_int};
-use std::fmt;
-use std::sync::Arc;
+use std::collections::{BTreeMap, BTreeSet};
+use std::fmt::{self, Display};
+use std::sync::atomic::AtomicBool;
+use std::sync::{Arc, Mutex, MutexGuard, Weak};
 
-use super::Error;
-use super::calls::{CUDA_COLUMN, Common, Cuda, HIP_COLUMN, Handle, Hip, Returned};
-use crate::driver::{self, Device, DriverError};
-use crate::{Backend, Version};
+use super::queue::{Fence, Queue};
+use super::reclaim::Dropped;
+use super::tracker::{Access, Span, Tracker, Users};
+use super::vendor::Driver;
+use super::{Error, Limits, calls};
+use crate::driver::{self, Device};
+use crate::{Backend, Bundle, Target, lock};
+
+/// The open devices, by backend and index.
+static OPEN: Mutex<BTreeMap<(Backend, u32), Weak<Shared>>> = Mutex::new(BTreeMap::new());
 
 /// A GPU that is ready for work. Its clones, buffers, modules and streams keep it open, and any
 /// thread may use them.
@@ -15,195 +22,176 @@ use crate::{Backend, Version};
 /// It is the device's primary context, which cudarc and the vendors' runtimes use too. So their
 /// memory and streams work here.
 #[derive(Clone)]
-pub struct Context(Arc<Shared>);
-
-struct Shared {
-    device: Device,
-    calls: Common,
-    vendor: Vendor,
+pub struct Context {
+    device: Arc<Device>,
+    shared: Arc<Shared>,
 }
 
-enum Vendor {
-    Cuda {
-        calls: Cuda,
-        device: c_int,
-        context: Handle,
-    },
-    Hip {
-        calls: Hip,
-        index: c_int,
-    },
+/// There is one of these for each open device, since a buffer of one context may be given to a
+/// module of another.
+pub(super) struct Shared {
+    pub driver: Arc<Driver>,
+    pub limits: Limits,
+    /// Carries the blocking copies that must follow the default stream's work.
+    pub after_default: Queue,
+    /// Carries the blocking copies of memory that no kernel has had. It follows nothing.
+    pub independent: Queue,
+    /// The queue of each `Stream`, and of each dropped one that may still have work.
+    queues: Mutex<Vec<Arc<Queue>>>,
+    tracker: Mutex<Tracker>,
+    pub dropped: Mutex<Dropped>,
+    /// Whether a kernel has been launched in another library's stream since the device was idle.
+    pub has_raw_launches: AtomicBool,
 }
 
 impl Context {
+    /// Opens each device for which `bundle` has code, in a module or in a library. It passes over
+    /// the others, such as an integrated GPU.
+    ///
+    /// The list is never empty. If there is no such device, the error says why.
+    pub fn all(bundle: &Bundle) -> Result<Vec<Self>, Error> {
+        if bundle.is_stub() {
+            return Err(crate::Error::Stub.into());
+        }
+        let mut targets: BTreeSet<Target> = bundle.library_targets()?;
+        targets.extend(bundle.images()?.map(|image| image.target()));
+        let found = driver::try_devices()?;
+        let is_served = |device: &&Device| device.best(targets.iter().copied()).is_some();
+        if found.iter().any(|device| is_served(&device)) {
+            return found.iter().filter(is_served).map(Self::new).collect();
+        }
+        let is_missing =
+            |backend: &&Backend| found.iter().all(|device| device.backend() != **backend);
+        let explain = |backend: &Backend| (*backend, driver::devices_of(*backend).err());
+        Err(Error::NoDevice {
+            missing: Backend::ALL
+                .iter()
+                .filter(is_missing)
+                .map(explain)
+                .collect(),
+            targets: targets.into_iter().collect(),
+            found,
+        })
+    }
+
     /// Opens one of [`driver::try_devices`].
     pub fn new(device: &Device) -> Result<Self, Error> {
-        let library = &driver::library::of(device.backend())?.library;
-        let broken = |reason| DriverError::broken(device.backend(), reason);
-        let index = device.index.cast_signed();
-        let (calls, vendor) = match device.backend() {
-            Backend::Cuda => (
-                Common::load(library, CUDA_COLUMN).map_err(broken)?,
-                Vendor::open_cuda(Cuda::load(library, 0).map_err(broken)?, index)?,
-            ),
-            Backend::Hip => (
-                Common::load(library, HIP_COLUMN).map_err(broken)?,
-                Vendor::Hip {
-                    calls: Hip::load(library, 0).map_err(broken)?,
-                    index,
-                },
-            ),
+        let id = (device.backend(), device.index);
+        let mut open = lock(&OPEN);
+        let shared = match open.get(&id).and_then(Weak::upgrade) {
+            Some(shared) => shared,
+            None => {
+                let shared = Arc::new(Shared::open(device)?);
+                open.insert(id, Arc::downgrade(&shared));
+                shared
+            }
         };
-        let device = device.clone();
-        Ok(Self(Arc::new(Shared {
-            device,
-            calls,
-            vendor,
-        })))
+        let device = Arc::new(device.clone());
+        Ok(Self { device, shared })
     }
 
     /// The device that it was opened on.
     pub fn device(&self) -> &Device {
-        &self.0.device
+        &self.device
+    }
+
+    /// What the device has, and what a launch may ask of it.
+    pub fn limits(&self) -> &Limits {
+        &self.shared.limits
+    }
+
+    /// How many bytes of the device's memory are free now.
+    pub fn free_memory(&self) -> Result<usize, Error> {
+        self.shared.free_if_idle();
+        Ok(self.shared.driver.memory()?.0)
     }
 
     /// Waits for all of the device's work. A kernel's fault shows as an error here.
     pub fn synchronize(&self) -> Result<(), Error> {
-        // SAFETY: it has no argument.
-        self.call(|calls| unsafe { calls.synchronize() })
+        self.shared.synchronize("wait for the device")
     }
 
-    /// Makes a call with this device as the thread's current one, and then puts the earlier back.
-    pub(super) fn call(&self, call: impl FnOnce(&Common) -> Returned) -> Result<(), Error> {
-        let Shared {
-            calls: common,
-            vendor,
-            ..
-        } = &*self.0;
-        // SAFETY: each pointer is to a local, and `self` keeps the context alive.
-        unsafe {
-            match vendor {
-                Vendor::Cuda { calls, context, .. } => {
-                    let mut earlier = Handle::NULL;
-                    vendor.check(calls.current_context(&mut earlier))?;
-                    vendor.check(calls.set_context(*context))?;
-                    vendor
-                        .check(call(common))
-                        .and(vendor.check(calls.set_context(earlier)))
-                }
-                Vendor::Hip { calls, index } => {
-                    let mut earlier = 0;
-                    vendor.check(calls.current_device(&mut earlier))?;
-                    vendor.check(calls.set_device(*index))?;
-                    vendor
-                        .check(call(common))
-                        .and(vendor.check(calls.set_device(earlier)))
-                }
-            }
-        }
+    /// Runs `work` with this device as the thread's current one, as a library's launcher and the
+    /// driver's own functions need. The earlier device is current again afterwards.
+    pub fn with_current<R>(&self, work: impl FnOnce() -> R) -> Result<R, Error> {
+        self.shared.driver.with_current(&"select the device", work)
     }
 
-    /// Frees something once no launch can be using it. A kernel that has faulted uses nothing.
-    pub(super) fn release(&self, call: impl FnOnce(&Common) -> Returned) -> Result<(), Error> {
-        self.synchronize().ok();
-        self.call(call)
+    pub(super) fn shared(&self) -> &Shared {
+        &self.shared
     }
 
-    /// The release of CUDA that the driver supports, or that of the HIP runtime.
-    pub(super) fn driver_version(&self) -> Option<Version> {
-        let mut number = 0;
-        // SAFETY: the pointer is to a local.
-        self.call(|calls| unsafe { calls.version(&mut number) })
-            .ok()?;
-        let tens = match self.0.vendor {
-            Vendor::Cuda { .. } => number / 10,
-            Vendor::Hip { .. } => number / 100_000,
-        };
-        Some(Version::new(
-            (tens / 100).try_into().ok()?,
-            (tens % 100).try_into().ok()?,
-        ))
-    }
-
-    /// CUDA gives a kernel more than 48 KiB of shared memory only if it is asked to.
-    ///
-    /// # Safety
-    /// `kernel` must be a function of a module that is loaded.
-    pub(super) unsafe fn allow_shared_bytes(
+    pub(super) fn check_same_device(
         &self,
-        kernel: Handle,
-        bytes: u32,
+        other: &Self,
+        operation: impl Display,
     ) -> Result<(), Error> {
-        const MAX_DYNAMIC_SHARED_SIZE_BYTES: c_int = 8;
-        let Vendor::Cuda { calls, .. } = &self.0.vendor else {
-            return Ok(());
-        };
-        let bytes = bytes.try_into().unwrap_or(c_int::MAX);
-        // SAFETY: the caller vouches for the function.
-        self.call(|_| unsafe { calls.set_attribute(kernel, MAX_DYNAMIC_SHARED_SIZE_BYTES, bytes) })
+        match [self, other].map(|context| context.shared.driver.id()) {
+            [first, second] if first == second => Ok(()),
+            devices => Err(Error::MixedDevices {
+                operation: operation.to_string(),
+                devices,
+            }),
+        }
     }
 }
 
-impl Vendor {
-    fn open_cuda(calls: Cuda, index: c_int) -> Result<Self, Error> {
-        let check = |returned: Returned| check(returned, |code| cuda_error_name(&calls, code));
-        let mut device = 0;
-        let mut context = Handle::NULL;
-        // SAFETY: each pointer is to a local.
-        unsafe {
-            check(calls.init(0))?;
-            check(calls.device(&mut device, index))?;
-            check(calls.retain_context(&mut context, device))?;
-        }
-        Ok(Self::Cuda {
-            calls,
-            device,
-            context,
+/// Records that a raw pointer has been made of `address`. A pointer does not know its device.
+pub fn expose(address: u64) {
+    let open: Vec<Arc<Shared>> = lock(&OPEN).values().filter_map(Weak::upgrade).collect();
+    for shared in open {
+        shared.tracker().expose(address as usize);
+    }
+}
+
+impl Shared {
+    fn open(device: &Device) -> Result<Self, Error> {
+        let driver = Arc::new(Driver::open(device.backend(), device.index)?);
+        Ok(Self {
+            limits: Limits::of(&driver)?,
+            after_default: Queue::new(&driver, calls::STREAM_BLOCKING)?,
+            independent: Queue::new(&driver, calls::STREAM_NON_BLOCKING)?,
+            driver,
+            queues: Mutex::default(),
+            tracker: Mutex::default(),
+            dropped: Mutex::default(),
+            has_raw_launches: AtomicBool::new(false),
         })
     }
 
-    fn check(&self, returned: Returned) -> Result<(), Error> {
-        check(returned, |code| match self {
-            Self::Cuda { calls, .. } => cuda_error_name(calls, code),
-            // SAFETY: it takes any code.
-            Self::Hip { calls, .. } => unsafe { calls.error_name(code) }.1,
-        })
+    pub fn tracker(&self) -> MutexGuard<'_, Tracker> {
+        lock(&self.tracker)
     }
-}
 
-/// It is null for a code that the driver does not know.
-fn cuda_error_name(calls: &Cuda, code: c_int) -> *const c_char {
-    let mut name = std::ptr::null();
-    // SAFETY: the pointer is to a local.
-    let _status = unsafe { calls.error_name(code, &mut name) };
-    name
-}
-
-fn check(
-    Returned(call, code): Returned,
-    name_of: impl FnOnce(c_int) -> *const c_char,
-) -> Result<(), Error> {
-    if code == 0 {
-        return Ok(());
-    }
-    let name = name_of(code);
-    let name = if name.is_null() {
-        format!("error {code}")
-    } else {
-        // SAFETY: a driver's names are static strings.
-        unsafe { CStr::from_ptr(name) }
-            .to_string_lossy()
-            .into_owned()
-    };
-    Err(Error::Driver { call, code, name })
-}
-
-impl Drop for Vendor {
-    fn drop(&mut self) {
-        if let Self::Cuda { calls, device, .. } = self {
-            // SAFETY: it was retained once, and all that used it is gone.
-            let _status = unsafe { calls.release_context(*device) };
+    /// Records that the work before `end` uses these spans.
+    pub fn add_uses(&self, uses: impl IntoIterator<Item = (Span, Access)>, end: &Arc<Fence>) {
+        let mut tracker = self.tracker();
+        let queues = lock(&self.queues);
+        for (span, access) in uses {
+            tracker.add_use(span, access, end, |id| {
+                queues.iter().any(|queue| queue.id == id)
+            });
         }
+    }
+
+    pub fn new_queue(&self) -> Result<Arc<Queue>, Error> {
+        let queue = Arc::new(Queue::new(&self.driver, calls::STREAM_BLOCKING)?);
+        let mut queues = lock(&self.queues);
+        // `hipStreamDestroy` waits, so the queue of a dropped stream is kept until it is idle.
+        queues.retain(|queue| Arc::strong_count(queue) > 1 || !queue.is_idle().unwrap_or(false));
+        queues.push(Arc::clone(&queue));
+        Ok(queue)
+    }
+
+    pub fn open_queues(&self) -> Vec<Arc<Queue>> {
+        lock(&self.queues).clone()
+    }
+
+    /// The streams among `users` that may still have work.
+    pub fn queues_of(&self, users: &Users) -> Vec<Arc<Queue>> {
+        let mut queues = self.open_queues();
+        queues.retain(|queue| users.every_stream || users.streams.contains(&queue.id));
+        queues
     }
 }
 

@@ -3,8 +3,10 @@
 use std::ffi::CStr;
 use std::fmt;
 
+use super::calls;
 use crate::catalog::driver_branch;
-use crate::driver::DriverError;
+use crate::driver::{Device, DriverError};
+use crate::error::list;
 use crate::{Backend, Target, Version};
 
 /// Why something could not be done on a GPU.
@@ -14,9 +16,23 @@ pub enum Error {
     NoDriver(DriverError),
     /// The bundle has no image for the device.
     Bundle(crate::Error),
+    /// The bundle serves none of this machine's GPUs, or the machine has none.
+    #[non_exhaustive]
+    NoDevice {
+        /// The machine's GPUs.
+        found: Vec<Device>,
+        /// The targets that the bundle has code for.
+        targets: Vec<Target>,
+        /// Each backend that has no device, with its driver's error if there is one.
+        missing: Vec<(Backend, Option<DriverError>)>,
+    },
     /// A function of the driver has failed.
     #[non_exhaustive]
     Driver {
+        /// What was being done, such as `allocate 1024 bytes`.
+        operation: String,
+        /// The kernel that was launched last on this device. It may have caused a fault.
+        last_kernel: Option<&'static CStr>,
         /// Such as `cuMemAlloc_v2`.
         call: &'static str,
         /// The `CUresult` or `hipError_t`.
@@ -68,14 +84,123 @@ pub enum Error {
         /// Those of the module's device.
         module: (Backend, u32),
     },
-    /// An upload has another length than its buffer.
+    /// The two sides of a copy have different lengths.
     #[non_exhaustive]
     Length {
-        /// How many values the buffer has.
+        /// How many values the destination has.
         buffer: usize,
         /// How many were given.
         values: usize,
     },
+    /// A range does not lie within its buffer.
+    #[non_exhaustive]
+    Range {
+        /// The index of the first value.
+        start: usize,
+        /// The index after the last value.
+        end: usize,
+        /// How many values the buffer has.
+        len: usize,
+    },
+    /// A launch asks for more than the device allows.
+    #[non_exhaustive]
+    Limit {
+        /// The kernel's symbol.
+        kernel: &'static CStr,
+        /// What is limited, such as `bytes of shared memory in a block`.
+        what: &'static str,
+        /// How much the launch asks for.
+        asked: u64,
+        /// How much the device allows.
+        limit: u64,
+    },
+    /// A launch's clusters do not divide its grid, or differ from the kernel's `__cluster_dims__`.
+    #[non_exhaustive]
+    Cluster {
+        /// The kernel's symbol.
+        kernel: &'static CStr,
+        /// The grid.
+        blocks: [u32; 3],
+        /// The launch's cluster.
+        cluster: [u32; 3],
+        /// The kernel's own, if it has one.
+        required: Option<[u32; 3]>,
+    },
+    /// The device or its driver lacks a feature.
+    #[non_exhaustive]
+    Unsupported {
+        /// What was being done.
+        operation: String,
+        /// What is lacking.
+        reason: String,
+    },
+    /// An operation was given memory, a stream or an event of another device.
+    #[non_exhaustive]
+    MixedDevices {
+        /// What was being done.
+        operation: String,
+        /// The backend and index of each device.
+        devices: [(Backend, u32); 2],
+    },
+    /// A variable is not in the image: it is of another module, or only other targets have it.
+    #[non_exhaustive]
+    NoVariable {
+        /// The variable's symbol.
+        variable: &'static CStr,
+        /// The module that it belongs to.
+        module: &'static str,
+        /// The image's module.
+        loaded: String,
+        /// The image's target.
+        target: Target,
+    },
+    /// A variable has another size in the image than in the bindings.
+    #[non_exhaustive]
+    VariableSize {
+        /// The variable's symbol.
+        variable: &'static CStr,
+        /// Its bytes in the image.
+        image: usize,
+        /// Its bytes in the bindings.
+        bindings: usize,
+    },
+}
+
+impl Error {
+    /// Whether a kernel has faulted, as it does on a bad address or a failed assertion. Every later
+    /// call on that device then fails, until the process ends.
+    pub fn is_fault(&self) -> bool {
+        matches!(
+            self.code(),
+            Some(
+                calls::ILLEGAL_ADDRESS
+                    | calls::LAUNCH_TIMEOUT
+                    | calls::ASSERTION_FAILED
+                    | calls::STACK_ERROR..=calls::LAUNCH_FAILED
+            )
+        )
+    }
+
+    /// Whether the device, or pinned memory on the host, has run out.
+    pub fn is_out_of_memory(&self) -> bool {
+        self.code() == Some(calls::OUT_OF_MEMORY)
+    }
+
+    pub(super) fn code(&self) -> Option<i32> {
+        match self {
+            Self::Driver { code, .. } => Some(*code),
+            Self::Load { cause, .. } => cause.code(),
+            _ => None,
+        }
+    }
+
+    pub(super) fn check_length(buffer: usize, values: usize) -> Result<(), Self> {
+        if buffer == values {
+            Ok(())
+        } else {
+            Err(Self::Length { buffer, values })
+        }
+    }
 }
 
 impl fmt::Display for Error {
@@ -83,15 +208,37 @@ impl fmt::Display for Error {
         match self {
             Self::NoDriver(error) => error.fmt(f),
             Self::Bundle(error) => error.fmt(f),
-            Self::Driver { call, name, .. } => write!(f, "{call} failed with {name}"),
+            Self::NoDevice {
+                found,
+                targets,
+                missing,
+            } => no_device(f, found, targets, missing),
+            // After a fault, the call that happens to fail is of no interest.
+            Self::Driver {
+                operation,
+                name,
+                last_kernel: Some(kernel),
+                ..
+            } if self.is_fault() => write!(
+                f,
+                "cannot {operation}: a kernel has faulted with {name}, and the device is unusable \
+                 until this process ends; the last kernel launched was {kernel:?}"
+            ),
+            Self::Driver {
+                operation,
+                call,
+                name,
+                ..
+            } => write!(f, "cannot {operation}: {call} failed with {name}"),
             Self::Load {
-                image,
                 backend,
                 needs,
                 installed,
                 cause,
+                ..
             } => {
-                write!(f, "cannot load {image}: {cause}")?;
+                // The cause names the operation and the image.
+                cause.fmt(f)?;
                 match (needs, installed) {
                     (Some(needs), Some(installed)) if installed < needs => {
                         too_old(f, *backend, *installed, *needs)
@@ -139,8 +286,112 @@ impl fmt::Display for Error {
             Self::Length { buffer, values } => {
                 write!(f, "a buffer of {buffer} values cannot take {values}")
             }
+            Self::Range { start, end, len } => {
+                write!(f, "a buffer of {len} values has no range {start}..{end}")
+            }
+            Self::Limit {
+                kernel,
+                what,
+                asked,
+                limit,
+            } => write!(
+                f,
+                "cannot launch {kernel:?}: it asks for {asked} {what}, and this device allows {limit}"
+            ),
+            Self::Cluster {
+                kernel,
+                cluster,
+                required: Some(required),
+                ..
+            } if required != cluster => write!(
+                f,
+                "cannot launch {kernel:?}: it is compiled for clusters of {required:?} blocks, and not {cluster:?}"
+            ),
+            Self::Cluster {
+                kernel,
+                blocks,
+                cluster,
+                ..
+            } => write!(
+                f,
+                "cannot launch {kernel:?}: a grid of {blocks:?} blocks does not divide into clusters of {cluster:?}"
+            ),
+            Self::Unsupported { operation, reason } => write!(f, "cannot {operation}: {reason}"),
+            Self::MixedDevices {
+                operation,
+                devices: [first, second],
+            } => write!(
+                f,
+                "cannot {operation}: one side is of {} device {}, and the other of {} device {}",
+                first.0, first.1, second.0, second.1
+            ),
+            Self::NoVariable {
+                variable,
+                module,
+                loaded,
+                ..
+            } if module != loaded => write!(
+                f,
+                "the variable {variable:?} is in the module `{module}`, and not in `{loaded}`"
+            ),
+            Self::NoVariable {
+                variable,
+                module,
+                target,
+                ..
+            } => write!(
+                f,
+                "`{module}` has no variable {variable:?} for {target}, the image that this GPU gets"
+            ),
+            Self::VariableSize {
+                variable,
+                image,
+                bindings,
+            } => write!(
+                f,
+                "the variable {variable:?} has {image} bytes in the image, and {bindings} in the \
+                 bindings; run `cargo gpu-build bindings`"
+            ),
         }
     }
+}
+
+fn no_device(
+    f: &mut fmt::Formatter<'_>,
+    found: &[Device],
+    targets: &[Target],
+    missing: &[(Backend, Option<DriverError>)],
+) -> fmt::Result {
+    let mut clauses = Vec::new();
+    for (backend, error) in missing {
+        clauses.push(match error {
+            Some(error) if error.is_absent() => {
+                format!("no {backend} driver is installed ({error})")
+            }
+            Some(error) => error.to_string(),
+            None => format!("the {backend} driver finds no device"),
+        });
+    }
+    let Some(last) = found.last() else {
+        return write!(
+            f,
+            "this machine has no GPU to run the kernels: {}",
+            clauses.join("; ")
+        );
+    };
+    let describe = |device: &Device| format!("{} ({})", device.name, device.gpu);
+    let devices: Vec<String> = found.iter().map(describe).collect();
+    clauses.push(format!(
+        "add a GPU's target, such as \"{}\", to `archs`",
+        last.target()
+    ));
+    write!(
+        f,
+        "the bundle serves none of this machine's GPUs: it holds {}, and the machine has {}; {}",
+        list(targets),
+        list(&devices),
+        clauses.join("; ")
+    )
 }
 
 fn too_old(
@@ -160,7 +411,7 @@ fn too_old(
     }
 }
 
-/// It reads as a sentence, since this is what `main` prints of the error that it returns.
+/// `main` prints this form of the error that it returns, so it is the same sentence.
 impl fmt::Debug for Error {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         fmt::Display::fmt(self, f)

@@ -11,6 +11,10 @@ pub struct Grid {
     pub threads: [u32; 3],
     /// The size of each block's `extern __shared__` array.
     pub shared_bytes: u32,
+    /// Whether all blocks run at the same time, as `this_grid().sync()` needs.
+    pub is_cooperative: bool,
+    /// How many blocks a cluster has in each dimension, if the launch sets that.
+    pub cluster: Option<[u32; 3]>,
 }
 
 impl Grid {
@@ -20,6 +24,8 @@ impl Grid {
             blocks,
             threads,
             shared_bytes: 0,
+            is_cooperative: false,
+            cluster: None,
         }
     }
 
@@ -40,5 +46,29 @@ impl Grid {
             shared_bytes,
             ..self
         }
+    }
+
+    /// Makes the launch cooperative, so that the kernel may synchronise its whole grid. All of the
+    /// blocks must then fit on the device at once.
+    #[must_use]
+    pub fn cooperative(self) -> Self {
+        Self {
+            is_cooperative: true,
+            ..self
+        }
+    }
+
+    /// Groups the blocks into clusters of this shape, which must divide the grid. Only NVIDIA's
+    /// GPUs from sm_90 on have clusters.
+    #[must_use]
+    pub fn with_cluster(self, blocks: [u32; 3]) -> Self {
+        Self {
+            cluster: Some(blocks),
+            ..self
+        }
+    }
+
+    pub(super) fn threads_per_block(&self) -> u32 {
+        self.threads.into_iter().fold(1, u32::saturating_mul)
     }
 }

@@ -23,20 +23,65 @@
 //! }
 //! ```
 //!
-//! A launch returns at once. Whatever copies or frees memory, or unloads a module, first waits for
-//! all of the device's work.
+//! A launch returns at once, and so does a copy in a [`Stream`]. Other copies return when they are
+//! complete. A copy waits only for the work that may use its memory, and a drop does not wait.
+//!
+//! # Why safe code cannot free or read memory that is in use
+//!
+//! 1. **Borrows end at the call.** No guard stands for work that is still running, so
+//!    `mem::forget` can only leak. What each allocation is waiting for is kept in the device's
+//!    tracker, which all threads and all contexts of that device share.
+//! 2. **Every use is recorded before its borrow ends.** A copy in a stream records its ranges. A
+//!    launch records each buffer whose address is among its arguments or in a table that they lead
+//!    to, and its module's variables.
+//! 3. **What cannot be seen is assumed.** Each `read()` or `write()` is a loan. If no launch has
+//!    received a loan, another library may have it, so copies of that buffer wait for the whole
+//!    device. The same holds after `as_ptr`, and after a launch in another library's stream. If a
+//!    kernel may have stored a buffer's address, blocking copies of it wait for every stream.
+//!    Only `address()` can pass unseen, since a `const fn` cannot record anything.
+//! 4. **A copy starts after the recorded uses of its range**, and a launch starts after the recorded
+//!    copies. The default stream needs no records: the drivers order its work with that of every
+//!    [`Stream`]. Two launches in different streams are not ordered, which is one reason that a
+//!    launch is unsafe.
+//! 5. **Freeing does not depend on seeing every use.** Dropped memory is reused only after all work
+//!    that was queued before the drop, in any stream. Memory and modules go back to the driver only
+//!    when every stream is idle, since the drivers' own calls would wait for that.
+//! 6. **The device touches host memory only in [`Pinned`] or during a call.** Kernels get no address
+//!    of pinned memory, so its records are complete, and each access by the host waits for them.
+//! 7. **Device memory is only bytes.** [`Plain`](crate::Plain) makes a valid value of any bytes, so
+//!    an uninitialised buffer holds arbitrary values and no undefined ones. A buffer of pointers
+//!    always starts as null pointers.
 
 mod buffer;
 mod calls;
 mod context;
 mod error;
+mod event;
+mod function;
 mod grid;
+mod limits;
 mod module;
+mod pinned;
+mod queue;
+mod reclaim;
+mod region;
+mod slice;
 mod stream;
+mod submit;
+mod tracker;
+mod variable;
+mod vendor;
 
 pub use self::buffer::Buffer;
 pub use self::context::Context;
+pub(crate) use self::context::expose;
 pub use self::error::Error;
+pub use self::event::Event;
+pub use self::function::Function;
 pub use self::grid::Grid;
+pub use self::limits::Limits;
 pub use self::module::Module;
+pub use self::pinned::{Number, Pinned, PinnedSlice, PinnedSliceMut};
+pub use self::slice::{Slice, SliceMut};
 pub use self::stream::Stream;
+pub use self::variable::{Value, Variable};
