@@ -278,6 +278,9 @@ pub struct Init {
     /// Set the crate up so that its users get prebuilt kernels, and compile no engine
     #[arg(long)]
     pub prebuilt: bool,
+    /// Write kernels/portable.h, which lets one source build for both vendors, even if the crate has kernels
+    #[arg(long)]
+    pub portable: bool,
     /// Also pin the toolchains, and write a GitHub workflow that releases the kernels
     #[arg(long)]
     pub ci: bool,

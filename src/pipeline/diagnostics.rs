@@ -66,7 +66,7 @@ pub fn report(finished: &Finished<'_>, reporter: &mut dyn Reporter) -> Result<()
                 Cause::Rejected if fault.log.contains(nvidia::SIGN_OF_NON_ASCII) => {
                     error.help(nvidia::HELP_FOR_NON_ASCII)
                 }
-                Cause::Rejected => suggest_rule(error, job, results),
+                Cause::Rejected => suggest_port(suggest_rule(error, job, results), results),
                 Cause::Other => error.notes(odd_flags(job, results)),
                 Cause::OutOfMemory | Cause::Abnormal => error,
             })
@@ -123,6 +123,16 @@ fn suggest_rdc(error: Error, failed: &Job, libraries: &[LibraryJobs<'_>]) -> Err
              with `rdc = true`",
         ),
     }
+}
+
+/// A source that was written for one vendor fails on the other in ways that have a usual cure.
+fn suggest_port(error: Error, results: &Results) -> Error {
+    let helps = results.faults().flat_map(|(job, fault)| {
+        (toolchain::vendor(job.recipe.compiler.backend).porting_helps)(&fault.log)
+    });
+    BTreeSet::from_iter(helps)
+        .into_iter()
+        .fold(error, Error::help)
 }
 
 /// A source that builds for a vendor's newer targets and not for its older ones may just need to

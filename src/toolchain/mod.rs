@@ -61,6 +61,8 @@ pub struct Vendor {
     harmful_variables: &'static [&'static str],
     /// Phrases that the compiler prints when device code refers to another source's.
     pub signs_of_unlinked_code: &'static [&'static str],
+    /// What to suggest if its errors show that a source was written for another vendor alone.
+    pub porting_helps: fn(&str) -> Vec<&'static str>,
     /// Phrases that the compiler's driver prints when a child process was killed. The driver's own
     /// exit status does not show that.
     out_of_memory_signs: &'static [&'static str],

@@ -133,8 +133,13 @@ fn rust_examples_compile_and_run() {
             "kernels/saxpy.cu",
             include_str!("../../src/cli/commands/init/sample/saxpy.cu"),
         )
+        .file(
+            "kernels/portable.h",
+            include_str!("../../src/cli/commands/init/sample/portable.h"),
+        )
         .with_program("")
-        .with_all_headers();
+        .with_all_headers()
+        .with_amd_gpus(&tools::installed("rocm/usr/include"), ["gfx90a", "gfx90a"]);
     p.gpu("bindings").ok();
     let ran = programs.map(|(_, program)| {
         p.clone()

@@ -28,7 +28,9 @@ fn a_new_crate_builds_and_a_second_run_changes_nothing() {
     p.cargo("gpu-build bindings --check")
         .ok()
         .says("Fresh src/kernels.rs");
-    p.cargo("run").says("there is no GPU here");
+    p.cargo("run")
+        .exits(1)
+        .says("this machine has no GPU to run the kernels");
     p.clone()
         .with_nvidia_gpu()
         .cargo("run")

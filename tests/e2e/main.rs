@@ -37,6 +37,7 @@ mod library;
 mod lists;
 mod odd_text;
 mod oracles;
+mod portable;
 mod prebuild;
 mod prebuilt_inputs;
 mod prebuilt_judge;

@@ -70,6 +70,7 @@ pub(super) static VENDOR: Vendor = Vendor {
         "requires separate compilation mode",
         private_copies::WARNING_END,
     ],
+    porting_helps: |_| Vec::new(),
     out_of_memory_signs: &[
         "Killed signal terminated program",
         "died due to signal 9",

@@ -13,6 +13,7 @@ mod host_kernels;
 mod library;
 pub(super) mod options;
 pub mod pch;
+mod porting;
 mod probe;
 mod signatures;
 
@@ -65,6 +66,7 @@ pub(super) static VENDOR: Vendor = Vendor {
         "LLVM_OVERRIDE_PRODUCER",
     ],
     signs_of_unlinked_code: &["undefined hidden symbol", "undefined protected symbol"],
+    porting_helps: porting::helps,
     out_of_memory_signs: &[
         "unable to execute command: Killed",
         "LLVM ERROR: out of memory",

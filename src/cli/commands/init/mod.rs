@@ -54,6 +54,9 @@ pub fn run(invocation: &Invocation<'_>, options: &Init, terminal: &mut Terminal)
             launches = true;
         }
     }
+    if !has_kernels || options.portable {
+        edits.extend(sample::header(package)?);
+    }
     edits.extend(root.map(|root| root.edit));
     let mut adds_dependencies = manifest::add_dependencies(&mut document, options, launches)?;
     if options.prebuilt {

@@ -9,27 +9,25 @@ mod gpu {
 }
 
 fn main() -> Result<(), Error> {
-    let Some(device) = gpu_bundle::driver::try_devices()?.into_iter().next() else {
-        println!("The kernels are built, but there is no GPU here to run them.");
-        return Ok(());
-    };
-    let context = Context::new(&device)?;
-    let module = context.load(&gpu::BUNDLE, gpu::modules::SAXPY)?;
-    let x = context.upload(&[1.0, 2.0, 3.0])?;
-    let mut y = context.upload(&[10.0, 20.0, 30.0])?;
+    // This is an error if the kernels serve none of this machine's GPUs.
+    for context in Context::all(&gpu::BUNDLE)? {
+        let module = context.load(&gpu::BUNDLE, gpu::modules::SAXPY)?;
+        let x = context.upload(&[1.0, 2.0, 3.0])?;
+        let mut y = context.upload(&[10.0, 20.0, 30.0])?;
 
-    let grid = Grid::linear(x.len(), 256);
-    let saxpy = Saxpy {
-        count: 3,
-        a: 2.0,
-        x: x.read(),
-        y: y.write(),
-    };
-    // SAFETY: the kernel touches `count` values of each buffer.
-    unsafe { module.launch(grid, saxpy)? };
+        let grid = Grid::linear(x.len(), 256);
+        let saxpy = Saxpy {
+            count: 3,
+            a: 2.0,
+            x: x.read(),
+            y: y.write(),
+        };
+        // SAFETY: the kernel touches `count` values of each buffer.
+        unsafe { module.launch(grid, saxpy)? };
 
-    let result = y.download()?;
-    assert_eq!(result, [12.0, 24.0, 36.0]);
-    println!("{} computed {result:?}", device.name);
+        let result = y.download()?;
+        assert_eq!(result, [12.0, 24.0, 36.0]);
+        println!("{} computed {result:?}", context.device().name);
+    }
     Ok(())
 }

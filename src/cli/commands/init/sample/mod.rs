@@ -1,4 +1,4 @@
-//! The first kernel of a crate that has none, with its bindings and a program that runs it.
+//! The first kernel of a crate that has none, with its header, its bindings and a program that runs it.
 
 use cargo_metadata::Edition;
 use toml_edit::DocumentMut;
@@ -19,6 +19,18 @@ pub fn kernel(package: &Package) -> Result<Edit> {
         package.root().join("kernels/saxpy.cu"),
         include_str!("saxpy.cu"),
     )
+}
+
+/// The header that lets one source build for both vendors, unless the crate has that very file.
+pub fn header(package: &Package) -> Result<Option<Edit>> {
+    let (path, text) = (
+        package.root().join("kernels/portable.h"),
+        include_str!("portable.h"),
+    );
+    if Edit::open(&path).is_ok_and(|found| found.text.lines().eq(text.lines())) {
+        return Ok(None);
+    }
+    Edit::create(path, text).map(Some)
 }
 
 /// The bindings, for which `root` gains a module. There are none for a crate that has been set up

@@ -1,7 +1,5 @@
-// One source for both vendors. nvcc includes its runtime header by itself.
-#ifdef __HIPCC__
-#include <hip/hip_runtime.h>
-#endif
+// This header lets one source build for both vendors.
+#include "portable.h"
 
 // y = a * x + y. `extern "C"` keeps the name that the host looks the kernel up by.
 extern "C" __global__ void saxpy(unsigned count, float a, const float *x, float *y) {
