@@ -19,7 +19,7 @@ use self::toolchains::Toolchain;
 const USAGE: &str = "usage: cargo xtask TASK
 
   demo [OPTIONS]          build the example crate and run it
-  test [--all] [FILTER]   run the tests; --all adds the slow, and those that need more than pip
+  test [--all] [FILTER]   run the tests; --all adds the example's, and those that need more than pip
   corpora [NAME...]       build third-party kernels, and compare with the compilers; or --quick
   wheels                  audit three published wheels, and compare with the vendors' tools
   matrix [NAME...]        build, link and run with many releases of each compiler
@@ -99,11 +99,13 @@ fn test(args: &[String]) -> Result<()> {
             Toolchain::VendorLibraries,
         ]);
     }
-    for toolchain in needed {
-        toolchain.install()?;
-    }
     // The tests run cargo offline, and one builds the example, which has dependencies of its own.
     cargo(["fetch", "--locked"]).run()?;
+    // Installing mostly waits for the network, so the tests compile meanwhile.
+    let compiling = cargo(["test", "--no-run"]).start()?;
+    let installed = needed.iter().try_for_each(|toolchain| toolchain.install().map(drop));
+    compiling.wait()?;
+    installed?;
     if all {
         filters.push("--include-ignored");
     }
@@ -124,6 +126,9 @@ fn test(args: &[String]) -> Result<()> {
 fn tests_pass(selection: &[&str], filters: &[&str]) -> Result<bool> {
     let args = [&["test", "--no-fail-fast"], selection, &["--"], filters].concat();
     let tests = cargo(args).env(toolchains::VARIABLE, toolchains::folder()?);
+    // With threads to spare, no core idles while a test waits for cargo's lock or a time limit.
+    let threads = std::env::var("RUST_TEST_THREADS").unwrap_or((run::cores() + 2).to_string());
+    let tests = tests.env("RUST_TEST_THREADS", threads);
     Ok(tests.unchecked().run()?.status.success())
 }
 

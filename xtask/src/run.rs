@@ -49,15 +49,12 @@ pub fn quietly(command: &Expression) -> Result<String> {
 
 /// Builds the tool in the profile `dev` or `release`, and returns its path.
 pub fn build_tool(profile: &str) -> Result<PathBuf> {
-    cargo([
-        "build",
-        "--quiet",
-        "--bin",
-        "cargo-gpu-build",
-        "--profile",
-        profile,
-    ])
-    .run()?;
+    let mut args = vec!["build", "--quiet", "--bin=cargo-gpu-build", "--profile", profile];
+    if profile == "dev" {
+        // Naming any test gives the dependencies the tests' features, so their build is reused.
+        args.push("--test=stored");
+    }
+    cargo(args).run()?;
     let xtask = std::env::current_exe()?;
     let target = xtask
         .ancestors()
