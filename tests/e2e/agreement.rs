@@ -1,6 +1,6 @@
 //! A library's host code and its device code must agree on the kernels.
 
-use crate::support::{Project, REPOSITORY, project};
+use crate::support::{Project, REPOSITORY, project, tools};
 
 /// `WAVE` is 64 on the device and 32 on the host.
 const PRELUDE: &str = r#"
@@ -64,7 +64,7 @@ fn lambdas_references_and_empty_parameters_agree() {
                   none<<<1, 1>>>(); }";
     for archs in ["gfx90a", "sm_80 compute_80"] {
         library(archs, "cuda.flags = '--extended-lambda'", source)
-            .with_all_headers()
+            .env("NVCC", tools::cuda("nvcc"))
             .build("")
             .ok();
     }

@@ -17,8 +17,9 @@ fn configured_clang(flags: &str) -> Project {
     let script = p.script(
         "other/clang",
         &format!(
-            "exec {:?} \"$@\" {}",
-            compilers::clang(),
+            "exec {:?} {} \"$@\" {}",
+            tools::llvm("clang++"),
+            compilers::hip_flags(),
             flags.replace("$home", p.home.to_str().unwrap())
         ),
     );

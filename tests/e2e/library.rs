@@ -7,7 +7,7 @@ use crate::support::{Project, compilers, contains, project, tools};
 
 #[test]
 fn cuda_links_its_static_runtime_and_the_binary_starts_anywhere() {
-    let p = launching_with_cpp("sm_80 sm_90a compute_80", "");
+    let p = launching_with_cpp("sm_80 sm_90a compute_80", "").with_all_headers();
     // A host compiler that makes no position-independent code unless it is asked to.
     let p = p.with(
         "NVCC_CCBIN",
@@ -58,7 +58,7 @@ fn a_shared_runtime_is_found_under_a_wheels_versioned_name() {
 
 #[test]
 fn hip_links_its_runtime_alone_and_a_launch_returns_its_error() {
-    let p = launching_with_cpp("gfx90a gfx1100", "");
+    let p = launching_with_cpp("gfx90a gfx1100", "").with_all_headers();
     p.cargo("build").ok();
     let runtime = format!("libamdhip64.so.{}", tools::hip_major_version());
     assert_eq!(

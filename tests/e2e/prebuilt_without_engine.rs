@@ -208,7 +208,8 @@ fn a_file_at_a_url_is_fetched_once_and_held_to_its_hash() {
 
 #[test]
 fn the_engine_takes_a_file_that_fetch_has_got() {
-    let (p, _) = at_a_url(light(modules("archs = 'sm_80'")), "gpu-prebuilt", "fetch");
+    // The engine needs no `fetch`, and with that feature cargo would compile it once more.
+    let (p, _) = at_a_url(light(modules("archs = 'sm_80'")), "gpu-prebuilt", "script");
     p.gpu("fetch").ok();
     p.with("CARGO_NET_OFFLINE", "true")
         .gpu("run")

@@ -89,7 +89,7 @@ fn a_released_prebuilt_bundle_is_fresh_until_a_setting_changes() {
 
 #[test]
 fn a_new_prebuilt_bundle_records_the_released_fingerprints() {
-    let p = released_crate();
+    let p = released_crate().with_all_headers();
     let released = unit_properties(&p);
     assert!(released.contains(&("unit:fill gfx90a".into(), "ce4532ce5a8c6c1d".into())));
     std::fs::remove_file(p.root.join(PREBUILT)).unwrap();

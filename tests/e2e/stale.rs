@@ -118,7 +118,7 @@ fn flags_variables_named_files_and_the_compiler_are_in_the_key() {
 
 #[test]
 fn a_device_library_replaced_in_place_is_seen() {
-    let p = simple("archs = 'gfx90a'");
+    let p = simple("archs = 'gfx90a'").with_all_headers();
     p.exec(
         "cp",
         &[
@@ -132,7 +132,11 @@ fn a_device_library_replaced_in_place_is_seen() {
     .ok();
     let p = p.with(
         "HIPCC_COMPILE_FLAGS_APPEND",
-        format!("--hip-device-lib-path={}/bitcode", p.home.display()),
+        format!(
+            "--hip-device-lib-path={}/bitcode {}",
+            p.home.display(),
+            compilers::hip_flags()
+        ),
     );
     p.build("").ok();
     p.write(

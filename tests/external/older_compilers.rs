@@ -90,7 +90,9 @@ fn their_libraries_link_and_a_launch_returns_the_runtimes_error() {
 #[test]
 fn the_new_hipccs_host_objects_run_with_condas_runtime_and_an_older_major_is_refused() {
     let runtime = tools::installed("hip-runtime/lib");
-    let p = launching_with_cpp("gfx90a gfx1100", "").env("LIBRARY_PATH", &runtime);
+    let p = launching_with_cpp("gfx90a gfx1100", "")
+        .with_all_headers()
+        .env("LIBRARY_PATH", &runtime);
     p.gpu("").ok().lacks("warning");
     p.with("LD_LIBRARY_PATH", &runtime)
         .exec(p.binary(), &[])

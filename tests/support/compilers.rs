@@ -35,12 +35,12 @@ fn defines(guards: &str, separator: &str) -> String {
     Vec::from_iter(guards.split_whitespace().map(|name| format!("-D{name}"))).join(separator)
 }
 
-/// The flags that [`clang`] adds.
+/// The flags by which [`clang`] skips headers.
 pub fn hip_flags() -> String {
     defines(HIP_GUARDS, " ")
 }
 
-/// The flags that [`nvcc`] adds.
+/// The flags by which [`nvcc`] skips headers.
 pub fn cuda_flags() -> String {
     // nvcc's own `-D` does not reach its last run of the host compiler.
     format!(
@@ -49,12 +49,13 @@ pub fn cuda_flags() -> String {
     )
 }
 
-/// Clang, with no maths, no vector types, no `threadIdx` and no other device function of HIP's.
+/// Clang, with no maths, vector types, `threadIdx` or other device functions, and so with no device libraries.
 pub fn clang() -> &'static Path {
     static PATH: LazyLock<PathBuf> = LazyLock::new(|| {
         let real = tools::llvm("clang++").canonicalize().unwrap();
         let real = real.with_file_name("clang++");
-        let flags = hip_flags();
+        let flags =
+            hip_flags() + " --start-no-unused-arguments -nogpulib --end-no-unused-arguments";
         shared_script("clang", &format!("exec {real:?} {flags} \"$@\""))
     });
     &PATH

@@ -35,17 +35,15 @@ pub fn launching(archs: &str, more: &str) -> Project {
     library(archs, more).with_program(CALL)
 }
 
-/// The same, but the launcher uses the C and C++ libraries and all of the compilers' headers. A
-/// toolchain's own headers for those libraries can break the link.
+/// The same, but the launcher uses the C and C++ libraries, since a toolchain's own headers for
+/// them can break the link.
 pub fn launching_with_cpp(archs: &str, more: &str) -> Project {
     let body = LAUNCHER.replace(
         "*blocks - '0'",
         "strtol(std::string(blocks).c_str(), nullptr, 10)",
     );
-    launching(archs, more)
-        .file(
-            "host/l.cu",
-            &format!("#include <cstdlib>\n#include <string>\n{body}"),
-        )
-        .with_all_headers()
+    launching(archs, more).file(
+        "host/l.cu",
+        &format!("#include <cstdlib>\n#include <string>\n{body}"),
+    )
 }

@@ -103,7 +103,9 @@ fn test(args: &[String]) -> Result<()> {
     cargo(["fetch", "--locked"]).run()?;
     // Installing mostly waits for the network, so the tests compile meanwhile.
     let compiling = cargo(["test", "--no-run"]).start()?;
-    let installed = needed.iter().try_for_each(|toolchain| toolchain.install().map(drop));
+    let installed = needed
+        .iter()
+        .try_for_each(|toolchain| toolchain.install().map(drop));
     compiling.wait()?;
     installed?;
     if all {

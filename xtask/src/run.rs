@@ -49,7 +49,13 @@ pub fn quietly(command: &Expression) -> Result<String> {
 
 /// Builds the tool in the profile `dev` or `release`, and returns its path.
 pub fn build_tool(profile: &str) -> Result<PathBuf> {
-    let mut args = vec!["build", "--quiet", "--bin=cargo-gpu-build", "--profile", profile];
+    let mut args = vec![
+        "build",
+        "--quiet",
+        "--bin=cargo-gpu-build",
+        "--profile",
+        profile,
+    ];
     if profile == "dev" {
         // Naming any test gives the dependencies the tests' features, so their build is reused.
         args.push("--test=stored");

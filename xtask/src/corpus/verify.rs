@@ -192,7 +192,9 @@ fn library(checkout: &Checkout, tool: &Path, cache: &Path) -> Result<()> {
     // The tests' crates have compiled the engine there, with these settings.
     let target = repository().join("target/tmp/crates");
     let build = checkout.gpu_build(tool, cache, &["--target-dir", &target.to_string_lossy()])?;
-    let build = build.env("CARGO_INCREMENTAL", "0").env("CARGO_PROFILE_DEV_DEBUG", "false");
+    let build = build
+        .env("CARGO_INCREMENTAL", "0")
+        .env("CARGO_PROFILE_DEV_DEBUG", "false");
     quietly(&build.env("LIBRARY_PATH", &runtime))?;
     let binary = target.join("debug/corpus");
     ensure!(quietly(&cmd!(&binary).env("LD_LIBRARY_PATH", &runtime))? == "started\n");
