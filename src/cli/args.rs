@@ -17,16 +17,16 @@ use crate::pipeline::Shard;
 #[command(after_help = "Example:\n  cargo gpu-build --arch gfx90a,gfx1100,sm_80 --release")]
 pub struct Cli {
     #[command(subcommand)]
-    pub command: Option<Command>,
+    pub command: Option<CliCommand>,
     #[command(flatten)]
-    pub build: Build,
+    pub build: BuildOptions,
 }
 
 #[derive(Subcommand)]
-pub enum Command {
+pub enum CliCommand {
     /// Build the crate with its kernels (the default)
     #[command(after_help = "Example:\n  cargo gpu-build build --detect")]
-    Build(Build),
+    Build(BuildOptions),
     /// Run only the kernels' front end, and `cargo check`
     #[command(after_help = "Example:\n  cargo gpu-build check --workspace")]
     Check(Check),
@@ -137,7 +137,7 @@ pub enum Command {
     Cache {
         action: CacheAction,
         #[command(flatten)]
-        output: Output,
+        output: OutputOptions,
     },
     /// Print a shell's completions
     #[command(after_help = "Example:\n  source <(cargo gpu-build completions bash)")]
@@ -191,7 +191,7 @@ pub enum CacheAction {
 }
 
 #[derive(Args)]
-pub struct Build {
+pub struct BuildOptions {
     /// Compile the kernels and no Rust
     #[arg(long)]
     pub kernels_only: bool,
@@ -275,7 +275,7 @@ pub struct Init {
     /// Depend on this repository of cargo-gpu-build
     #[arg(long, value_name = "URL")]
     pub git: Option<String>,
-    /// Set the crate up so that its users get prebuilt kernels, and compile no engine
+    /// Set the crate up so that its users get prebuilt kernels, and need not compile this tool
     #[arg(long)]
     pub prebuilt: bool,
     /// Write kernels/portable.h, which lets one source build for both vendors, even if the crate has kernels
@@ -291,15 +291,15 @@ pub struct Init {
 #[derive(Args, Default)]
 pub struct Common {
     #[command(flatten, next_help_heading = "GPU targets")]
-    pub lists: Lists,
+    pub lists: TargetOptions,
     #[command(flatten, next_help_heading = "Cargo's options")]
-    pub cargo: Cargo,
+    pub cargo: CargoOptions,
     #[command(flatten, next_help_heading = "Output")]
-    pub output: Output,
+    pub output: OutputOptions,
 }
 
 #[derive(Args, Default)]
-pub struct Lists {
+pub struct TargetOptions {
     /// The GPU targets, such as gfx90a,sm_80,compute_80 or @set
     #[arg(long, visible_alias = "archs", value_name = "LIST")]
     pub arch: Vec<String>,
@@ -321,7 +321,7 @@ pub struct Lists {
 }
 
 #[derive(Args, Default)]
-pub struct Cargo {
+pub struct CargoOptions {
     #[command(flatten)]
     pub manifest: clap_cargo::Manifest,
     #[command(flatten)]
@@ -361,7 +361,7 @@ pub struct Cargo {
 }
 
 #[derive(Args, Default)]
-pub struct Output {
+pub struct OutputOptions {
     /// Show the compilers and their commands
     #[arg(short, long, action = ArgAction::Count)]
     pub verbose: u8,
@@ -435,7 +435,7 @@ fn shard(text: &str) -> Result<Shard, &'static str> {
     Err("write I/N with I from 1 to N, such as 2/4")
 }
 
-impl Command {
+impl CliCommand {
     /// Options may stand before the command's name as well as after it.
     pub fn parse(mut args: Vec<OsString>) -> Result<Self, clap::Error> {
         let cli = Cli::from_args(&args).or_else(|error| {
@@ -448,7 +448,7 @@ impl Command {
 
     pub fn common(&self) -> Option<&Common> {
         match self {
-            Self::Build(Build { common, .. })
+            Self::Build(BuildOptions { common, .. })
             | Self::Check(Check { common, .. })
             | Self::Clippy(Check { common, .. })
             | Self::Doc(Check { common, .. })
@@ -470,7 +470,7 @@ impl Command {
         }
     }
 
-    pub fn output(&self) -> Option<&Output> {
+    pub fn output(&self) -> Option<&OutputOptions> {
         match self {
             Self::Cache { output, .. } => Some(output),
             _ => self.common().map(|common| &common.output),

@@ -4,7 +4,7 @@ use std::cell::OnceCell;
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
-use super::args::{Common, Lists};
+use super::args::{Common, TargetOptions};
 use super::cargo::{self, CargoArgs, Workspace};
 use crate::fetch::OFFLINE_VARIABLE;
 use crate::image::gpub::Level;
@@ -115,7 +115,7 @@ impl<'a> Invocation<'a> {
             Some(format!(
                 "{}/{}",
                 package.name,
-                package.from_source_feature()?
+                package.feature_for_source()?
             ))
         });
         Ok(CargoArgs::for_building(&self.options.cargo).option("--features", features))
@@ -188,7 +188,7 @@ impl<'a> Invocation<'a> {
     }
 }
 
-fn overrides_of(lists: &Lists) -> Variables {
+fn overrides_of(lists: &TargetOptions) -> Variables {
     let mut variables = Variables::new();
     let mut items = lists.arch.clone();
     if lists.detect {

@@ -13,7 +13,7 @@ use std::ffi::OsString;
 use std::path::Path;
 use std::process::ExitCode;
 
-use self::args::{Command, Common, Output};
+use self::args::{CliCommand, Common, OutputOptions};
 use self::invocation::Invocation;
 use self::output::Terminal;
 use crate::install;
@@ -44,7 +44,7 @@ pub fn run(args: impl IntoIterator<Item = impl Into<OsString>>) -> ExitCode {
     let mut args = args.into_iter().map(Into::into).peekable();
     args.next_if(|first| std::env::args_os().next().as_ref() == Some(first));
     args.next_if(|first| first == "gpu-build");
-    let command = match Command::parse(args.collect()) {
+    let command = match CliCommand::parse(args.collect()) {
         Ok(command) => command,
         Err(error) => {
             error.print().ok();
@@ -52,7 +52,7 @@ pub fn run(args: impl IntoIterator<Item = impl Into<OsString>>) -> ExitCode {
         }
     };
     let env = Env::capture();
-    let mut terminal = Terminal::new(command.output().unwrap_or(&Output::default()), &env);
+    let mut terminal = Terminal::new(command.output().unwrap_or(&OutputOptions::default()), &env);
     let _signals = os::SignalGuard::install();
     let result = execute(&command, env, jobserver, &mut terminal);
     terminal.clear_progress();
@@ -76,7 +76,7 @@ pub fn unpack_debian(suite: &str, packages: &[&str], folder: &Path) -> Result<()
 }
 
 fn execute(
-    command: &Command,
+    command: &CliCommand,
     env: Env,
     jobserver: Option<jobserver::Client>,
     terminal: &mut Terminal,

@@ -26,7 +26,8 @@ pub trait PchBuilder: Send + Sync {
 /// A header that a source starts with.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Header {
-    /// Its name as an `#include` spells it, or `None` for what the compiler includes by itself.
+    /// The header's name in an `#include`, or `None` for the one that the compiler includes by
+    /// itself.
     pub name: Option<String>,
     /// The size of this header and those before it, as an estimate of the time to parse them.
     pub total_bytes: usize,

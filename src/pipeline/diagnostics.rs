@@ -184,7 +184,7 @@ impl MergedDiagnostics {
         for message in messages::split(log) {
             let position = *self
                 .position_of_gist
-                .entry(message.gist())
+                .entry(message.identity())
                 .or_insert_with(|| {
                     self.diagnostics.push(Diagnostic {
                         package_folder: String::new(),

@@ -3,10 +3,10 @@
 use crate::support::text::contains_any;
 
 /// A warning or an error, with its notes and the "included from" lines before it.
-pub struct Message(pub String);
+pub struct CompilerMessage(pub String);
 
-pub fn split(log: &str) -> Vec<Message> {
-    let mut messages: Vec<Message> = Vec::new();
+pub fn split(log: &str) -> Vec<CompilerMessage> {
+    let mut messages: Vec<CompilerMessage> = Vec::new();
     let mut last_has_headline = false;
     for line in log
         .lines()
@@ -19,7 +19,7 @@ pub fn split(log: &str) -> Vec<Message> {
                 last_has_headline |= is_headline(line);
             }
             _ => {
-                messages.push(Message(format!("{line}\n")));
+                messages.push(CompilerMessage(format!("{line}\n")));
                 last_has_headline = is_headline(line);
             }
         }
@@ -51,7 +51,7 @@ fn is_headline(line: &str) -> bool {
     has_severity && !line.starts_with(' ') && !line.contains(": note: ")
 }
 
-impl Message {
+impl CompilerMessage {
     pub fn is_warning(&self) -> bool {
         let mut before_any_error = self.0.lines().take_while(|line| !line.contains("error"));
         before_any_error.any(|line| line.contains("warning"))
@@ -59,7 +59,7 @@ impl Message {
 
     /// The text by which the same message is recognised for another target. It omits ptxas's
     /// position in a temporary file, which differs between targets.
-    pub fn gist(&self) -> String {
+    pub fn identity(&self) -> String {
         let without_position = |line| {
             let (_, position) = str::split_once(line, ".ptx, line ")?;
             Some(position.split_once(';')?.1)

@@ -192,7 +192,7 @@ fn a_crate_that_cannot_be_set_up_is_left_as_it_was() {
         (library("").file("kernels", "mine"), "kernels is in the way"),
         (
             library("").file("build.rs", custom),
-            "does more with the engine",
+            "does more with cargo-gpu-build",
         ),
         (programs, "which of the package's crates"),
     ] {

@@ -222,6 +222,6 @@ fn a_script_that_does_more_with_the_engine_is_left_alone() {
     let script = "fn main() { cargo_gpu_build::Build::new().containers().run(); }";
     let p = modules("archs = 'sm_80'").file("build.rs", script);
     p.gpu("init --prebuilt")
-        .fails(2, "does more with the engine");
+        .fails(2, "does more with cargo-gpu-build");
     assert_eq!(p.read("build.rs"), script);
 }

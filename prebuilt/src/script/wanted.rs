@@ -47,8 +47,12 @@ pub fn differences(
             backends.insert(backend);
         }
         match target {
-            None => differences.push(format!("the list has `{word}`, and without the engine only plain targets and GPUs are understood")),
-            Some(target) if held.contains(&target) || !variant.backends.contains(target.backend().name()) => {}
+            None => differences.push(format!(
+                "the list has `{word}`, and gpu-prebuilt understands only plain targets and GPUs"
+            )),
+            Some(target)
+                if held.contains(&target)
+                    || !variant.backends.contains(target.backend().name()) => {}
             Some(target) if serves(held.iter().copied(), target) => tell(
                 "warning",
                 format!("{target} is not prebuilt, so {package} serves it with {held_names}"),

@@ -2,14 +2,14 @@
 
 use std::ffi::{OsStr, OsString};
 
-use crate::cli::args::{Cargo, Selection};
+use crate::cli::args::{CargoOptions, Selection};
 
 #[derive(Clone, Default)]
 pub struct CargoArgs(pub Vec<OsString>);
 
 impl CargoArgs {
     /// The options that every cargo command takes.
-    pub fn for_any_command(options: &Cargo) -> Self {
+    pub fn for_any_command(options: &CargoOptions) -> Self {
         Self::default()
             .flag("--locked", options.locked)
             .flag("--offline", options.offline)
@@ -17,7 +17,7 @@ impl CargoArgs {
             .option("--config", &options.config)
     }
 
-    pub fn for_building(options: &Cargo) -> Self {
+    pub fn for_building(options: &CargoOptions) -> Self {
         Self::for_any_command(options)
             .option("--manifest-path", &options.manifest.manifest_path)
             .option("--package", &options.packages.package)

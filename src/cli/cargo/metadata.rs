@@ -7,7 +7,7 @@ use cargo_metadata::{CargoOpt, DependencyKind, Metadata, MetadataCommand, Packag
 use serde_json::Value;
 
 use super::{CargoArgs, plain_script};
-use crate::cli::args::Cargo;
+use crate::cli::args::CargoOptions;
 use crate::manifest::{MISTAKEN_TABLE_NAMES, TABLE_NAME};
 use crate::plan::feature_key;
 use crate::support::error::{Error, Result};
@@ -47,7 +47,7 @@ pub enum Script {
 
 impl Workspace {
     /// Whether there is a manifest for cargo to find.
-    pub fn exists(options: &Cargo) -> bool {
+    pub fn exists(options: &CargoOptions) -> bool {
         let here = std::env::current_dir().unwrap_or_default();
         options.manifest.manifest_path.is_some()
             || here
@@ -55,7 +55,7 @@ impl Workspace {
                 .any(|folder| folder.join("Cargo.toml").is_file())
     }
 
-    pub fn load(options: &Cargo) -> Result<Self> {
+    pub fn load(options: &CargoOptions) -> Result<Self> {
         let metadata = ask(MetadataCommand::new().no_deps(), options)?;
         let members = metadata.workspace_packages().into_iter();
         Ok(Self {
@@ -69,7 +69,7 @@ impl Workspace {
     }
 
     /// The members that cargo's options select.
-    pub fn selected(&self, options: &Cargo) -> Vec<&Package> {
+    pub fn selected(&self, options: &CargoOptions) -> Vec<&Package> {
         let options = &options.packages;
         let is_selected = |member: &&Package| {
             if options.workspace || options.all {
@@ -84,7 +84,7 @@ impl Workspace {
     }
 }
 
-fn ask(command: &mut MetadataCommand, options: &Cargo) -> Result<Metadata> {
+fn ask(command: &mut MetadataCommand, options: &CargoOptions) -> Result<Metadata> {
     let args = CargoArgs::for_any_command(options).0;
     command.other_options(text::strings(args.iter().map(|arg| arg.display())));
     if let Some(path) = &options.manifest.manifest_path {
@@ -99,7 +99,7 @@ fn ask(command: &mut MetadataCommand, options: &Cargo) -> Result<Metadata> {
 }
 
 /// The manifests of the dependencies that have our table.
-pub fn dependency_manifests(options: &Cargo) -> Result<Vec<PathBuf>> {
+pub fn dependency_manifests(options: &CargoOptions) -> Result<Vec<PathBuf>> {
     let mut command = MetadataCommand::new();
     command.features(CargoOpt::SomeFeatures(text::strings(requested_features(
         &options.features,
@@ -171,7 +171,7 @@ impl Package {
 
     /// For a package that uses `gpu-prebuilt`, the feature that turns on its optional
     /// `cargo-gpu-build` dependency.
-    pub fn from_source_feature(&self) -> Option<&str> {
+    pub fn feature_for_source(&self) -> Option<&str> {
         let this_crate = concat!("dep:", env!("CARGO_PKG_NAME"));
         let mut features = self.features.iter().filter(|_| self.uses_gpu_prebuilt);
         let (name, _) =

@@ -4,7 +4,7 @@ use std::path::Path;
 
 use gpu_bundle::Target;
 
-use crate::cli::args::Build;
+use crate::cli::args::BuildOptions;
 use crate::cli::cargo::{Package, Script};
 use crate::cli::invocation::Invocation;
 use crate::cli::output::json::{LossyPath, Message};
@@ -26,7 +26,11 @@ struct NamedRow<'a> {
     action: &'static str,
 }
 
-pub fn run(invocation: &Invocation<'_>, options: &Build, terminal: &mut Terminal) -> Result<()> {
+pub fn run(
+    invocation: &Invocation<'_>,
+    options: &BuildOptions,
+    terminal: &mut Terminal,
+) -> Result<()> {
     for package in invocation.packages_to_plan()? {
         let project = Project::load_with_known_variables(invocation, package, terminal)?;
         let goal = goal_without_dry_run(invocation, options, package);
@@ -44,7 +48,11 @@ pub fn run(invocation: &Invocation<'_>, options: &Build, terminal: &mut Terminal
     Ok(())
 }
 
-fn goal_without_dry_run(invocation: &Invocation<'_>, options: &Build, package: &Package) -> Goal {
+fn goal_without_dry_run(
+    invocation: &Invocation<'_>,
+    options: &BuildOptions,
+    package: &Package,
+) -> Goal {
     match options.shard {
         Some(shard) => Goal::Shard(shard),
         None if invocation.is_stub() => Goal::Stub,

@@ -23,34 +23,38 @@ use clap::CommandFactory;
 use self::build::Launcher;
 use self::check::Checker;
 use super::Stop;
-use super::args::{Build, Cli, Command};
+use super::args::{BuildOptions, Cli, CliCommand};
 use super::invocation::Invocation;
 use super::output::Terminal;
 
 pub fn dispatch(
-    command: &Command,
+    command: &CliCommand,
     invocation: &Invocation<'_>,
     terminal: &mut Terminal,
 ) -> Result<(), Stop> {
     match command {
-        Command::Build(options) if options.dry_run => dry_run::run(invocation, options, terminal)?,
-        Command::Build(Build {
+        CliCommand::Build(options) if options.dry_run => {
+            dry_run::run(invocation, options, terminal)?
+        }
+        CliCommand::Build(BuildOptions {
             shard: Some(shard), ..
         }) => kernels_only::shard(invocation, *shard, terminal)?,
-        Command::Build(options) if options.kernels_only => {
+        CliCommand::Build(options) if options.kernels_only => {
             kernels_only::build(invocation, terminal)?
         }
-        Command::Build(options) => build::run(invocation, &options.selection, terminal)?,
-        Command::Check(options) => check::run(invocation, Checker::Check, options, terminal)?,
-        Command::Clippy(options) => check::run(invocation, Checker::Clippy, options, terminal)?,
-        Command::Doc(options) => check::run(invocation, Checker::Doc, options, terminal)?,
-        Command::Test(options) => build::launch(invocation, Launcher::Test, options, terminal)?,
-        Command::Run(options) => build::launch(invocation, Launcher::Run, options, terminal)?,
-        Command::Bench(options) => build::launch(invocation, Launcher::Bench, options, terminal)?,
-        Command::Init(options) => init::run(invocation, options, terminal)?,
-        Command::Bindings { check, .. } => bindings::run(invocation, *check, terminal)?,
-        Command::Targets { separator, .. } => targets::run(invocation, separator, terminal)?,
-        Command::Coverage {
+        CliCommand::Build(options) => build::run(invocation, &options.selection, terminal)?,
+        CliCommand::Check(options) => check::run(invocation, Checker::Check, options, terminal)?,
+        CliCommand::Clippy(options) => check::run(invocation, Checker::Clippy, options, terminal)?,
+        CliCommand::Doc(options) => check::run(invocation, Checker::Doc, options, terminal)?,
+        CliCommand::Test(options) => build::launch(invocation, Launcher::Test, options, terminal)?,
+        CliCommand::Run(options) => build::launch(invocation, Launcher::Run, options, terminal)?,
+        CliCommand::Bench(options) => {
+            build::launch(invocation, Launcher::Bench, options, terminal)?
+        }
+        CliCommand::Init(options) => init::run(invocation, options, terminal)?,
+        CliCommand::Bindings { check, .. } => bindings::run(invocation, *check, terminal)?,
+        CliCommand::Targets { separator, .. } => targets::run(invocation, separator, terminal)?,
+        CliCommand::Coverage {
             files,
             gpu,
             against,
@@ -60,15 +64,15 @@ pub fn dispatch(
             let query = coverage::Query::parse(gpu, *allow_partial)?;
             coverage::run(invocation, files, &query, against.as_deref(), terminal)?
         }
-        Command::Inspect(options) => inspect::run(invocation, options, terminal)?,
-        Command::Doctor(_) => doctor::run(invocation, terminal)?,
-        Command::Prebuild { check, .. } => prebuild::run(invocation, *check, terminal)?,
-        Command::Dist { out, split, .. } => dist::run(invocation, out, *split, terminal)?,
-        Command::CompileCommands(_) => compile_commands::run(invocation, terminal)?,
-        Command::Fetch(_) => fetch::run(invocation, terminal)?,
-        Command::Toolchain { action } => toolchain::run(invocation, action, terminal)?,
-        Command::Cache { action, .. } => cache::run(invocation.env(), *action, terminal)?,
-        Command::Completions { shell } => completions(*shell, terminal),
+        CliCommand::Inspect(options) => inspect::run(invocation, options, terminal)?,
+        CliCommand::Doctor(_) => doctor::run(invocation, terminal)?,
+        CliCommand::Prebuild { check, .. } => prebuild::run(invocation, *check, terminal)?,
+        CliCommand::Dist { out, split, .. } => dist::run(invocation, out, *split, terminal)?,
+        CliCommand::CompileCommands(_) => compile_commands::run(invocation, terminal)?,
+        CliCommand::Fetch(_) => fetch::run(invocation, terminal)?,
+        CliCommand::Toolchain { action } => toolchain::run(invocation, action, terminal)?,
+        CliCommand::Cache { action, .. } => cache::run(invocation.env(), *action, terminal)?,
+        CliCommand::Completions { shell } => completions(*shell, terminal),
     }
     Ok(())
 }

@@ -13,7 +13,7 @@ use clap_cargo::style;
 use super::json::Message;
 use super::progress::Progress;
 use super::{Columns, diagnostic, fit, shortened};
-use crate::cli::args::{Format, Output};
+use crate::cli::args::{Format, OutputOptions};
 use crate::cli::cargo::Workspace;
 use crate::support::env::Env;
 use crate::support::error::Error;
@@ -35,7 +35,7 @@ pub struct Terminal {
 }
 
 impl Terminal {
-    pub fn new(options: &Output, env: &Env) -> Self {
+    pub fn new(options: &OutputOptions, env: &Env) -> Self {
         let configured = env
             .get_unwatched("CARGO_TERM_COLOR")
             .and_then(|choice| choice.parse().ok());

@@ -14,7 +14,7 @@ pub enum Compression {
 /// since bsdtar pads its output to a whole block.
 pub struct Decompressed<R: BufRead> {
     compression: Compression,
-    /// It is `None` at the end, and after an error.
+    /// `None` at the end, and after an error.
     decoder: Option<Decoder<R>>,
 }
 

@@ -105,7 +105,7 @@ impl Cuda {
     /// nvcc's host compiler is often a link, such as `c++`.
     fn has_clang_for_host(&self) -> bool {
         let program = self.tools.host_compiler.as_deref();
-        let program = program.and_then(|path| fs_err::canonicalize(path).ok());
+        let program = program.and_then(|path| crate::support::os::real_path(path).ok());
         let name = program.as_deref().and_then(Path::file_name);
         name.is_some_and(|name| name.to_string_lossy().contains("clang"))
     }

@@ -14,11 +14,11 @@ use crate::toolchain::{JobContext, functions, vendor};
 const OBJECT: &str = "host.o";
 const PREPROCESSED: &str = "host.i";
 
-/// A compiler of host code that is like gcc.
+/// A host compiler with gcc's command line.
 pub struct HostCompiler {
-    /// It has the flags that let a source include the headers of the GPU's runtime.
+    /// The compiler, with the flags that let a source include the headers of the GPU's runtime.
     pub command: Command,
-    /// The GPU compiler that it belongs to.
+    /// The GPU compiler that this host compiler comes with.
     pub compiler: Arc<Compiler>,
     pub is_clang: bool,
 }
@@ -95,7 +95,8 @@ impl HostCompiler {
         Ok((command, flags))
     }
 
-    /// Of the GPU compiler's options, it shares those that decide what a header means.
+    /// The host compiler's options. Of the GPU compiler's options, it gets only those that decide
+    /// what a header means.
     fn options(
         &self,
         is_c: bool,

@@ -1,4 +1,4 @@
-//! Holds what `inspect` and `coverage` say of published wheels against the vendors' own tools.
+//! Compares what `inspect` and `coverage` say of published wheels with the vendors' own tools.
 
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};

@@ -1,4 +1,4 @@
-//! Holds what a port builds against what the crate's own flags give with the plain compiler.
+//! Compares what a port builds with what the crate's own flags give with the plain compiler.
 
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};

@@ -3,7 +3,7 @@
 use toml_edit::{Array, DocumentMut, InlineTable, Item, Table, Value};
 
 use super::adopt::Adopted;
-use super::source::Source;
+use super::source::DependencySource;
 use crate::cli::args::Init;
 use crate::cli::commands::targets;
 use crate::cli::invocation::Invocation;
@@ -123,7 +123,7 @@ pub fn add_dependencies(
     if has("dependencies", "gpu-bundle") && has("build-dependencies", "cargo-gpu-build") {
         return Ok(false);
     }
-    let source = Source::choose(options)?;
+    let source = DependencySource::choose(options)?;
     let mut bundle = source.bundle();
     if launches {
         bundle.insert("features", Array::from_iter(["launch"]).into());
@@ -139,7 +139,7 @@ pub fn add_dependencies(
 }
 
 /// `document` is the workspace's manifest, since cargo reads patches from no other.
-pub fn add_patches(document: &mut DocumentMut, source: &Source) -> Result<()> {
+pub fn add_patches(document: &mut DocumentMut, source: &DependencySource) -> Result<()> {
     for (name, patch) in source.patches() {
         insert(document, &["patch", "crates-io"], name, patch)?;
     }

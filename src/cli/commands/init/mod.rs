@@ -13,7 +13,7 @@ mod workflow;
 
 use self::edit::Edit;
 use self::root::Root;
-use self::source::Source;
+use self::source::DependencySource;
 use crate::cli::args::Init;
 use crate::cli::invocation::Invocation;
 use crate::cli::output::Terminal;
@@ -63,7 +63,7 @@ pub fn run(invocation: &Invocation<'_>, options: &Init, terminal: &mut Terminal)
         adds_dependencies |= prebuilt::add(&mut document, &mut script, options, terminal)?;
     }
     if adds_dependencies {
-        let source = Source::choose(options)?;
+        let source = DependencySource::choose(options)?;
         let workspace = &invocation.workspace()?.root;
         if *workspace == current.root {
             manifest::add_patches(&mut document, &source)?;

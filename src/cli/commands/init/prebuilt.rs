@@ -6,14 +6,14 @@ use toml_edit::{Array, DocumentMut, InlineTable, Item, value};
 use super::code::{self, Code};
 use super::edit::Edit;
 use super::manifest::insert;
-use super::script::{CALL, ENGINE_CRATE};
-use super::source::Source;
+use super::script::{CALL, THIS_CRATE};
+use super::source::DependencySource;
 use crate::cli::args::Init;
 use crate::cli::output::{Terminal, shortened};
 use crate::manifest::TABLE_NAME;
 use crate::support::error::{Error, Result};
 
-const ENGINE: &str = env!("CARGO_PKG_NAME");
+const THIS_PACKAGE: &str = env!("CARGO_PKG_NAME");
 const FEATURE: &str = "from-source";
 
 /// The manifest and the script must already be set up for `cargo-gpu-build`. Returns whether they
@@ -40,14 +40,14 @@ pub fn add(
         "gpu_prebuilt::build_script();".to_owned(),
     ];
     let with_both_calls = root
-        .with_calls_replaced([ENGINE_CRATE, "build_script"], &calls)
-        .filter(|_| !modules.iter().any(|code| code.uses(ENGINE_CRATE)));
+        .with_calls_replaced([THIS_CRATE, "build_script"], &calls)
+        .filter(|_| !modules.iter().any(|code| code.uses(THIS_CRATE)));
     script.text = with_both_calls.ok_or_else(|| {
         Error::input(format!(
-            "{} does more with the engine than call `{CALL}`",
+            "{} does more with cargo-gpu-build than call `{CALL}`",
             shortened(&script.path)
         ))
-        .help("such a crate can still be prebuilt, with the engine: set `prebuilt` in the manifest")
+        .help("such a crate can still be prebuilt if it keeps that build dependency: set `prebuilt` in the manifest")
     })?;
     if document
         .get("features")
@@ -69,10 +69,10 @@ pub fn add(
         document,
         &["features"],
         FEATURE,
-        Array::from_iter([format!("dep:{ENGINE}")]),
+        Array::from_iter([format!("dep:{THIS_PACKAGE}")]),
     )?;
     make_optional(document)?;
-    let source = Source::choose(options)?;
+    let source = DependencySource::choose(options)?;
     insert(
         document,
         &["build-dependencies"],
@@ -84,12 +84,17 @@ pub fn add(
 }
 
 fn make_optional(document: &mut DocumentMut) -> Result<()> {
-    let dependency: &mut Item = &mut document["build-dependencies"][ENGINE];
+    let dependency: &mut Item = &mut document["build-dependencies"][THIS_PACKAGE];
     if let Some(version) = dependency.as_str() {
         *dependency = value(InlineTable::from_iter([("version", version)]));
     }
-    insert(document, &["build-dependencies", ENGINE], "optional", true)?;
-    if let Some(table) = document["build-dependencies"][ENGINE].as_inline_table_mut() {
+    insert(
+        document,
+        &["build-dependencies", THIS_PACKAGE],
+        "optional",
+        true,
+    )?;
+    if let Some(table) = document["build-dependencies"][THIS_PACKAGE].as_inline_table_mut() {
         table.fmt();
     }
     Ok(())

@@ -9,7 +9,7 @@ use crate::cli::output::{Terminal, shortened};
 use crate::support::error::{Error, Result};
 use crate::support::event::Reporter;
 
-pub const ENGINE_CRATE: &str = env!("CARGO_CRATE_NAME");
+pub const THIS_CRATE: &str = env!("CARGO_CRATE_NAME");
 pub const CALL: &str = "cargo_gpu_build::build_script();";
 
 /// The package's build script, with the call that builds the kernels.
@@ -32,14 +32,14 @@ pub fn with_call(
         return Edit::create(path, &format!("fn main() {{\n    {CALL}\n}}\n"));
     }
     let mut edit = Edit::open(&path)?;
-    if code::uses(&edit.text, ENGINE_CRATE) {
+    if code::uses(&edit.text, THIS_CRATE) {
         return Ok(edit);
     }
     let by_hand =
         |error: Error| error.help(format!("add `{CALL}` to its `main`, and run `init` again"));
     let root = Code::parse(&path, &edit.text).map_err(by_hand)?;
     let modules = code::below(&path, &root);
-    if modules.iter().any(|code| code.uses(ENGINE_CRATE)) {
+    if modules.iter().any(|code| code.uses(THIS_CRATE)) {
         return Ok(edit);
     }
     let name = shortened(&path);

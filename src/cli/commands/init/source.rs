@@ -9,20 +9,22 @@ use crate::cli::args::Init;
 use crate::support::error::{Error, Result};
 use crate::support::os;
 
-pub enum Source {
+pub enum DependencySource {
     Registry,
     Git {
         url: String,
         revision: Option<String>,
     },
-    Folders {
-        tool: PathBuf,
-        bundle: PathBuf,
-        prebuilt: PathBuf,
-    },
+    Folders(CrateFolders),
 }
 
-impl Source {
+pub struct CrateFolders {
+    pub tool: PathBuf,
+    bundle: PathBuf,
+    prebuilt: PathBuf,
+}
+
+impl DependencySource {
     pub fn choose(options: &Init) -> Result<Self> {
         if let Some(url) = &options.git {
             return Ok(Self::Git {
@@ -60,11 +62,11 @@ impl Source {
             ))
             .help("name one with `--path DIR` or `--git URL`"));
         }
-        Ok(Self::Folders {
+        Ok(Self::Folders(CrateFolders {
             tool,
             bundle,
             prebuilt,
-        })
+        }))
     }
 
     /// Where this binary came from, according to the `.crates.toml` that `cargo install` writes.
@@ -93,54 +95,45 @@ impl Source {
     }
 
     pub fn tool(&self) -> InlineTable {
-        let mut dependency = self.dependency();
-        if let Self::Folders { tool, .. } = self {
-            dependency.extend(path_key(tool));
-        }
+        let mut dependency = self.dependency(|folders| &folders.tool);
         dependency.insert("default-features", false.into());
         dependency
     }
 
     pub fn bundle(&self) -> InlineTable {
-        let mut dependency = self.dependency();
-        if let Self::Folders { bundle, .. } = self {
-            dependency.extend(path_key(bundle));
-        }
-        dependency
+        self.dependency(|folders| &folders.bundle)
     }
 
     pub fn prebuilt(&self) -> InlineTable {
-        let mut dependency = self.dependency();
-        if let Self::Folders { prebuilt, .. } = self {
-            dependency.extend(path_key(prebuilt));
-        }
-        dependency
+        self.dependency(|folders| &folders.prebuilt)
     }
 
     /// A packaged cargo-gpu-build asks the registry for the other two, and must be sent to their folders
     /// instead.
     pub fn patches(&self) -> Vec<(&'static str, InlineTable)> {
         match self {
-            Self::Folders {
-                tool,
-                bundle,
-                prebuilt,
-            } if !bundle.starts_with(tool) => vec![
-                ("gpu-bundle", InlineTable::from_iter(path_key(bundle))),
-                ("gpu-prebuilt", InlineTable::from_iter(path_key(prebuilt))),
+            Self::Folders(it) if !it.bundle.starts_with(&it.tool) => vec![
+                ("gpu-bundle", InlineTable::from_iter(path_key(&it.bundle))),
+                (
+                    "gpu-prebuilt",
+                    InlineTable::from_iter(path_key(&it.prebuilt)),
+                ),
             ],
             _ => Vec::new(),
         }
     }
 
-    /// The keys that our crates share. `cargo package` needs a version even beside a path.
-    fn dependency(&self) -> InlineTable {
+    /// One of our crates as a dependency. `cargo package` needs a version even beside a path.
+    fn dependency(&self, folder: fn(&CrateFolders) -> &Path) -> InlineTable {
         let mut dependency = InlineTable::from_iter([("version", env!("CARGO_PKG_VERSION"))]);
         if let Self::Git { url, revision } = self {
             dependency.insert("git", url.into());
             if let Some(revision) = revision {
                 dependency.insert("rev", revision.into());
             }
+        }
+        if let Self::Folders(folders) = self {
+            dependency.extend(path_key(folder(folders)));
         }
         dependency
     }

@@ -85,7 +85,7 @@ fn write(
     let whole = BundleFile::parse(file.to_bytes())?;
     release::check_size(&whole, project.manifest())?;
     let mut lock_text = None;
-    if project.package.from_source_feature().is_some() {
+    if project.package.feature_for_source().is_some() {
         lock_text = Some(lock::text(&lock::of(&file, &whole.bytes, hosts)?));
     }
     let has_written = save::both(path, &whole.bytes, lock_text.as_deref())?;
@@ -162,7 +162,7 @@ fn check(
     if has_another_pin(project.manifest(), &found)? {
         differences.push(format!("`fetch.{FETCH_KEY}` pins another file"));
     }
-    if differences.is_empty() && project.package.from_source_feature().is_some() {
+    if differences.is_empty() && project.package.feature_for_source().is_some() {
         let expected = lock::of(&file, &fs_err::read(&found)?, hosts)?;
         differences = lock::differences(&lock_path(path), &expected, &file, &project.planned)?;
     }

@@ -118,7 +118,7 @@ pub fn print_lines_for_url(package: &Package, path: &Path, terminal: &mut Termin
         "[package.metadata.gpu.fetch]\n{FETCH_KEY} = {{ url = \"ADDRESS\", sha256 = \"{}\" }}",
         sha256_of(path)?
     ));
-    if package.from_source_feature().is_some() {
+    if package.feature_for_source().is_some() {
         terminal.note("the build dependency gpu-prebuilt then needs `features = [\"fetch\"]`");
     } else {
         terminal.note("the build dependency cargo-gpu-build then needs `features = [\"http\"]`");

@@ -28,10 +28,10 @@ const MOST_FEATURES_TO_COMBINE: usize = 8;
 pub fn of(file: &PrebuiltFile, file_bytes: &[u8], hosts: &Hosts<'_, '_>) -> Result<PrebuiltLock> {
     let manifest = &hosts.package.manifest;
     if manifest.inherited.contains(&ListKey::Archs) || manifest.inherited.contains(&ListKey::Sets) {
-        return Err(Error::input(
-            "without the engine, a change to the workspace's list would go unseen",
-        )
-        .help("give the package its own `archs` and `sets`"));
+        return Err(
+            Error::input("gpu-prebuilt would not notice a change to the workspace's list")
+                .help("give the package its own `archs` and `sets`"),
+        );
     }
     let manifest_text = fs_err::read_to_string(manifest.root.join("Cargo.toml"))?;
     let mut record = PrebuiltLock {

@@ -8,7 +8,7 @@ use toml_edit::{DocumentMut, InlineTable};
 
 use super::edit::Edit;
 use super::manifest::insert;
-use super::source::Source;
+use super::source::{CrateFolders, DependencySource};
 use crate::cli::args::Init;
 use crate::cli::cargo::Package;
 use crate::cli::commands::toolchain::last_release_for;
@@ -81,7 +81,7 @@ pub fn edits(
             below(repository, &workspace.join("Cargo.toml")).unwrap_or_default(),
         ]);
     }
-    let tool = tool_source(&Source::choose(options)?, repository, terminal);
+    let tool = tool_source(&DependencySource::choose(options)?, repository, terminal);
     let text = workflow(
         manifest,
         &command_line(&selection)?,
@@ -136,17 +136,21 @@ fn below(repository: &Path, path: &Path) -> Option<String> {
 }
 
 /// The arguments for `cargo install`.
-fn tool_source(source: &Source, repository: &Path, terminal: &mut Terminal) -> Vec<String> {
+fn tool_source(
+    source: &DependencySource,
+    repository: &Path,
+    terminal: &mut Terminal,
+) -> Vec<String> {
     const NAME: &str = env!("CARGO_PKG_NAME");
     let from_registry = vec![format!("{NAME}@{}", env!("CARGO_PKG_VERSION"))];
     match source {
-        Source::Registry => from_registry,
-        Source::Git { url, revision } => {
+        DependencySource::Registry => from_registry,
+        DependencySource::Git { url, revision } => {
             let mut words = vec![NAME.to_owned(), format!("--git={url}")];
             words.extend(revision.iter().map(|revision| format!("--rev={revision}")));
             words
         }
-        Source::Folders { tool, .. } => match below(repository, tool) {
+        DependencySource::Folders(CrateFolders { tool, .. }) => match below(repository, tool) {
             Some(path) => vec![format!("--path={path}")],
             None => {
                 terminal.warn(format!(
