@@ -58,6 +58,7 @@ const WITH_CARGO: &[&str] = &["build", "run", "test", "bench", "check", "clippy"
 /// Names that the tool uses only for a while, and names like its own.
 const MORE_NAMES: &[&str] = &[
     "crate/kernels/saxpy.cu",
+    "crate/kernels/portable.h",
     "crate/manifest.json",
     "crate/SHA256SUMS",
     "crate/modules/k.fatbin",
