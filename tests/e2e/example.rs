@@ -3,7 +3,7 @@
 use crate::support::{Project, REPOSITORY, tools};
 
 #[test]
-#[ignore = "slow: `--all` runs it"]
+#[ignore = "it compiles the engine and cudarc once more, so only `--all` runs it"]
 fn its_program_examples_and_test_give_the_right_numbers() {
     let p = Project::new("unused").with_cargo().with_all_headers();
     let example = format!("--manifest-path {REPOSITORY}/kernels/Cargo.toml");
