@@ -1,22 +1,19 @@
 //! The key `share-ptx`, against nvcc's own `-gencode`.
 
-use crate::support::{Project, contains, kernel, project, tools};
+use crate::support::{Project, compilers, contains, kernel, project};
 
 /// libdevice has another `sinpif` from sm_86 on, so the cubin shows whose PTX it came from.
-const SINE: &str = "extern \"C\" __global__ void k(float *x) { x[0] = sinpif(x[1]) + EXTRA; }\n";
+const SINE: &str = "extern \"C\" __device__ float __nv_sinpif(float);\n\
+                    extern \"C\" __global__ void k(float *x) { x[0] = __nv_sinpif(x[1]) + EXTRA; }\n";
 
 fn sine(extra: &str) -> String {
     format!("{extra}\n#ifndef EXTRA\n#define EXTRA 0\n#endif\n{SINE}")
 }
 
-fn project_with_maths(gpu: &str) -> Project {
-    project(gpu).with_all_headers()
-}
-
 /// nvcc's own cubin of `kernels/k.cu` for sm_86, from the PTX of this architecture.
 fn nvccs_cubin(p: &Project, ptx: u32) -> Vec<u8> {
     let args = format!("-O3 -cubin -gencode arch=compute_{ptx},code=sm_86 kernels/k.cu -o ../own");
-    p.run(tools::cuda("nvcc"), &args).ok();
+    p.run(compilers::nvcc(), &args).ok();
     p.bytes("../own")
 }
 
@@ -26,12 +23,10 @@ fn our_cubin(p: &Project) -> Vec<u8> {
 
 #[test]
 fn targets_with_the_same_text_are_assembled_from_the_lowest_ones_ptx() {
-    let p =
-        project_with_maths("archs = 'sm_80 sm_86 sm_89 sm_90a compute_86'\ncuda.share-ptx = true")
-            .file(
-                "kernels/k.cu",
-                &sine("#if __CUDA_ARCH__ == 890\n#define EXTRA 1\n#endif"),
-            );
+    let p = project("archs = 'sm_80 sm_86 sm_89 sm_90a compute_86'\ncuda.share-ptx = true").file(
+        "kernels/k.cu",
+        &sine("#if __CUDA_ARCH__ == 890\n#define EXTRA 1\n#endif"),
+    );
     let run = p.build("-vv").ok().says_once("it shares the PTX of");
     let front_ends = |arch: &str| run.count(&format!("-ptx -arch=compute_{arch} "));
     assert_eq!(["80", "86", "89", "90a"].map(front_ends), [1; 4]);
@@ -47,7 +42,7 @@ fn targets_with_the_same_text_are_assembled_from_the_lowest_ones_ptx() {
 
 #[test]
 fn a_cubin_follows_the_list_and_a_header_that_only_its_leader_reads() {
-    let p = project_with_maths("archs = 'sm_80 sm_86'\ncuda.share-ptx = true")
+    let p = project("archs = 'sm_80 sm_86'\ncuda.share-ptx = true")
         .file(
             "kernels/k.cu",
             &sine("#if __CUDA_ARCH__ == 800\n#include \"old.h\"\n#endif"),
@@ -72,8 +67,7 @@ fn a_cubin_follows_the_list_and_a_header_that_only_its_leader_reads() {
 
 #[test]
 fn a_follower_that_runs_alone_takes_its_cached_leaders_ptx() {
-    let p = project_with_maths("archs = 'sm_80 sm_86'\ncuda.share-ptx = true")
-        .file("kernels/k.cu", &sine(""));
+    let p = project("archs = 'sm_80 sm_86'\ncuda.share-ptx = true").file("kernels/k.cu", &sine(""));
     p.build("--arch sm_80").ok();
     p.build("-vv")
         .compiles(&["kernels/k.cu [sm_86]"])
@@ -106,7 +100,7 @@ fn targets_with_other_settings_do_not_share() {
 fn a_library_shares_too_and_is_the_same_without_shortcuts() {
     let manifest = "archs = 'sm_80 sm_86'\ncuda.share-ptx = true\nsources = []\n\
                     library.l.sources = 'kernels/k.cu'";
-    let p = project_with_maths(manifest).file("kernels/k.cu", &sine(""));
+    let p = project(manifest).file("kernels/k.cu", &sine(""));
     let run = p.build("-vv").ok().says_once("it shares the PTX of sm_80");
     assert_eq!(run.count("-arch compute_8"), 1);
     let archive = p.bytes(&p.result("libl.a"));
