@@ -44,6 +44,7 @@ mod prebuilt_judge;
 mod prebuilt_libraries;
 mod prebuilt_without_engine;
 mod quick;
+mod races;
 mod random_layouts;
 mod released;
 mod rules;
