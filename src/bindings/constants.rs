@@ -7,7 +7,7 @@ use crate::signature::Scalar;
 
 pub type Constants = BTreeMap<String, Constant>;
 
-/// It displays as its value.
+/// A constant displays as its value with its type, such as `16_u32`.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Constant {
     pub ty: Scalar,

@@ -75,7 +75,7 @@ pub struct CompiledSource {
 /// A rule's `fallback` files, in a build that has the sources which they would replace.
 pub struct CompiledFallback {
     pub files: Vec<CompiledSource>,
-    /// Those sources, as positions in [`CompiledLibrary::sources`].
+    /// The replaced sources, as positions in [`CompiledLibrary::sources`].
     pub replaced: Vec<usize>,
     /// Whether the rule has a `cfg`, by which Rust can avoid a function that the files lack.
     pub has_cfg: bool,

@@ -24,9 +24,9 @@ pub struct Function {
 /// Why Rust cannot declare a function. It displays as a clause.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub enum Unbindable {
-    /// It takes or returns this class by value, and only C++ can copy or destroy that.
+    /// The function takes or returns this class by value, and only C++ can copy or destroy that.
     OnlyForCpp(String),
-    /// It takes or returns this type by value, and Rust would use other registers for that.
+    /// The function takes or returns this type by value, and Rust would use other registers for that.
     OtherRegisters(String),
     NoPrototype,
     Name,

@@ -56,7 +56,7 @@ pub struct Signatures {
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Signature {
     pub parameters: Vec<Parameter>,
-    /// Its launch bound, if that is below what a block may have anyway.
+    /// The launch bound, if it is below the size that any block may have.
     pub max_threads: Option<u32>,
 }
 
@@ -72,7 +72,7 @@ pub enum Type {
     Void,
     Scalar {
         scalar: Scalar,
-        /// Its name in C++, such as `unsigned` or `uint32_t`.
+        /// The name in C++, such as `unsigned` or `uint32_t`.
         spelling: String,
     },
     Pointer {

@@ -95,7 +95,7 @@ impl Scalar {
 
 /// A type that keywords name, such as `unsigned long`, given its size and sign.
 pub fn integer_type(keywords: &[&str], size: u64, is_signed: bool) -> Option<Type> {
-    // Its sign follows the host, and the bindings must be the same on every one.
+    // The sign of `char` follows the host, but the bindings must be the same on every host.
     let scalar = Scalar::integer(size, is_signed || keywords == ["char"])?;
     let mut words = keywords.to_vec();
     if !words.contains(&"char") {

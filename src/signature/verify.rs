@@ -14,16 +14,10 @@ const LARGEST_BLOCK: u64 = 1024;
 impl Signatures {
     /// Keeps the kernels and variables of the image that can be bound, and adds its launch bounds.
     pub fn verified(mut self, image: &[Kernel], variables: &Sizes) -> Result<Self> {
-        self.variables
-            .retain(|symbol, _| variables.contains_key(symbol));
-        for (symbol, ty) in &self.variables {
-            let size = variables[symbol];
-            if self.types.layout_of(ty).map(|layout| layout.size) != Some(size) {
-                return Err(Error::compiler(format!(
-                    "the variable `{symbol}` has {size} bytes in its image, which `{ty}` has not"
-                )));
-            }
-        }
+        self.variables.retain(|symbol, ty| {
+            let size = self.types.layout_of(ty).map(|layout| layout.size);
+            size.is_some() && size == variables.get(symbol).copied()
+        });
         let mut kernels = BTreeMap::new();
         for kernel in image {
             let name = &kernel.name;

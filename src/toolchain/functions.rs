@@ -1,6 +1,6 @@
 //! The job that describes the C functions of a library's source, for the bindings.
 //!
-//! It compiles the source's host code once more, with debug information and with no device code.
+//! The job compiles the source's host code once more, with debug information and with no device code.
 //! The object that goes into the library is another job's, and is not touched.
 
 use std::path::Path;
@@ -16,7 +16,14 @@ const OBJECT: &str = "described.o";
 const FUNCTIONS: &str = "described.functions";
 
 /// These follow the user's flags, which may ask for less debug information or for another form.
-pub(super) const DEBUG_FLAGS: [&str; 4] = ["-g2", "-gz=none", "-fno-debug-types-section", "-w"];
+pub(super) const DEBUG_FLAGS: [&str; 6] = [
+    "-g2",
+    "-gdwarf-4",
+    "-gno-strict-dwarf",
+    "-gz=none",
+    "-fno-debug-types-section",
+    "-w",
+];
 /// Without this, clang leaves out the fields of a struct that has a constructor.
 pub(super) const FLAG_FOR_CLANG: &str = "-fstandalone-debug";
 /// Text that was preprocessed for optimisation may not compile at `-O0`.

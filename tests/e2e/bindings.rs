@@ -8,7 +8,7 @@ use crate::support::{Project, Run, files_in, project};
 pub const FILE: &str = "src/kernels.rs";
 
 const OPS: &str = r#"
-#ifdef __HIPCC__
+#if defined(__HIPCC__) && !defined(__launch_bounds__)
 #define __launch_bounds__(n) __attribute__((amdgpu_flat_work_group_size(1, n)))
 #endif
 enum Mode { Add, Multiply };
@@ -227,7 +227,7 @@ fn a_signature_that_differs_between_targets_is_an_error_that_shows_both() {
 
 #[test]
 fn hip_targets_that_declare_the_same_types_share_one_run_for_them() {
-    let p = unbound("gfx90a gfx942 gfx1100", "");
+    let p = unbound("gfx90a gfx942 gfx1100", "").with_all_headers();
     p.gpu("bindings -v").ok().says_once("-emit-llvm");
     p.write("kernels/ops.cu", format!("// A comment.\n{OPS}"));
     p.build("").compiles(&[]);
@@ -239,7 +239,9 @@ fn a_type_that_follows_the_wave_size_is_seen_behind_a_pointer() {
         #if HIP_VERSION_MAJOR >= 7\n#define warpSize __AMDGCN_WAVEFRONT_SIZE__\n#endif
         struct Lanes { int each[warpSize]; };\n__global__ void k(Lanes *lanes) {}";
     let p = unbound("gfx90a gfx1100", "").file("kernels/ops.cu", source);
-    p.gpu("bindings").fails(1, "differs between targets");
+    p.with_all_headers()
+        .gpu("bindings")
+        .fails(1, "differs between targets");
 }
 
 #[test]

@@ -30,6 +30,7 @@ fn notes_on_copy(run: &Run, number: usize) -> String {
 #[test]
 fn every_kind_of_parameter_gets_its_type_from_either_compiler_in_clean_code() {
     let p = with_source("gfx90a sm_80 sm_90 sm_120", include_str!("../data/types.cu"))
+.with_all_headers()
         .file("src/main.rs", "#![forbid(unsafe_code)]\nmod kernels;\n#[rustfmt::skip]\n#[allow(clippy::type_complexity)]\nmod types;\n\nfn main() {\n    types::check();\n}\n")
         .file("src/types.rs", include_str!("../data/types.rs"));
     for options in ["--backend hip", "--backend cuda", ""] {
@@ -122,7 +123,7 @@ fn a_build_refuses_a_type_that_has_become_opaque_or_has_ceased_to_be() {
     ];
     let [old, new] = [cases.map(|_| &[][..]), cases.map(|case| case.1)]
         .map(|edits| format!("{header}{}", copies(source, &edits)));
-    let p = with_source("gfx90a compute_80", &old);
+    let p = with_source("gfx90a compute_80", &old).with_all_headers();
     p.gpu("bindings").ok();
     p.write("kernels/types.cu", new);
     for backend in ["hip", "cuda"] {
@@ -296,7 +297,7 @@ fn fp8_types_keep_their_formats_apart() {
         extern \"C\" __global__ void old(__hip_fp8_e4m3_fnuz *c) {}
         #else\n#include <cuda_fp8.h>\n#define FP8(name) __nv_##name\n#endif
         extern \"C\" __global__ void k(FP8(fp8_e4m3) *a, FP8(fp8x4_e5m2) b) {}";
-    let p = with_source("gfx90a sm_90", source);
+    let p = with_source("gfx90a sm_90", source).with_all_headers();
     p.gpu("bindings").ok();
     for line in [
         "pub a: Out<'a, float::F8E4M3>,",

@@ -110,6 +110,7 @@ fn each_size_and_offset_is_nvccs_own_and_rustc_confirms_those_of_both_compilers(
     let count = std::env::var("LAYOUT_CASES").map_or(300, |count| count.parse().unwrap());
     let source = source(count, &mut rng);
     let p = project("archs = 'gfx90a compute_80'\nbindings = 'src/kernels.rs'\nflags = '-w'")
+        .with_all_headers()
         .file("kernels/k.cu", &source)
         .file("src/main.rs", "mod kernels;\nfn main() {}\n");
     for backend in ["hip", "cuda"] {

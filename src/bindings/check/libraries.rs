@@ -1,5 +1,7 @@
 //! Compares a library's functions with their declarations, and with their fallbacks.
 
+use std::collections::BTreeSet;
+
 use super::{Mismatches, Sentences, in_the_file};
 use crate::bindings::read::BoundModule;
 use crate::bindings::{CompiledFallback, CompiledLibrary, CompiledSource};
@@ -75,29 +77,33 @@ fn compare_source(
 /// Refuses a fallback with which a program that works today would not link, or would pass wrong
 /// arguments.
 pub fn check_fallbacks(library: &CompiledLibrary) -> Result<()> {
+    let mut differing = Sentences::default();
+    let mut missing = Sentences::default();
+    let mut files = BTreeSet::new();
     for fallback in &library.unused_fallbacks {
-        let mut differing = Sentences::default();
-        let mut missing = Sentences::default();
+        let before = differing.0.len() + missing.0.len();
         for position in &fallback.replaced {
             let source = &library.sources[*position];
             compare_with_fallback(source, fallback, &mut differing, &mut missing);
         }
-        let [differing, missing] = [differing, missing].map(|each| each.shown());
-        if differing.is_empty() && missing.is_empty() {
-            continue;
+        if differing.0.len() + missing.0.len() > before {
+            files.extend(fallback.files.iter().map(|file| &file.path));
         }
-        let files = text::list(fallback.files.iter().map(|file| file.path.display()));
-        let mut error = Error::check(format!(
-            "the fallback {files} does not match the sources that it replaces"
-        ));
-        error = error.help("give the fallback each of their functions, with the same signature");
-        if !missing.is_empty() {
-            error =
-                error.help("to leave one out, give the rule a `cfg` and call it only under that");
-        }
-        return Err(error.notes(differing).notes(missing));
     }
-    Ok(())
+    if files.is_empty() {
+        return Ok(());
+    }
+    let files = text::list(files.iter().map(|path| path.display()));
+    let message = format!("the fallback {files} does not match the sources that it replaces");
+    let error = Error::check(message)
+        .notes(differing.shown())
+        .notes(missing.shown())
+        .help("give the fallback each of their functions, with the same signature");
+    Err(if missing.0.is_empty() {
+        error
+    } else {
+        error.help("to leave one out, give the rule a `cfg` and call it only under that")
+    })
 }
 
 fn compare_with_fallback(

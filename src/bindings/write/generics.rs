@@ -198,7 +198,7 @@ impl Generics {
             self.import(&path, scope);
             return path;
         }
-        let name = self.free_name(camel_case(&cpp.replace('-', "minus_")), "_", scope);
+        let name = self.free_name(camel_case(&format!("<{cpp}>")), "_", scope);
         let doc = format!("/// Stands for `{cpp}` as a template's argument.\n");
         let path = self.define(
             &name,

@@ -16,7 +16,7 @@ type Die<'a> = gimli::DebuggingInformationEntry<Reader<'a>>;
 pub struct Dwarf<'a> {
     sections: gimli::Dwarf<Reader<'a>>,
     unit: gimli::Unit<Reader<'a>>,
-    /// They are in the order of their offsets. An [`Id`] is a position here.
+    /// All entries, in the order of their offsets. An [`Id`] is a position here.
     tree: Vec<Nesting>,
     /// The first typedef of each type, which names a struct that C declares with no tag.
     typedefs: HashMap<Id, Id>,

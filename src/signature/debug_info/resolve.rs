@@ -364,7 +364,7 @@ impl<'a> DebugResolver<'a> {
 }
 
 impl Members {
-    /// That of the strictest member, unless the offsets show that the struct is packed.
+    /// The alignment of the strictest member, unless the offsets show that the struct is packed.
     fn alignment(&self, size: u64) -> u64 {
         let mut pack = self
             .places

@@ -199,7 +199,7 @@ impl<'a> Declaration<'a> {
             let is_const = take_qualifiers(tokens);
             self.derivations.push(Derivation::Pointer { is_const });
         }
-        // It wraps the name of a parameter whose class has a constructor.
+        // This macro wraps the name of a parameter whose class has a constructor.
         tokens.skip("__val_param");
         let inner = tokens.take_group("(");
         if inner.is_none() {

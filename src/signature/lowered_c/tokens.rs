@@ -99,7 +99,7 @@ impl<'a> Tokens<'a> {
         loop {
             let taken = &all[..all.len() - self.0.len()];
             match self.take_group("{") {
-                // That was a function's body, which no `;` follows.
+                // Braces behind `)` are a function's body, which no `;` follows.
                 Some(_) if previous == ")" => return Some(Self(&all[..all.len() - self.0.len()])),
                 Some(_) => previous = "}",
                 None if self.peek() == Some("{") => return None,

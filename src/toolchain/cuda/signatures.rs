@@ -16,7 +16,7 @@ const STUBS: &str = "lowered.stub.c";
 
 /// The flag that makes the front end write [`LOWERED`].
 pub fn lowering_flag() -> Arg {
-    // It writes none of the three unless it is asked for all.
+    // cicc writes none of these three files unless it is asked for all.
     Arg::around_job_folder(vec![
         "-Xcicc=--gen_device_file_name,".to_owned(),
         format!("/{LOWERED},--stub_file_name,"),
