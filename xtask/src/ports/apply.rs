@@ -62,11 +62,8 @@ impl Port {
             "{manifest}\n[workspace]\n\n[{section}.cargo-gpu-build]\npath = {repository:?}\n\
              default-features = false\n"
         );
-        if self
-            .edits
-            .iter()
-            .any(|Edit(_, _, new)| new.contains("gpu_bundle"))
-        {
+        let names_it = |Edit(_, _, new): &Edit| new.contains("gpu_bundle");
+        if self.declarations.is_some() || self.edits.iter().any(names_it) {
             text += &format!(
                 "\n[dependencies.gpu-bundle]\npath = {:?}\n",
                 repository.join("bundle")

@@ -13,6 +13,18 @@ pub struct Port {
     /// The one target of its whole build, and the two of its sample.
     pub targets: [&'static str; 2],
     pub sample: Option<Sample>,
+    pub declarations: Option<Declarations>,
+}
+
+/// A library whose `extern "C"` blocks give way to generated ones.
+pub struct Declarations {
+    pub library: &'static str,
+    /// The feature with which the library has all of its functions.
+    pub features: &'static str,
+    /// The patterns of the crate's modules, as TOML.
+    pub modules: Option<&'static str>,
+    /// Where the crate's own declarations differ from its sources, with a line for each place.
+    pub differences: &'static str,
 }
 
 pub enum Script {
@@ -59,6 +71,7 @@ const USUAL: Port = Port {
     features: "",
     targets: ["sm_80", "sm_90"],
     sample: None,
+    declarations: None,
 };
 
 const LIBRARY_SAMPLE: Sample = Sample {
@@ -154,6 +167,12 @@ pub const CANDLE_KERNELS: Port = Port {
         flags: "-std=c++17 -O3 --expt-relaxed-constexpr --default-stream per-thread",
         old_gpu_flags: "-DNO_BF16_KERNEL",
     }),
+    declarations: Some(Declarations {
+        library: "moe",
+        features: "cutile",
+        modules: Some("['src/*.cu', '!src/mmvq_gguf.cu']"),
+        differences: include_str!("../../ports/candle-kernels.differences"),
+    }),
     ..USUAL
 };
 
@@ -195,7 +214,25 @@ const MISTRALRS: Port = Port {
         ),
         Edit("Cargo.toml", "\"dep:cudaforge\",", ""),
         Edit("src/utils/ops.rs", r#"feature = "cuda-13000""#, "cuda_13"),
+        // The fallback has one parameter fewer than the function that it replaces.
+        Edit(
+            "kernels/marlin/dummy_marlin_kernel.cu",
+            "int num_bits) {",
+            "int num_bits, int64_t stream) {",
+        ),
+        // This fallback points to another type than the functions that it replaces.
+        Edit(
+            "kernels/blockwise_fp8/blockwise_fp8_gemm_dummy.cu",
+            "const int32_t *indices",
+            "const uint32_t *indices",
+        ),
     ],
+    declarations: Some(Declarations {
+        library: "mistralrsquant",
+        features: "cuda",
+        modules: None,
+        differences: include_str!("../../ports/mistralrs-quant.differences"),
+    }),
     needs: &[&OLDER_CANDLE_KERNELS],
     features: "cuda",
     sample: Some(Sample {

@@ -3,6 +3,7 @@
 mod apply;
 mod compare;
 mod crates;
+mod declarations;
 mod published;
 
 use std::collections::HashSet;
@@ -36,23 +37,22 @@ struct Bench {
     library_path: Vec<PathBuf>,
 }
 
-/// With `--quick`, only the samples of the quickest ports are built. With `--published`, only one
-/// is, as a prebuilt crate.
+/// With `--quick`, only the samples and the declarations are compared, by default of the quickest
+/// ports. With `--published`, only one port is built, as a prebuilt crate.
 pub fn run(args: &[String]) -> Result<()> {
     if args == ["--published"] {
         println!("{}", Bench::new(true)?.publish_and_use(&CANDLE_KERNELS)?);
         return Ok(());
     }
-    let is_quick = args == ["--quick"];
-    let mut ports = if is_quick {
-        crates::QUICKEST
-    } else {
-        crates::ALL
-    }
-    .to_vec();
-    if !is_quick && !args.is_empty() {
-        ports.retain(|port| args.iter().any(|name| name == port.name));
-        ensure!(ports.len() == args.len(), "there is no such port");
+    let is_quick = args.first().is_some_and(|first| first == "--quick");
+    let names = &args[usize::from(is_quick)..];
+    let mut ports = match names {
+        [] if is_quick => crates::QUICKEST.to_vec(),
+        _ => crates::ALL.to_vec(),
+    };
+    if !names.is_empty() {
+        ports.retain(|port| names.iter().any(|name| name == port.name));
+        ensure!(ports.len() == names.len(), "there is no such port");
     }
     let bench = Bench::new(is_quick)?;
     let mut failed = Vec::new();
@@ -107,6 +107,9 @@ impl Bench {
         }
         if let Some(sample) = &port.sample {
             say(self.compare_sample(port, sample, &root)?);
+        }
+        if let Some(declarations) = &port.declarations {
+            say(self.bind(port, declarations, &root, is_quick)?);
         }
         if is_quick {
             return Ok(());
