@@ -37,9 +37,11 @@ macro_rules! device_pointer {
                 Self(address, PhantomData)
             }
 
-            /// The address on the device. For another library, prefer `as_ptr` or `as_mut_ptr`,
-            /// after which the buffer's copies always wait for that library.
-            pub const fn address(&self) -> u64 {
+            /// The address on the device. Another library may get it, so later copies of its buffer
+            /// wait for the whole device, unless the pointer is from `read_on` or `write_on`.
+            pub fn address(&self) -> u64 {
+                #[cfg(feature = "launch")]
+                crate::launch::expose(self.0);
                 self.0
             }
 
@@ -115,9 +117,7 @@ impl<T> Copy for In<'_, T> {}
 impl<T> In<'_, T> {
     /// The address as a library's launcher takes it. The host cannot read through it.
     pub fn as_ptr(&self) -> *const T {
-        #[cfg(feature = "launch")]
-        crate::launch::expose(self.0);
-        self.0 as usize as *const T
+        self.address() as usize as *const T
     }
 }
 

@@ -36,9 +36,8 @@
 //!    to, and its module's variables.
 //! 3. **What cannot be seen is assumed.** Each `read()` or `write()` is a loan. If no launch has
 //!    received a loan, another library may have it, so copies of that buffer wait for the whole
-//!    device. The same holds after `as_ptr`, and after a launch in another library's stream. If a
+//!    device. The same holds after `address` or `as_ptr`, and after a launch in another library's stream. If a
 //!    kernel may have stored a buffer's address, blocking copies of it wait for every stream.
-//!    Only `address()` can pass unseen, since a `const fn` cannot record anything.
 //! 4. **A copy starts after the recorded uses of its range**, and a launch starts after the recorded
 //!    copies. The default stream needs no records: the drivers order its work with that of every
 //!    [`Stream`]. Two launches in different streams are not ordered, which is one reason that a

@@ -48,11 +48,18 @@ fn unrelated_work(gpu: &Context, module: &Module) -> Result {
     unrelated.synchronize()
 }
 
+/// A pointer's address, without the record that `address()` makes of it.
+fn unrecorded_address(pointer: &Out<f32>) -> u64 {
+    let mut bytes = [0; 8];
+    gpu_bundle::Plain::to_bytes(pointer, &mut bytes);
+    u64::from_le_bytes(bytes)
+}
+
 fn reuse(gpu: &Context, module: &Module) -> Result {
     let (stream, x) = (gpu.stream()?, gpu.upload(&[1.0; 50])?);
     let launch = |mut y: Buffer<f32>| {
         let y = y.write();
-        let address = y.address();
+        let address = unrecorded_address(&y);
         unsafe { module.launch_on(&stream, one(), add(50, x.read(), y)) }.map(|()| address)
     };
     let first = launch(gpu.zeros(50)?)?;
@@ -115,7 +122,7 @@ fn early_reuse(gpu: &Context, module: &Module) -> Result {
 
     let mut y = gpu.zeros(1)?;
     let pointer = y.write();
-    let integers = gpu.upload(&[pointer.address()])?;
+    let integers = gpu.upload(&[unrecorded_address(&pointer)])?;
     unsafe { module.launch(one(), add(1, x.read(), pointer)) }?;
     gpu.synchronize()?;
     unsafe { module.launch_on(&gpu.stream()?, one(), Follow { scratch: integers.read().cast() }) }?;
@@ -201,7 +208,7 @@ fn stored_addresses(gpu: &Context, module: &Module) -> Result {
     assert_eq!(y.download()?, [2.0]);
 
     let mut y = gpu.zeros::<f32>(1)?;
-    let integers = gpu.upload(&[y.write().address()])?;
+    let integers = gpu.upload(&[unrecorded_address(&y.write())])?;
     unsafe { module.launch_on(&gpu.stream()?, one(), Follow { scratch: integers.read().cast() }) }?;
     assert_eq!(y.download()?, [1.0]);
     unsafe { module.launch_on(&gpu.stream()?, one(), Follow { scratch: integers.read().cast() }) }?;
@@ -231,7 +238,7 @@ fn other_libraries(gpu: &Context, module: &Module) -> Result {
     for raw in [null_mut(), stream.as_raw(), foreign.1] {
         let (x, mut y) = (gpu.upload(&[1.0])?, gpu.zeros(1)?);
         let pointer: Out<f32> = y.write();
-        let address = if raw == foreign.1 { pointer.as_mut_ptr() } else { pointer.address() as _ };
+        let address = pointer.address() as _;
         unsafe { module.launch_on(&stream, one(), add(1, x.read(), pointer)) }?;
         stream.synchronize()?;
         launcher(module, x.read().as_ptr(), address, raw)?;

@@ -16,7 +16,6 @@ pub const CASES: &[Case] = &[whole_buffers, ranges, pinned, variables, tables, a
 
 const fn is_shareable<T: Send + Sync + UnwindSafe + RefUnwindSafe + Unpin + std::fmt::Debug>() {}
 const _: () = is_shareable::<(Context, Module, Buffer<f32>, Pinned<f32>, Stream, Event)>();
-const _: u64 = In::<f32>::NULL.address();
 
 struct Counter(AtomicU32);
 
