@@ -291,13 +291,16 @@ fn a_file_with_no_declarations_still_builds_and_a_module_keeps_its_name() {
 
 #[test]
 fn under_a_stub_a_call_links_and_stops_with_its_cause() {
-    let p = library("sm_80", "prebuilt = 'k.gpub'")
+    let p = library("sm_80", "")
+        .with_program("")
         .file("host/a.c", "int sum(int count, ...) { return 0; }")
         .file(
             "src/main.rs",
             "mod kernels;\nfn main() { unsafe { kernels::api::sum(1, 2) }; }",
         );
+    let program = p.read("src/main.rs");
     p.gpu("bindings").ok();
+    p.gpu("init --prebuilt").ok();
     p.gpu("prebuild").ok();
     let cfg = "gpu_stub=\"api\"";
     for script in Script::BOTH {
@@ -307,6 +310,7 @@ fn under_a_stub_a_call_links_and_stops_with_its_cause() {
         };
         assert!(has_cfg(&p.with("GPU_BUILD_STUB", "1")) && !has_cfg(&p));
     }
+    p.write("src/main.rs", program);
     rustc(&p, &format!("-o main --cfg '{cfg}'")).ok();
     p.exec(p.root.join("main"), &[])
         .exits(101)

@@ -79,14 +79,7 @@ pub fn repository_manifest() -> toml_edit::DocumentMut {
 impl Project {
     /// An empty folder. Its cache has the answers of the compilers' probes, and no job's result.
     pub fn new(folder: &str) -> Self {
-        let mut this = Self::with_empty_cache(folder);
-        if ["bindings_", "bound_", "random_layouts_"]
-            .iter()
-            .any(|start| this.name.starts_with(start))
-        {
-            this = this.with_all_headers();
-        }
-        this.with_cache("cache")
+        Self::with_empty_cache(folder).with_cache("cache")
     }
 
     fn with_empty_cache(folder: &str) -> Self {
