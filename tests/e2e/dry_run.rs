@@ -47,6 +47,23 @@ fn a_plan_that_no_compiler_is_left_for_keeps_the_last_results() {
 }
 
 #[test]
+fn prebuilt_modules_of_an_optional_backend_stay_when_only_a_library_is_compiled() {
+    let manifest = "archs = 'gfx90a compute_80'\nprebuilt = 'k.gpub'\nhip.optional = true\n\
+                    library.l = { sources = 'host/l.cu', backend = 'cuda' }";
+    let p = simple(manifest)
+        .file("host/l.cu", &kernel("1"))
+        .with_program("");
+    p.gpu("prebuild").ok();
+    p.without("HIPCC")
+        .env("CXXFLAGS", "-DOTHER")
+        .gpu("--dry-run")
+        .ok()
+        .says("k prebuilt prebuilt")
+        .says("CXXFLAGS")
+        .lacks("is built without");
+}
+
+#[test]
 fn a_stale_prebuilt_file_is_named_with_its_reason() {
     let p = simple("archs = 'compute_80'\nprebuilt = 'k.gpub'").with_program("");
     p.gpu("prebuild").ok();
