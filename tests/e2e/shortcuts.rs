@@ -50,6 +50,13 @@ fn headers_are_precompiled_only_where_that_provably_changes_nothing() {
     let p = project("archs = 'gfx90a'\ndefines.VALUE = 1").with_all_headers()
         .file("kernels/guarded.h", &format!("#ifndef GUARDED_H\n#define GUARDED_H\n{RUNTIME}#endif\n"))
         .file("kernels/knob.h", "static __device__ int knob;\ninline void set(int v) { (void)hipMemcpyToSymbol(knob, &v, 4); }\n#undef VALUE\n#define VALUE knob\n");
+    for n in 0..2 {
+        p.write(
+            &format!("kernels/first{n}.hip"),
+            format!("{RUNTIME}{}", kernel(&n.to_string())),
+        );
+    }
+    let with_runtime = Some(precompiled_for(&p.build("-v").ok(), "first0").unwrap());
     for (name, start, _) in &cases {
         p.write(
             &format!("kernels/{name}.hip"),
@@ -57,7 +64,6 @@ fn headers_are_precompiled_only_where_that_provably_changes_nothing() {
         );
     }
     let run = p.build("-v").ok();
-    let with_runtime = Some(precompiled_for(&run, "direct").unwrap());
     for (name, _, is_hoisted) in &cases {
         assert_eq!(
             precompiled_for(&run, name) == with_runtime,
