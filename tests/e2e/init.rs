@@ -44,6 +44,28 @@ fn a_new_crate_builds_and_a_second_run_changes_nothing() {
 }
 
 #[test]
+fn a_file_in_the_place_of_the_bindings_is_kept_with_a_note() {
+    let p = library("");
+    p.write("src/kernels.rs", "// mine\n");
+    p.gpu("init --arch sm_80")
+        .ok()
+        .says("no bindings are written, since src/kernels.rs exists");
+    assert_eq!(p.read("src/kernels.rs"), "// mine\n");
+}
+
+#[test]
+fn sources_in_any_folder_can_include_the_portable_header() {
+    for folder in ["cuda", "kernels/nested"] {
+        let p = library("");
+        let source = "#if !__has_include(\"portable.h\")\n#error\n#endif\nextern \"C\" __global__ void k() {}\n";
+        p.write(&format!("{folder}/k.cu"), source);
+        p.gpu("init --arch sm_80 --portable").ok();
+        p.gpu("init --portable").ok().says("set up already");
+        p.gpu("--kernels-only").ok();
+    }
+}
+
+#[test]
 fn the_first_kernel_is_bound_unless_the_crate_has_a_use_for_the_name() {
     let outcome = |code: &str| {
         let p = library(code);

@@ -7,7 +7,7 @@ use crate::job::includes::{self, Include};
 use crate::support::{files, os, text};
 
 /// The folder that a manifest with no `sources` searches.
-const KERNELS: &str = "kernels";
+pub const KERNELS: &str = "kernels";
 const LAUNCHES: &[&str] = &["<<<", "LaunchKernel", "LaunchCooperativeKernel"];
 
 /// Patterns for the manifest.
@@ -95,6 +95,14 @@ impl Adopted {
     /// manifest gets no `sources` key, and the default pattern finds those in `kernels/`.
     pub fn has_kernels(&self) -> bool {
         self.file_count > 0 || self.parts.iter().any(|path| path.starts_with(KERNELS))
+    }
+
+    /// Whether every source lies directly in `kernels/`.
+    pub fn are_beside_the_header(&self) -> bool {
+        let mut patterns = self.modules.iter().chain(&self.library);
+        patterns.all(|pattern| {
+            Path::new(pattern.trim_start_matches('!')).parent() == Some(Path::new(KERNELS))
+        })
     }
 
     /// Whether the manifest's default finds the same files.

@@ -1,8 +1,10 @@
 //! What `init` adds to `Cargo.toml`.
 
+use std::path::Path;
+
 use toml_edit::{Array, DocumentMut, InlineTable, Item, Table, Value};
 
-use super::adopt::Adopted;
+use super::adopt::{Adopted, KERNELS};
 use super::source::DependencySource;
 use crate::cli::args::Init;
 use crate::cli::commands::targets;
@@ -95,6 +97,26 @@ pub fn add_sources(
         .is_some_and(|all| all.get("cc").is_some())
     {
         terminal.note("`cc` links device code across files unasked; here that takes `rdc = true`");
+    }
+    Ok(())
+}
+
+/// Lets sources in any folder include the headers in `kernels/`.
+pub fn add_include(document: &mut DocumentMut, terminal: &mut Terminal) -> Result<()> {
+    insert(
+        document,
+        &["package", "metadata", TABLE_NAME],
+        "include",
+        Array::new(),
+    )?;
+    let folders = document["package"]["metadata"][TABLE_NAME]["include"]
+        .as_array_mut()
+        .ok_or_else(|| Error::input("`include` in Cargo.toml is not an array"))?;
+    let is_kernels =
+        |folder: &str| Path::new(folder.trim_start_matches("./")) == Path::new(KERNELS);
+    if !folders.iter().filter_map(Value::as_str).any(is_kernels) {
+        folders.push(KERNELS);
+        terminal.note("`include` now has \"kernels\", so that every source finds portable.h");
     }
     Ok(())
 }

@@ -33,10 +33,12 @@ pub fn run(invocation: &Invocation<'_>, options: &Init, terminal: &mut Terminal)
     manifest::add_archs(&mut document, &current, invocation, terminal)?;
     let names_sources = current.sources.is_some() || !current.libraries.is_empty();
     let mut has_kernels = names_sources;
+    let mut finds_header = false;
     if !names_sources {
         let adopted = adopt::find(package.root());
         manifest::add_sources(&mut document, &adopted, terminal)?;
         has_kernels = adopted.has_kernels();
+        finds_header = adopted.are_beside_the_header();
     }
 
     // All is worked out before anything is written, so a refusal leaves the crate as it was.
@@ -47,7 +49,7 @@ pub fn run(invocation: &Invocation<'_>, options: &Init, terminal: &mut Terminal)
     if !has_kernels {
         edits.push(sample::kernel(package)?);
         if let Some(root) = root.as_mut().filter(|_| current.bindings.is_none())
-            && let Some(bindings) = sample::bindings(package, &document, root)?
+            && let Some(bindings) = sample::bindings(package, &document, root, terminal)?
         {
             edits.push(bindings);
             manifest::add_bindings(&mut document, sample::BINDINGS_PATH)?;
@@ -56,6 +58,9 @@ pub fn run(invocation: &Invocation<'_>, options: &Init, terminal: &mut Terminal)
     }
     if !has_kernels || options.portable {
         edits.extend(sample::header(package)?);
+        if !finds_header {
+            manifest::add_include(&mut document, terminal)?;
+        }
     }
     edits.extend(root.map(|root| root.edit));
     let mut adds_dependencies = manifest::add_dependencies(&mut document, options, launches)?;

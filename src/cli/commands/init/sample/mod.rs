@@ -6,6 +6,7 @@ use toml_edit::DocumentMut;
 use super::edit::Edit;
 use super::root::Root;
 use crate::cli::cargo::Package;
+use crate::cli::output::Terminal;
 use crate::support::error::Result;
 use crate::support::files;
 
@@ -39,16 +40,37 @@ pub fn bindings(
     package: &Package,
     manifest: &DocumentMut,
     root: &mut Root,
+    terminal: &mut Terminal,
 ) -> Result<Option<Edit>> {
     let path = package.root().join(BINDINGS_PATH);
     let dependencies = manifest.get("dependencies");
-    let is_unsuited = root.target.edition < Edition::E2021
-        || dependencies.is_some_and(|all| all.get("gpu-bundle").is_some())
-        || root.has_name("kernels")
-        || root.edit.path.parent() != path.parent()
-        || files::is_taken(&path)
-        || files::is_taken(&path.with_file_name("kernels/mod.rs"));
-    if is_unsuited {
+    let obstacles = [
+        (files::is_taken(&path), "src/kernels.rs exists and is kept"),
+        (
+            files::is_taken(&path.with_file_name("kernels/mod.rs")),
+            "src/kernels/mod.rs exists",
+        ),
+        (
+            root.has_name("kernels"),
+            "the crate uses the name `kernels`",
+        ),
+        (
+            root.edit.path.parent() != path.parent(),
+            "the crate's root is not in src/",
+        ),
+        (
+            root.target.edition < Edition::E2021,
+            "they need edition 2021",
+        ),
+        (
+            dependencies.is_some_and(|all| all.get("gpu-bundle").is_some()),
+            "the crate has `gpu-bundle` already",
+        ),
+    ];
+    if let Some((_, reason)) = obstacles.iter().find(|(applies, _)| *applies) {
+        terminal.note(&format!(
+            "no bindings are written, since {reason}; to get them, set `bindings` in Cargo.toml to a new file and run `cargo gpu-build bindings`"
+        ));
         return Ok(None);
     }
     if root.target.is_bin() && root.old_text.trim_end() == HELLO_WORLD {
