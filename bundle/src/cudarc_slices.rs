@@ -42,6 +42,8 @@ fn write<T>(slice: &mut impl DevicePtrMut<T>) -> u64 {
     let stream = Arc::clone(slice.stream());
     let address = slice.device_ptr_mut(&stream).0;
     remember(address, slice.num_bytes(), &stream);
+    #[cfg(feature = "launch")]
+    crate::launch::add_raw_writer(address);
     address
 }
 

@@ -46,8 +46,6 @@ macro_rules! halves {
         }
 
         impl crate::Plain for $half {
-            const CONTENT: crate::plain::Content = u16::CONTENT;
-
             #[inline]
             fn from_bytes(bytes: &[u8]) -> Self {
                 Self::from_bits(u16::from_bytes(bytes))

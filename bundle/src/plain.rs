@@ -6,9 +6,9 @@
 /// A driver never sees a value itself, only the bytes that these methods read and write. So no
 /// implementation can cause undefined behaviour, and padding is sent as zeros.
 pub trait Plain: Sized {
-    /// Whether a value can hold an address on the device.
+    /// Whether a value has pointers.
     #[doc(hidden)]
-    const CONTENT: Content = Content::Bytes;
+    const CONTENT: Content = Content::Numbers;
 
     /// Reads a value from the start of `bytes`. Any byte but 0 is `true`.
     ///
@@ -62,14 +62,11 @@ pub trait Plain: Sized {
     }
 }
 
-/// Whether a type can hold an address on the device. The module `launch` uses this to tell which
-/// buffers a kernel may reach through another.
+/// Whether a type has pointers. The module `launch` looks for addresses in an upload of one that has.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Content {
-    /// Floats and narrow integers, which hold no address.
+    /// The type has no `In` and no `Out`.
     Numbers,
-    /// Bytes, wide integers and unknown types, in which a kernel may keep an address.
-    Bytes,
     /// The type is an `In` or an `Out`, or has one.
     Pointers,
 }
@@ -153,10 +150,8 @@ macro_rules! plain {
 }
 
 macro_rules! plain_numbers {
-    ($content:ident: $($number:ty)*) => {$(
+    ($($number:ty)*) => {$(
         impl Plain for $number {
-            const CONTENT: Content = Content::$content;
-
             #[inline]
             fn from_bytes(bytes: &[u8]) -> Self {
                 let mut own = [0; size_of::<Self>()];
@@ -178,12 +173,9 @@ macro_rules! plain_numbers {
     )*};
 }
 
-plain_numbers!(Numbers: i16 u16 i32 u32 f32 f64);
-plain_numbers!(Bytes: i8 u8 i64 u64 i128 u128 isize usize);
+plain_numbers!(i8 u8 i16 u16 i32 u32 i64 u64 i128 u128 isize usize f32 f64);
 
 impl Plain for bool {
-    const CONTENT: Content = Content::Numbers;
-
     #[inline]
     fn from_bytes(bytes: &[u8]) -> Self {
         bytes[0] != 0
@@ -261,7 +253,7 @@ mod tests {
     #[test]
     fn a_struct_can_hold_whatever_one_of_its_fields_can() {
         assert_eq!(crate::float::F16::CONTENT, Content::Numbers);
-        assert_eq!(Padded::CONTENT, Content::Bytes);
+        assert_eq!(Padded::CONTENT, Content::Numbers);
         assert_eq!(<[Packed; 2]>::CONTENT, Content::Pointers);
     }
 

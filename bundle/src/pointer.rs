@@ -25,14 +25,6 @@ macro_rules! device_pointer {
             /// The null pointer.
             pub const NULL: Self = Self::new(0);
 
-            /// Points to memory that another library owns.
-            ///
-            /// # Safety
-            /// It must stay allocated until every launch that is given this has ended.
-            pub const unsafe fn at(address: u64) -> Self {
-                Self::new(address)
-            }
-
             pub(crate) const fn new(address: u64) -> Self {
                 Self(address, PhantomData)
             }
@@ -115,6 +107,14 @@ impl<T> Clone for In<'_, T> {
 impl<T> Copy for In<'_, T> {}
 
 impl<T> In<'_, T> {
+    /// Points to memory that another library owns.
+    ///
+    /// # Safety
+    /// It must stay allocated until every launch that is given this has ended.
+    pub const unsafe fn at(address: u64) -> Self {
+        Self::new(address)
+    }
+
     /// The address as a library's launcher takes it. The host cannot read through it.
     pub fn as_ptr(&self) -> *const T {
         self.address() as usize as *const T
@@ -122,6 +122,17 @@ impl<T> In<'_, T> {
 }
 
 impl<'a, T> Out<'a, T> {
+    /// Points to memory that another library owns. A kernel may store addresses there, so blocking
+    /// copies of the buffers that are launched with this pointer wait for the whole device.
+    ///
+    /// # Safety
+    /// It must stay allocated until every launch that is given this has ended.
+    pub unsafe fn at(address: u64) -> Self {
+        #[cfg(feature = "launch")]
+        crate::launch::add_raw_writer(address);
+        Self::new(address)
+    }
+
     /// The address as a library's launcher takes it. The host cannot read or write through it.
     pub fn as_mut_ptr(&self) -> *mut T {
         In::<T>::new(self.0).as_ptr().cast_mut()

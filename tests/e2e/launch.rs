@@ -87,8 +87,9 @@ fn each_driver_gets_the_bytes_that_its_image_describes(p: &Project) {
 
 fn memory_is_never_freed_or_copied_while_it_is_in_use(p: &Project) {
     run(p, "ordering values random").prints("");
+    run(p, "hazards").prints("");
     run(&p.with("STAND_IN_SEED", "1"), "random").prints("");
-    run(&p.with("STAND_IN_LOG", "1"), "no-waits")
+    run(&p.with("STAND_IN_LOG", "1"), "no-waits independent")
         .ok()
         .lacks("waits for the device");
     // With this variable, glibc overwrites memory as it is freed.

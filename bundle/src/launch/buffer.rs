@@ -38,21 +38,28 @@ impl Context {
     pub fn uninit<T: Plain>(&self, len: usize) -> Result<Buffer<T>, Error> {
         match T::CONTENT {
             Content::Pointers => self.zeros(len),
-            _ => Buffer::new(self, len),
+            Content::Numbers => Buffer::new(self, len),
         }
     }
 }
 
-/// The size of `len` values. No driver has the largest size that this returns, and each says so. A
-/// still larger one could wrap when the driver rounds it up.
-pub(super) fn bytes_of<T>(len: usize) -> usize {
-    len.saturating_mul(size_of::<T>()).min(usize::MAX / 2)
+/// The size of `len` values. A size above `isize::MAX` could wrap when a driver rounds it up.
+pub(super) fn bytes_of<T>(verb: &'static str, len: usize) -> Result<usize, Error> {
+    let value_bytes = size_of::<T>();
+    let bytes = len
+        .checked_mul(value_bytes)
+        .filter(|bytes| isize::try_from(*bytes).is_ok());
+    bytes.ok_or(Error::TooLarge {
+        verb,
+        len,
+        value_bytes,
+    })
 }
 
 impl<T: Plain> Buffer<T> {
     fn new(context: &Context, len: usize) -> Result<Self, Error> {
         Ok(Self {
-            owner: Owner::allocate(context, Place::Device, bytes_of::<T>(len), T::CONTENT)?,
+            owner: Owner::allocate(context, Place::Device, bytes_of::<T>("allocate", len)?)?,
             len,
             values: PhantomData,
         })
@@ -95,7 +102,8 @@ impl<T> Buffer<T> {
     }
 
     /// Its address for another library's work in `stream`, such as a launcher's. The stream first
-    /// waits for copies of the buffer, and later copies wait for the stream.
+    /// waits for what a launch with this pointer would wait for. Later copies of the buffer, and of
+    /// those that it points to, wait for the stream.
     ///
     /// [`read`](Self::read) serves too, but later copies then wait for the whole device.
     pub fn read_on(&self, stream: &Stream) -> Result<In<'_, T>, Error> {

@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::fmt::{self, Display};
-use std::sync::atomic::AtomicBool;
+use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
 use std::sync::{Arc, Mutex, MutexGuard, Weak};
 
 use super::queue::{Fence, Queue};
@@ -38,6 +38,8 @@ pub(super) struct Shared {
     pub independent: Queue,
     /// The queue of each `Stream`, and of each dropped one that may still have work.
     queues: Mutex<Vec<Arc<Queue>>>,
+    /// How many queues were left when those of dropped streams were last closed.
+    kept_queues: AtomicUsize,
     tracker: Mutex<Tracker>,
     pub dropped: Mutex<Dropped>,
     /// Whether a kernel has been launched in another library's stream since the device was idle.
@@ -136,12 +138,8 @@ impl Context {
     }
 }
 
-/// Records that a raw pointer has been made of `address`. A pointer does not know its device.
-pub fn expose(address: u64) {
-    let open: Vec<Arc<Shared>> = lock(&OPEN).values().filter_map(Weak::upgrade).collect();
-    for shared in open {
-        shared.tracker().expose(address as usize);
-    }
+pub(super) fn open_devices() -> Vec<Arc<Shared>> {
+    lock(&OPEN).values().filter_map(Weak::upgrade).collect()
 }
 
 impl Shared {
@@ -153,6 +151,7 @@ impl Shared {
             independent: Queue::new(&driver, calls::STREAM_NON_BLOCKING)?,
             driver,
             queues: Mutex::default(),
+            kept_queues: AtomicUsize::new(0),
             tracker: Mutex::default(),
             dropped: Mutex::default(),
             has_raw_launches: AtomicBool::new(false),
@@ -166,20 +165,29 @@ impl Shared {
     /// Records that the work before `end` uses these spans.
     pub fn add_uses(&self, uses: impl IntoIterator<Item = (Span, Access)>, end: &Arc<Fence>) {
         let mut tracker = self.tracker();
-        let queues = lock(&self.queues);
         for (span, access) in uses {
-            tracker.add_use(span, access, end, |id| {
-                queues.iter().any(|queue| queue.id == id)
-            });
+            tracker.add_use(span, access, end);
         }
     }
 
     pub fn new_queue(&self) -> Result<Arc<Queue>, Error> {
         let queue = Arc::new(Queue::new(&self.driver, calls::STREAM_BLOCKING)?);
         let mut queues = lock(&self.queues);
-        // `hipStreamDestroy` waits, so the queue of a dropped stream is kept until it is idle.
-        queues.retain(|queue| Arc::strong_count(queue) > 1 || !queue.is_idle().unwrap_or(false));
+        let mut closed = BTreeSet::new();
+        // `hipStreamDestroy` waits, so the queue of a dropped stream is kept until it is idle. The
+        // driver is asked only when the list has doubled, which keeps the cost of a stream constant.
+        if queues.len() >= 2 * self.kept_queues.load(Ordering::Relaxed) {
+            let is_finished = |queue: &mut Arc<Queue>| {
+                Arc::strong_count(queue) == 1 && queue.is_idle().unwrap_or(false)
+            };
+            closed.extend(queues.extract_if(.., is_finished).map(|queue| queue.id));
+            self.kept_queues.store(queues.len(), Ordering::Relaxed);
+        }
         queues.push(Arc::clone(&queue));
+        drop(queues);
+        if !closed.is_empty() {
+            self.tracker().remove_queues(&closed);
+        }
         Ok(queue)
     }
 

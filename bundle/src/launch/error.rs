@@ -71,7 +71,11 @@ pub enum Error {
     Block {
         /// The kernel's symbol.
         kernel: &'static CStr,
-        /// How many threads the block has.
+        /// What was being done.
+        operation: String,
+        /// The block's `blockDim`.
+        shape: [u32; 3],
+        /// How many threads the block has, or `u32::MAX` if it has more.
         threads: u32,
         /// How many it may have.
         limit: u32,
@@ -79,6 +83,8 @@ pub enum Error {
     /// A launch was given a stream of another device than its module's.
     #[non_exhaustive]
     OtherDevice {
+        /// The kernel's symbol.
+        kernel: &'static CStr,
         /// The backend and index of the stream's device.
         stream: (Backend, u32),
         /// Those of the module's device.
@@ -87,6 +93,8 @@ pub enum Error {
     /// The two sides of a copy have different lengths.
     #[non_exhaustive]
     Length {
+        /// The kind of copy, such as `upload`.
+        verb: &'static str,
         /// How many values the destination has.
         buffer: usize,
         /// How many were given.
@@ -95,12 +103,22 @@ pub enum Error {
     /// A range does not lie within its buffer.
     #[non_exhaustive]
     Range {
-        /// The index of the first value.
-        start: usize,
-        /// The index after the last value.
-        end: usize,
+        /// What was being done, such as `take the range 5..`.
+        operation: String,
         /// How many values the buffer has.
         len: usize,
+        /// Whether the range's only fault is that it ends before it starts.
+        is_reversed: bool,
+    },
+    /// An allocation is larger than any memory can be.
+    #[non_exhaustive]
+    TooLarge {
+        /// `allocate` or `pin`.
+        verb: &'static str,
+        /// How many values were asked for.
+        len: usize,
+        /// The size of each.
+        value_bytes: usize,
     },
     /// A launch asks for more than the device allows.
     #[non_exhaustive]
@@ -183,7 +201,7 @@ impl Error {
 
     /// Whether the device, or pinned memory on the host, has run out.
     pub fn is_out_of_memory(&self) -> bool {
-        self.code() == Some(calls::OUT_OF_MEMORY)
+        self.code() == Some(calls::OUT_OF_MEMORY) || matches!(self, Self::TooLarge { .. })
     }
 
     pub(super) fn code(&self) -> Option<i32> {
@@ -194,11 +212,19 @@ impl Error {
         }
     }
 
-    pub(super) fn check_length(buffer: usize, values: usize) -> Result<(), Self> {
+    pub(super) fn check_length(
+        verb: &'static str,
+        buffer: usize,
+        values: usize,
+    ) -> Result<(), Self> {
         if buffer == values {
             Ok(())
         } else {
-            Err(Self::Length { buffer, values })
+            Err(Self::Length {
+                verb,
+                buffer,
+                values,
+            })
         }
     }
 }
@@ -254,7 +280,7 @@ impl fmt::Display for Error {
             } if module != loaded => {
                 write!(
                     f,
-                    "the kernel {kernel:?} is in the module `{module}`, and not in `{loaded}`"
+                    "cannot load the kernel {kernel:?}: it is in the module `{module}`, and not in `{loaded}`"
                 )
             }
             Self::NoKernel {
@@ -265,30 +291,62 @@ impl fmt::Display for Error {
             } => {
                 write!(
                     f,
-                    "`{module}` has no kernel {kernel:?} for {target}, the image that this GPU gets"
+                    "cannot load the kernel {kernel:?}: `{module}` lacks it for {target}, the image that this GPU gets"
                 )
             }
             Self::Block {
-                kernel,
-                threads,
+                operation,
+                shape,
                 limit,
+                ..
             } => {
                 write!(
                     f,
-                    "a block of {kernel:?} may have 1 to {limit} threads, and not {threads}"
-                )
+                    "cannot {operation}: a block may have 1 to {limit} threads, and not "
+                )?;
+                match shape {
+                    [x, 1, 1] => write!(f, "{x}"),
+                    [x, y, 1] => write!(f, "{x} by {y}"),
+                    [x, y, z] => write!(f, "{x} by {y} by {z}"),
+                }
             }
-            Self::OtherDevice { stream, module } => write!(
+            Self::OtherDevice {
+                kernel,
+                stream,
+                module,
+            } => write!(
                 f,
-                "the stream is of {} device {}, and the module of {} device {}",
+                "cannot launch {kernel:?}: the stream is of {} device {}, and the module of {} device {}",
                 stream.0, stream.1, module.0, module.1
             ),
-            Self::Length { buffer, values } => {
-                write!(f, "a buffer of {buffer} values cannot take {values}")
+            Self::Length {
+                verb,
+                buffer,
+                values,
+            } => {
+                write!(
+                    f,
+                    "cannot {verb} {values} values: the destination has {buffer}"
+                )
             }
-            Self::Range { start, end, len } => {
-                write!(f, "a buffer of {len} values has no range {start}..{end}")
+            Self::Range {
+                operation,
+                is_reversed: true,
+                ..
+            } => {
+                write!(f, "cannot {operation}: it ends before it starts")
             }
+            Self::Range { operation, len, .. } => {
+                write!(f, "cannot {operation}: the length is {len}")
+            }
+            Self::TooLarge {
+                verb,
+                len,
+                value_bytes,
+            } => write!(
+                f,
+                "cannot {verb} {len} values of {value_bytes} bytes: no memory is that large"
+            ),
             Self::Limit {
                 kernel,
                 what,
@@ -332,7 +390,7 @@ impl fmt::Display for Error {
                 ..
             } if module != loaded => write!(
                 f,
-                "the variable {variable:?} is in the module `{module}`, and not in `{loaded}`"
+                "cannot find the variable {variable:?}: it is in the module `{module}`, and not in `{loaded}`"
             ),
             Self::NoVariable {
                 variable,
@@ -341,7 +399,7 @@ impl fmt::Display for Error {
                 ..
             } => write!(
                 f,
-                "`{module}` has no variable {variable:?} for {target}, the image that this GPU gets"
+                "cannot find the variable {variable:?}: `{module}` lacks it for {target}, the image that this GPU gets"
             ),
             Self::VariableSize {
                 variable,
@@ -349,7 +407,7 @@ impl fmt::Display for Error {
                 bindings,
             } => write!(
                 f,
-                "the variable {variable:?} has {image} bytes in the image, and {bindings} in the \
+                "cannot use the variable {variable:?}: it has {image} bytes in the image, and {bindings} in the \
                  bindings; run `cargo gpu-build bindings`"
             ),
         }

@@ -102,10 +102,10 @@ impl<'a> Function<'a> {
     /// How many blocks one multiprocessor runs at once, given their threads and their dynamic shared
     /// memory. A cooperative launch may have that many for each multiprocessor.
     pub fn blocks_per_multiprocessor(&self, threads: u32, shared_bytes: u32) -> Result<u32, Error> {
-        check_block(self.name, threads, self.max_threads())?;
+        let operation = format_args!("compute the occupancy of {:?}", self.name);
+        check_block(self.name, operation, [threads, 1, 1], self.max_threads())?;
         self.allow_shared_bytes(shared_bytes)?;
         let mut blocks = 0;
-        let operation = format_args!("compute the occupancy of {:?}", self.name);
         // SAFETY: the pointer is to a local, and the function is loaded.
         self.driver().call(operation, |calls| unsafe {
             calls.occupancy(
@@ -128,7 +128,12 @@ impl<'a> Function<'a> {
     /// Refuses a grid that the device cannot run, and asks the driver for what the grid needs. The
     /// drivers' own errors would not name the limit.
     pub(super) fn prepare(&self, grid: &Grid) -> Result<(), Error> {
-        check_block(self.name, grid.threads_per_block(), self.max_threads())?;
+        check_block(
+            self.name,
+            Launching(self.name, None),
+            grid.threads,
+            self.max_threads(),
+        )?;
         self.check_dimensions(grid)?;
         self.allow_shared_bytes(grid.shared_bytes)?;
         self.allow_cluster(grid)?;
@@ -156,13 +161,16 @@ impl<'a> Function<'a> {
         const TOTAL: [&str; 3] = ["threads in x", "threads in y", "threads in z"];
         let limits = self.limits();
         for axis in 0..3 {
-            let (blocks, threads) = (u64::from(grid.blocks[axis]), u64::from(grid.threads[axis]));
+            let (blocks, threads) = (grid.blocks_in(axis), u64::from(grid.threads[axis]));
             self.check_limit(BLOCK[axis], threads, limits.max_threads[axis].into())?;
             if self.driver().cuda().is_some() {
                 self.check_limit(GRID[axis], blocks, limits.max_blocks[axis].into())?;
             } else {
                 // AMD's hardware takes the grid in threads, as 32-bit numbers.
-                self.check_limit(TOTAL[axis], blocks * threads, u32::MAX.into())?;
+                match blocks.checked_mul(threads) {
+                    Some(total) => self.check_limit(TOTAL[axis], total, u32::MAX.into())?,
+                    None => self.check_limit(GRID[axis], blocks, u64::from(u32::MAX) / threads)?,
+                }
             }
         }
         Ok(())
@@ -315,11 +323,19 @@ impl<'a> Function<'a> {
     }
 }
 
-pub(super) fn check_block(kernel: &'static CStr, threads: u32, limit: u32) -> Result<(), Error> {
+pub(super) fn check_block(
+    kernel: &'static CStr,
+    operation: impl fmt::Display,
+    shape: [u32; 3],
+    limit: u32,
+) -> Result<(), Error> {
+    let threads = shape.into_iter().fold(1, u32::saturating_mul);
     if (1..=limit).contains(&threads) {
         return Ok(());
     }
     Err(Error::Block {
+        operation: operation.to_string(),
+        shape,
         kernel,
         threads,
         limit,

@@ -15,6 +15,8 @@ pub struct Grid {
     pub is_cooperative: bool,
     /// How many blocks a cluster has in each dimension, if the launch sets that.
     pub cluster: Option<[u32; 3]>,
+    /// How many blocks `linear` needed beyond `u32::MAX`.
+    excess_blocks: u64,
 }
 
 impl Grid {
@@ -26,17 +28,18 @@ impl Grid {
             shared_bytes: 0,
             is_cooperative: false,
             cluster: None,
+            excess_blocks: 0,
         }
     }
 
     /// Enough blocks of `threads` for one thread to each of `count` elements.
     pub fn linear(count: usize, threads: u32) -> Self {
         let blocks = count.div_ceil(threads.max(1) as usize);
-        // No GPU takes that many, so a count that does not fit is refused.
-        Self::new(
-            [blocks.try_into().unwrap_or(u32::MAX), 1, 1],
-            [threads, 1, 1],
-        )
+        let fitting = blocks.try_into().unwrap_or(u32::MAX);
+        Self {
+            excess_blocks: blocks as u64 - u64::from(fitting),
+            ..Self::new([fitting, 1, 1], [threads, 1, 1])
+        }
     }
 
     /// Sets the size of each block's `extern __shared__` array.
@@ -65,6 +68,14 @@ impl Grid {
         Self {
             cluster: Some(blocks),
             ..self
+        }
+    }
+
+    /// How many blocks were asked for in one dimension, even if `blocks` cannot hold that number.
+    pub(super) fn blocks_in(&self, axis: usize) -> u64 {
+        match (axis, self.blocks[axis]) {
+            (0, u32::MAX) => u64::from(u32::MAX) + self.excess_blocks,
+            (_, blocks) => blocks.into(),
         }
     }
 

@@ -36,12 +36,15 @@
 //!    to, and its module's variables.
 //! 3. **What cannot be seen is assumed.** Each `read()` or `write()` is a loan. If no launch has
 //!    received a loan, another library may have it, so copies of that buffer wait for the whole
-//!    device. The same holds after `address` or `as_ptr`, and after a launch in another library's stream. If a
-//!    kernel may have stored a buffer's address, blocking copies of it wait for every stream.
-//! 4. **A copy starts after the recorded uses of its range**, and a launch starts after the recorded
-//!    copies. The default stream needs no records: the drivers order its work with that of every
-//!    [`Stream`]. Two launches in different streams are not ordered, which is one reason that a
-//!    launch is unsafe.
+//!    device. The same holds after `address` or `as_ptr`, and after a launch in another library's
+//!    stream. Any memory that a launch can write may hold the address of anything that it can
+//!    reach, so a blocking copy also waits for the users of such memory. If those are unknown, it
+//!    waits for the whole device.
+//! 4. **Work starts after the recorded uses of its ranges**, unless both are copies that read or
+//!    both are launches with an `In`. A module's variables count as an `In` of its launches. The
+//!    default stream needs no records: the drivers order its work with that of every [`Stream`].
+//!    Nor does a launch with another device's memory: it waits for every device, and returns when
+//!    it is complete.
 //! 5. **Freeing does not depend on seeing every use.** Dropped memory is reused only after all work
 //!    that was queued before the drop, in any stream. Memory and modules go back to the driver only
 //!    when every stream is idle, since the drivers' own calls would wait for that.
@@ -58,8 +61,11 @@ mod error;
 mod event;
 mod function;
 mod grid;
+mod holders;
 mod limits;
+mod loans;
 mod module;
+mod outside;
 mod pinned;
 mod queue;
 mod reclaim;
@@ -73,13 +79,13 @@ mod vendor;
 
 pub use self::buffer::Buffer;
 pub use self::context::Context;
-pub(crate) use self::context::expose;
 pub use self::error::Error;
 pub use self::event::Event;
 pub use self::function::Function;
 pub use self::grid::Grid;
 pub use self::limits::Limits;
 pub use self::module::Module;
+pub(crate) use self::outside::{add_raw_writer, expose};
 pub use self::pinned::{Number, Pinned, PinnedSlice, PinnedSliceMut};
 pub use self::slice::{Slice, SliceMut};
 pub use self::stream::Stream;

@@ -9,7 +9,6 @@ use super::calls::Handle;
 use super::function::Loaded;
 use super::reclaim::Owner;
 use super::{Context, Error, Function};
-use crate::plain::Content;
 use crate::{Bundle, Image, Kernel, extents, lock};
 
 /// A kernel module on the device. It may be dropped while its kernels run.
@@ -43,12 +42,9 @@ impl Context {
             installed: driver.version(),
             cause: Box::new(cause),
         })?;
-        let content = match extents::can_store_an_address(bytes.bytes()) {
-            true => Content::Bytes,
-            false => Content::Numbers,
-        };
+        let can_store_an_address = extents::can_store_an_address(bytes.bytes());
         Ok(Module {
-            owner: Owner::of_module(self, handle, bytes, content),
+            owner: Owner::of_module(self, handle, bytes, can_store_an_address),
             handle,
             image,
             functions: Mutex::default(),

@@ -14,8 +14,8 @@ use crate::plain::Content;
 use crate::{Plain, float};
 
 /// Host memory for [`Stream::upload`](super::Stream::upload) and
-/// [`Stream::download`](super::Stream::download). Each access to its values first waits for the
-/// copies that are still under way. It may be dropped at any time.
+/// [`Stream::download`](super::Stream::download). Reading its values first waits for the downloads
+/// into it, and writing them waits for the uploads too. It may be dropped at any time.
 pub struct Pinned<T> {
     owner: Owner,
     len: usize,
@@ -60,7 +60,7 @@ impl Context {
                 "pinned memory cannot hold device pointers"
             );
         }
-        let owner = Owner::allocate(self, Place::Pinned, bytes_of::<T>(len), Content::Numbers)?;
+        let owner = Owner::allocate(self, Place::Pinned, bytes_of::<T>("pin", len)?)?;
         let values = PhantomData;
         let pinned = Pinned { owner, len, values };
         // SAFETY: those are the allocation's own bytes, and nothing else uses them yet.
@@ -151,7 +151,7 @@ impl<T: Plain> Pinned<T> {
 
     /// Waits for the copies that use this memory, and replaces all of its values.
     pub fn copy_from_slice(&mut self, values: &[T]) -> Result<(), Error> {
-        Error::check_length(self.len, values.len())?;
+        Error::check_length("copy", self.len, values.len())?;
         // SAFETY: the span is the memory's size.
         let bytes: &mut [u8] = unsafe { self.view_mut(self.owner.span.bytes()) }?;
         for (value, own) in values

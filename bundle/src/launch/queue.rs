@@ -3,7 +3,7 @@
 use std::ffi::c_uint;
 use std::fmt::Display;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
-use std::sync::{Arc, Mutex};
+use std::sync::{Arc, Mutex, OnceLock};
 
 use super::Error;
 use super::calls::{self, Handle};
@@ -21,6 +21,8 @@ pub struct Queue {
     pub id: QueueId,
     /// How many fences have been recorded.
     fences: Mutex<u64>,
+    /// The end of all its work, once its `Stream` has been dropped.
+    end: OnceLock<Arc<Fence>>,
 }
 
 /// One of the driver's events. It is recorded once, when it is made.
@@ -50,11 +52,15 @@ impl Queue {
             handle,
             id: QueueId(NEXT_ID.fetch_add(1, Ordering::Relaxed)),
             fences: Mutex::default(),
+            end: OnceLock::new(),
         })
     }
 
     /// Marks the end of the work that is queued now.
     pub fn fence(&self, operation: impl Display) -> Result<Arc<Fence>, Error> {
+        if let Some(end) = self.end.get() {
+            return Ok(Arc::clone(end));
+        }
         let mut fences = lock(&self.fences);
         // SAFETY: the stream lives as long as `self`.
         let marker =
@@ -65,6 +71,17 @@ impl Queue {
             number: *fences,
             marker,
         }))
+    }
+
+    /// Records that it gets no more work, so that one fence serves all who wait for it.
+    pub fn close(&self) {
+        let operation = "drop a stream";
+        // SAFETY: the stream lives as long as `self`.
+        if let Ok(false) = unsafe { self.driver.is_capturing(self.handle, operation) }
+            && let Ok(end) = self.fence(operation)
+        {
+            _ = self.end.set(end);
+        }
     }
 
     /// As `fence`, for work that has just been queued. If no fence can be recorded, nothing would
@@ -96,13 +113,22 @@ impl Queue {
             calls.query_stream(self.handle)
         })
     }
+}
 
-    /// Whether another library is recording this stream's work into a graph.
-    pub fn is_capturing(&self, operation: impl Display) -> Result<bool, Error> {
+impl Driver {
+    /// Whether another library is recording a stream's work into a graph.
+    ///
+    /// # Safety
+    /// `stream` must be a stream of this device.
+    pub unsafe fn is_capturing(
+        &self,
+        stream: Handle,
+        operation: impl Display,
+    ) -> Result<bool, Error> {
         let mut status = calls::NOT_CAPTURING;
-        self.driver.call(operation, |calls| {
-            // SAFETY: the pointer is to a local, and the stream lives as long as `self`.
-            unsafe { calls.capture_status(self.handle, &mut status) }
+        // SAFETY: the pointer is to a local, and the caller vouches for the stream.
+        self.call(operation, |calls| unsafe {
+            calls.capture_status(stream, &mut status)
         })?;
         Ok(status != calls::NOT_CAPTURING)
     }

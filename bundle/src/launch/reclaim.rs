@@ -14,7 +14,6 @@ use super::tracker::{Span, Users};
 use super::{Context, Error};
 use crate::bundle::Unpacked;
 use crate::lock;
-use crate::plain::Content;
 
 /// A drop waits for the device if the list holds more than this part of the device's memory, or
 /// more than this many entries. Other libraries cannot use what the list holds.
@@ -61,12 +60,7 @@ struct Entry {
 }
 
 impl Owner {
-    pub fn allocate(
-        context: &Context,
-        place: Place,
-        bytes: usize,
-        content: Content,
-    ) -> Result<Self, Error> {
+    pub fn allocate(context: &Context, place: Place, bytes: usize) -> Result<Self, Error> {
         let shared = context.shared();
         // CUDA refuses to allocate nothing.
         let resource = (bytes > 0)
@@ -77,8 +71,8 @@ impl Owner {
             _ => 0,
         };
         let span = match place {
-            Place::Device => shared.tracker().add_buffer(start..start + bytes, content),
-            Place::Pinned => shared.tracker().add(start..start + bytes, content),
+            Place::Device => shared.tracker().add_buffer(start..start + bytes),
+            Place::Pinned => shared.tracker().add(start..start + bytes),
         };
         let context = context.clone();
         Ok(Self {
@@ -93,11 +87,14 @@ impl Owner {
         context: &Context,
         handle: Handle,
         image: Arc<Unpacked>,
-        content: Content,
+        can_store_an_address: bool,
     ) -> Self {
         Self {
             context: context.clone(),
-            span: context.shared().tracker().add(0..Address::MAX, content),
+            span: context
+                .shared()
+                .tracker()
+                .add_variables(can_store_an_address),
             resource: Some(Resource::Module(handle, image)),
         }
     }

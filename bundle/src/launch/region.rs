@@ -38,8 +38,11 @@ impl<'a> Region<'a> {
             Bound::Unbounded => self.len,
         };
         if start > end || end > self.len {
-            let len = self.len;
-            return Err(Error::Range { start, end, len });
+            return Err(Error::Range {
+                operation: format!("take the range {}", as_written(&range)),
+                len: self.len,
+                is_reversed: start.max(end) <= self.len,
+            });
         }
         let span = Span {
             start: self.span.start + start * size_of::<T>(),
@@ -66,6 +69,19 @@ impl<'a> Region<'a> {
             fence.marker.synchronize(operation)?;
         }
         Ok(users.default_stream)
+    }
+}
+
+fn as_written(range: &impl RangeBounds<usize>) -> String {
+    let start = match range.start_bound() {
+        Bound::Included(start) => start.to_string(),
+        Bound::Excluded(_) => return format!("{:?}", (range.start_bound(), range.end_bound())),
+        Bound::Unbounded => String::new(),
+    };
+    match range.end_bound() {
+        Bound::Included(end) => format!("{start}..={end}"),
+        Bound::Excluded(end) => format!("{start}..{end}"),
+        Bound::Unbounded => format!("{start}.."),
     }
 }
 

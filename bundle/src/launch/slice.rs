@@ -4,6 +4,7 @@ use std::marker::PhantomData;
 use std::ops::RangeBounds;
 
 use super::calls::Address;
+use super::outside::may_be_foreign_out;
 use super::region::{BlockingCopy, Region};
 use super::tracker::Access;
 use super::{Error, Stream};
@@ -112,7 +113,11 @@ impl<'a, T> SliceMut<'a, T> {
 
     /// The values before `index`, and the rest.
     pub fn split_at_mut(self, index: usize) -> Result<(Self, Self), Error> {
-        let first = self.region.part::<T>(..index)?;
+        let first = self.region.part::<T>(..index).map_err(|_| Error::Range {
+            operation: format!("split at {index}"),
+            len: self.len(),
+            is_reversed: false,
+        })?;
         Ok((Self::new(first), Self::new(self.region.part::<T>(index..)?)))
     }
 
@@ -145,7 +150,7 @@ impl<T: Plain> SliceMut<'_, T> {
 
     /// Waits for the work that may use this range, and replaces all of its values.
     pub fn upload(&mut self, values: &[T]) -> Result<(), Error> {
-        Error::check_length(self.len(), values.len())?;
+        Error::check_length("upload", self.len(), values.len())?;
         let Region { context, span, .. } = self.region;
         if span.is_empty() {
             return Ok(());
@@ -163,7 +168,7 @@ impl<T: Plain> SliceMut<'_, T> {
                 let words = bytes
                     .chunks_exact(size_of::<Address>())
                     .map(Address::from_bytes);
-                context.shared().tracker().store_pointers(span, words);
+                store_pointers(self.region, words);
             }
             let from = bytes.as_ptr().cast();
             // SAFETY: both sides have that many bytes, and `run` waits for the copy.
@@ -180,7 +185,7 @@ impl<T: Plain> SliceMut<'_, T> {
         T: 'b,
     {
         let (to, from) = (self.region, from.into().region);
-        Error::check_length(to.len, from.len)?;
+        Error::check_length("copy", to.len, from.len)?;
         let copy = BlockingCopy::new("copy", &[(to, Access::Write), (from, Access::Read)])?;
         to.context
             .shared()
@@ -199,6 +204,16 @@ impl<T: Plain> SliceMut<'_, T> {
         // SAFETY: those are the range's own bytes.
         copy.run(|calls, stream| unsafe { calls.fill(span.start, 0, span.bytes(), stream) })
     }
+}
+
+fn store_pointers(table: Region<'_>, words: impl Iterator<Item = Address>) {
+    let shared = table.context.shared();
+    let mut targets = shared.tracker().receive_all(words);
+    // Most of the other words are numbers, which are not worth keeping.
+    let outside = Vec::from_iter(targets.outside.iter().copied());
+    targets.outside.retain(|word| may_be_foreign_out(*word));
+    targets.outside.extend(shared.receive_from_peers(&outside));
+    shared.tracker().store_pointers(table.span, targets);
 }
 
 fn lend(region: Region<'_>, is_mutable: bool) -> u64 {

@@ -114,12 +114,10 @@ impl Stream {
         let operation = "use a buffer in a stream";
         self.context.check_same_device(region.context, operation)?;
         let mut tracker = self.context.shared().tracker();
-        let copies: Vec<_> = tracker.conflicts(region.span, Access::Launch).collect();
-        let queues = self.context.shared().open_queues();
-        let is_open = |id| queues.iter().any(|queue| queue.id == id);
-        tracker.share(region.span, is_mutable, self.queue.id, is_open);
+        let reach = tracker.share(region.span, is_mutable, self.queue.id);
+        let earlier = tracker.before_launch(&reach);
         drop(tracker);
-        self.queue.wait_for(&copies, operation)?;
+        self.queue.wait_for(&earlier, operation)?;
         Ok(region.span.start as u64)
     }
 
@@ -138,7 +136,7 @@ impl Stream {
         let sides = sides.into_iter().flatten();
         for (region, _) in sides.clone() {
             self.context.check_same_device(region.context, operation)?;
-            Error::check_length(to.len, region.len)?;
+            Error::check_length(verb, to.len, region.len)?;
         }
         if to.span.is_empty() {
             return Ok(());
@@ -161,6 +159,12 @@ impl Stream {
         let end = self.queue.fence_or_finish(operation)?;
         shared.add_uses(sides.map(|(region, access)| (region.span, access)), &end);
         Ok(())
+    }
+}
+
+impl Drop for Stream {
+    fn drop(&mut self) {
+        self.queue.close();
     }
 }
 

@@ -1,14 +1,15 @@
-//! Launches a kernel: finds the memory that it can reach, orders it behind copies, and records it.
+//! Launches a kernel: finds the memory that it can reach, orders it behind earlier work, and records it.
 
-use std::collections::BTreeSet;
 use std::ffi::c_void;
 use std::mem::MaybeUninit;
+use std::sync::Arc;
 use std::sync::atomic::Ordering;
 
 use super::calls::{self, Address, Handle};
+use super::context::open_devices;
 use super::function::{Launching, check_block};
-use super::queue::{Marker, Queue};
-use super::tracker::{Access, Span};
+use super::queue::{Fence, Marker, Queue};
+use super::tracker::Reach;
 use super::{Error, Grid, Module, Stream};
 use crate::Kernel;
 
@@ -30,21 +31,26 @@ impl Module<'_> {
     ///
     /// # Safety
     /// With this grid and these arguments, the kernel must stay within its buffers and slices, and
-    /// be free of races. Each pointer that it follows or stores must be into a live buffer of this
-    /// device, also one that it finds in memory. `K` must be from the bindings of this bundle.
+    /// be free of races. Each pointer that it follows or stores must be into live memory that
+    /// this device can access, also one that it finds in memory. It must not write through an `In`.
+    /// `K` must be from the bindings of this bundle.
     pub unsafe fn launch<K: Kernel>(&self, grid: Grid, kernel: K) -> Result<(), Error> {
         // SAFETY: the caller vouches for the launch.
         unsafe { self.submit(Destination::Default, grid, kernel) }
     }
 
-    /// Starts a kernel in a stream, behind the copies of its buffers in any stream. A stream of
+    /// Starts a kernel in a stream. It follows the copies of its ranges in any stream, and the
+    /// launches that share a range with it if either has that range as an `Out`. A stream of
     /// another device is an error.
     ///
     /// # Safety
-    /// As for [`launch`](Self::launch). No launch in another stream may write what this one uses.
+    /// As for [`launch`](Self::launch). You must order the kernel with other streams' launches that
+    /// share a module's variable with it, and with other libraries' work.
     ///
     /// If the kernel reaches a buffer through an address that a kernel has stored, or that was
-    /// uploaded as an integer, no other stream may copy that buffer while the kernel runs.
+    /// uploaded as an integer, you must order it with other streams' launches and copies of that
+    /// buffer. If a stored address has come back through the host as plain numbers, that holds for
+    /// blocking copies too.
     pub unsafe fn launch_on<K: Kernel>(
         &self,
         stream: &Stream,
@@ -55,6 +61,7 @@ impl Module<'_> {
         let [of_stream, of_module] = contexts.map(|context| context.shared().driver.id());
         if of_stream != of_module {
             return Err(Error::OtherDevice {
+                kernel: K::NAME,
                 stream: of_stream,
                 module: of_module,
             });
@@ -94,15 +101,16 @@ impl Module<'_> {
     ) -> Result<(), Error> {
         // This comes first, so that the pointers of a refused launch do not count as another library's.
         let words = words(kernel.argument_bytes());
-        let reached = self
-            .context()
-            .shared()
-            .tracker()
-            .reach(self.owner.span, &words);
+        let shared = self.context().shared();
+        let reach = shared.tracker().reach(self.owner.span, &words);
+        let outside = Vec::from_iter(reach.outside.iter().copied());
+        let has_peer_memory = !shared.receive_from_peers(&outside).is_empty();
 
+        let operation = Launching(K::NAME, None);
         check_block(
             K::NAME,
-            grid.threads_per_block(),
+            operation,
+            grid.threads,
             K::MAX_THREADS.unwrap_or(MAX_THREADS),
         )?;
         let function = self.function::<K>()?;
@@ -111,58 +119,48 @@ impl Module<'_> {
         }
         function.prepare(&grid)?;
 
-        let operation = Launching(K::NAME, None);
-        let destination = match destination {
-            Destination::Own(queue) if queue.is_capturing(operation)? => {
-                Destination::Foreign(queue.handle)
-            }
-            other => other,
-        };
         let stream = destination.handle();
+        // SAFETY: the caller vouches for the stream.
+        let is_capturing =
+            !stream.0.is_null() && unsafe { shared.driver.is_capturing(stream, operation) }?;
+        let earlier = match is_capturing {
+            true => shared.tracker().copies_before_launch(&reach),
+            false => shared.tracker().before_launch(&reach),
+        };
+        let destination = if is_capturing {
+            Destination::Foreign(stream)
+        } else {
+            destination
+        };
+        // No other device's tracker can record this launch, so it runs alone. It is not refused: the
+        // program may have enabled peer access, and a number may only look like an address.
+        let runs_alone = has_peer_memory && !is_capturing;
+        if runs_alone {
+            open_devices()
+                .iter()
+                .try_for_each(|device| device.synchronize(operation))?;
+        }
         let lenders = Lenders::of(self, &words, stream);
         // SAFETY: the caller vouches for the stream and the launch, and cudarc for its streams.
         unsafe {
-            self.wait_for_copies(&reached, destination, operation)?;
+            destination.wait_for(&earlier, operation)?;
             for lender in lenders.handles() {
                 self.order(lender, stream, operation)?;
             }
             function.start(&grid, stream, &mut kernel.params())?;
-            self.record(reached, destination, operation)?;
+            self.record(reach, destination, operation)?;
+            if runs_alone {
+                shared.synchronize(operation)?;
+            }
             lenders
                 .handles()
                 .try_for_each(|lender| self.order(stream, lender, operation))
         }
     }
 
-    /// # Safety
-    /// `destination` must be a stream of this device.
-    unsafe fn wait_for_copies(
-        &self,
-        reached: &BTreeSet<Span>,
-        destination: Destination<'_>,
-        operation: Launching,
-    ) -> Result<(), Error> {
-        let copies = || {
-            let tracker = self.context().shared().tracker();
-            let conflicts = reached
-                .iter()
-                .flat_map(|span| tracker.conflicts(*span, Access::Launch));
-            conflicts.collect::<Vec<_>>()
-        };
-        match destination {
-            // The driver orders the default stream behind all of ours.
-            Destination::Default => Ok(()),
-            Destination::Own(queue) => queue.wait_for(&copies(), operation),
-            // SAFETY: the caller vouches for the stream.
-            Destination::Foreign(stream) => copies()
-                .iter()
-                .try_for_each(|copy| unsafe { copy.marker.block_stream(stream, operation) }),
-        }
-    }
-
     fn record(
         &self,
-        reached: BTreeSet<Span>,
+        reach: Reach,
         destination: Destination<'_>,
         operation: Launching,
     ) -> Result<(), Error> {
@@ -171,12 +169,15 @@ impl Module<'_> {
             Destination::Default => {}
             Destination::Own(queue) => {
                 let end = queue.fence_or_finish(operation)?;
-                shared.add_uses(reached.into_iter().map(|span| (span, Access::Launch)), &end);
+                shared.add_uses(reach.spans, &end);
             }
             Destination::Foreign(_) => {
                 shared.has_raw_launches.store(true, Ordering::Relaxed);
                 let mut tracker = shared.tracker();
-                reached.into_iter().for_each(|span| tracker.escape(span));
+                reach
+                    .spans
+                    .iter()
+                    .for_each(|(span, _)| tracker.escape(*span));
             }
         }
         Ok(())
@@ -202,6 +203,20 @@ impl Module<'_> {
 }
 
 impl Destination<'_> {
+    /// # Safety
+    /// It must be a stream of the fences' device.
+    unsafe fn wait_for(self, fences: &[Arc<Fence>], operation: Launching) -> Result<(), Error> {
+        match self {
+            // The driver orders the default stream behind all of ours.
+            Self::Default => Ok(()),
+            Self::Own(queue) => queue.wait_for(fences, operation),
+            // SAFETY: the caller vouches for the stream.
+            Self::Foreign(stream) => fences
+                .iter()
+                .try_for_each(|fence| unsafe { fence.marker.block_stream(stream, operation) }),
+        }
+    }
+
     fn handle(self) -> Handle {
         match self {
             Self::Default => Handle::NULL,
@@ -213,7 +228,7 @@ impl Destination<'_> {
 
 /// The streams that own the cudarc slices among a kernel's arguments, other than the launch's own.
 /// cudarc copies and frees a slice in its stream, so the launch is ordered with that stream.
-struct Lenders(#[cfg(feature = "cudarc")] Vec<std::sync::Arc<cudarc::driver::CudaStream>>);
+struct Lenders(#[cfg(feature = "cudarc")] Vec<Arc<cudarc::driver::CudaStream>>);
 
 #[cfg(feature = "cudarc")]
 impl Lenders {

@@ -67,6 +67,7 @@ impl Module<'_> {
             },
             len: 1,
         };
+        self.context().shared().tracker().add_addresses(region.span);
         let value = PhantomData;
         Ok(Variable { region, value })
     }
@@ -139,7 +140,7 @@ macro_rules! array_values {
     ($($values:ty),*) => {$(
         impl<T, const N: usize> Value<[T; N]> for $values {
             fn as_value(&self) -> Result<&[T; N], Error> {
-                self[..].try_into().or(Err(Error::Length { buffer: N, values: self.len() }))
+                self[..].try_into().or(Err(Error::Length { verb: "upload", buffer: N, values: self.len() }))
             }
         }
     )*};

@@ -1,5 +1,6 @@
 //! Runs the cases that its arguments name, on the first GPU of each vendor, AMD's first.
 
+mod hazards;
 mod kernels;
 mod ordering;
 mod raw;
@@ -26,6 +27,8 @@ fn main() -> Result {
             "leak" => &[values::leak],
             "ordering" => ordering::CASES,
             "no-waits" => ordering::NO_WAITS,
+            "hazards" => hazards::CASES,
+            "independent" => hazards::NO_WAITS,
             "random" => &[ordering::random],
             "refusals" => &[refusals::all],
             "clusters" => &[refusals::clusters],

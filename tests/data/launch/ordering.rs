@@ -298,12 +298,11 @@ fn random_steps(module: &Module, streams: &[Stream], ones: &Buffer<f32>, mut sta
         (state >> 33) as usize % limit
     };
     let gpu = module.context();
-    // Launches are ordered only within a stream, so each buffer's go to one.
-    let mut buffers = [0, 1, 2].map(|home| (gpu.zeros(16).unwrap(), vec![0.0_f32; 16], &streams[home]));
+    let mut buffers = [(); 3].map(|()| (gpu.zeros(16).unwrap(), vec![0.0_f32; 16]));
     let (mut host, mut host_model) = (gpu.pinned(16)?, vec![0.0; 16]);
     for step in 0..500 {
         buffers.rotate_left(below(3));
-        let [(buffer, model, home), (source, source_model, _), _] = &mut buffers;
+        let [(buffer, model), (source, source_model), _] = &mut buffers;
         let start = below(16);
         let range = start..start + 1 + below(16 - start);
         let (at, stream) = (|| range.clone(), &streams[below(3)]);
@@ -312,7 +311,7 @@ fn random_steps(module: &Module, streams: &[Stream], ones: &Buffer<f32>, mut sta
                 let kernel = add(range.len(), ones.read(), buffer.slice_mut(at())?.into_out());
                 match below(8) {
                     0 => unsafe { module.launch(one(), kernel) }?,
-                    _ => unsafe { module.launch_on(home, one(), kernel) }?,
+                    _ => unsafe { module.launch_on(stream, one(), kernel) }?,
                 }
                 model[at()].iter_mut().for_each(|value| *value += 1.0);
             }
@@ -342,7 +341,7 @@ fn random_steps(module: &Module, streams: &[Stream], ones: &Buffer<f32>, mut sta
             _ => host = gpu.pin(&host_model)?,
         }
     }
-    for (buffer, model, _) in &buffers {
+    for (buffer, model) in &buffers {
         assert_eq!(buffer.download()?, *model);
     }
     Ok(())

@@ -78,7 +78,7 @@ pub fn use_after_free(gpu: &Context, module: &Module) -> Result {
 pub fn race(gpu: &Context, module: &Module) -> Result {
     let (x, mut y) = (gpu.upload(&[1.0])?, gpu.zeros(1)?);
     for stream in [gpu.stream()?, gpu.stream()?] {
-        unsafe { module.launch_on(&stream, one(), add(1, x.read(), y.write())) }?;
+        launcher(module, x.read().as_ptr(), y.write().as_mut_ptr(), stream.as_raw())?;
     }
     gpu.synchronize()
 }

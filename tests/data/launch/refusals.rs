@@ -19,6 +19,8 @@ pub fn all(gpu: &Context, module: &Module) -> Result {
     let second = Context::new(&driver::try_devices()?[1])?;
     unsafe {
         show(module.launch(Grid::new([1; 3], [13, 5, 1]), mixed()));
+        show(module.launch(Grid::new([1; 3], [65536, 65536, 1]), Heavy {}));
+        show(module.launch(Grid::linear(1 << 33, 1), Heavy {}));
         show(module.launch(Grid::linear(1, 512), Heavy {}));
         show(module.launch(Grid::new([1; 3], [1, 1, 128]), Heavy {}));
         show(module.launch(Grid::new([1, 70000, 1], [1; 3]), Heavy {}));
@@ -37,6 +39,10 @@ pub fn all(gpu: &Context, module: &Module) -> Result {
     show(buffer.upload(&[]));
     show(stream.upload(&mut buffer, &gpu.pinned(3)?));
     show(buffer.slice(1..3));
+    show(buffer.slice(5..));
+    show(buffer.slice(..=usize::MAX));
+    show(buffer.slice(2..1));
+    show(buffer.split_at_mut(3));
     show(buffer.copy_from(&second.zeros(2)?));
     show(stream.download(&mut second.pinned(2)?, &buffer));
     show(stream.wait(&second.record()?));
