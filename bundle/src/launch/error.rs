@@ -345,7 +345,7 @@ impl fmt::Display for Error {
                 value_bytes,
             } => write!(
                 f,
-                "cannot {verb} {len} values of {value_bytes} bytes: no memory is that large"
+                "cannot {verb} {len} values of size {value_bytes}: no memory is that large"
             ),
             Self::Limit {
                 kernel,

@@ -292,7 +292,9 @@ impl Tracker {
 
     /// If `word` points into our memory, returns the range that the pointer was made of.
     pub fn receive(&mut self, word: Address) -> Option<(Span, Access)> {
-        let span = self.span_at(word)?;
+        // A pointer may also be to the end of a buffer.
+        let mut candidates = [word, word.wrapping_sub(1)].into_iter();
+        let (word, span) = candidates.find_map(|word| Some((word, self.span_at(word)?)))?;
         let (range, is_mutable) = self.get_mut(span).loans.receive(word);
         let Range { start, end } = range.unwrap_or(span.start..span.end);
         Some((Span { start, end, ..span }, Access::of_kernel(is_mutable)))
@@ -416,6 +418,12 @@ impl Tracker {
         if users.whole_device || !self.get(span).was_lent {
             return users;
         }
+        // A later launch in such a stream may have had a pointer that `skip` moved out of its range.
+        let launches = self
+            .get(span)
+            .launches()
+            .filter(|old| old.span.overlaps(span));
+        users.streams.extend(launches.map(|old| old.end.queue));
         let holders = self.holders.of(span.allocation);
         for holder in holders.iter().filter_map(|id| self.allocations.get(id)) {
             users.whole_device |= holder.has_unknown_users();

@@ -11,7 +11,7 @@ use crate::kernels::other;
 use crate::raw::{self, call, launcher};
 use crate::{Case, Result, add, gpu, one};
 
-pub const CASES: &[Case] = &[launches, workspaces, variables, shared_tables, earlier_pointers, peers, foreign_workspace];
+pub const CASES: &[Case] = &[launches, end_pointers, workspaces, variables, shared_tables, earlier_pointers, peers, foreign_workspace];
 /// These never wait for the whole device.
 pub const NO_WAITS: &[Case] = &[shared_inputs, busy_streams];
 
@@ -27,6 +27,17 @@ fn launches(gpu: &Context, module: &Module) -> Result {
         }
     }
     assert_eq!(z.download()?, [5.0]);
+    Ok(())
+}
+
+/// A launch that has only the end of a buffer counts as a use of it.
+fn end_pointers(gpu: &Context, module: &Module) -> Result {
+    let (stream, x, mut y) = (gpu.stream()?, gpu.zeros(1)?, gpu.zeros(1)?);
+    let mut start = y.write();
+    unsafe { module.launch(one(), add(1, x.read(), start.reborrow())) }?;
+    unsafe { module.launch_on(&stream, one(), add(0, x.read(), start.skip(1))) }?;
+    y.download()?;
+    assert!(stream.is_done()?);
     Ok(())
 }
 
