@@ -22,6 +22,7 @@ const GRP_COMDAT: usize = 1;
 const STB_LOCAL: usize = 0;
 const STB_GLOBAL: usize = 1;
 const STT_FUNC: usize = 2;
+const STT_GNU_IFUNC: usize = 10;
 
 /// Prefixes of the weak symbols that compilers generate outside any COMDAT group: the initialiser
 /// of an inline thread-local variable, and nvcc's lists of what relocatable host code refers to.
@@ -142,6 +143,7 @@ impl<'a> Object<'a> {
         };
         object.strings = *sections.get(table.link)?;
         let large_indices = of_kind(SHT_SYMTAB_SHNDX).next();
+        let mut indirect = Vec::new();
         for (position, entry) in table.data.chunks_exact(SYMBOL_BYTES).enumerate() {
             let name = object.strings.data.get(number(entry, 0, 4)?..)?;
             let name = std::ffi::CStr::from_bytes_until_nul(name).ok()?;
@@ -151,6 +153,9 @@ impl<'a> Object<'a> {
             };
             let group = object.group_of_section.get(&section).copied();
             let info = number(entry, 4, 1)?;
+            if info & 0xf == STT_GNU_IFUNC && group.is_some() {
+                indirect.push((position, info >> 4 == STB_GLOBAL));
+            }
             object.symbols.push(Symbol {
                 name: name.to_str().unwrap_or_default(),
                 linkage: match info >> 4 {
@@ -167,6 +172,15 @@ impl<'a> Object<'a> {
                 entry: table.offset + position * SYMBOL_BYTES,
                 group,
             });
+        }
+        // A function with `target_clones` lies in its resolver's group even if it is not inline.
+        // Then GCC makes its symbol global, and clang that of its default clone.
+        for (position, is_global) in indirect {
+            let default = [object.symbols[position].name, "default"];
+            let is_default = |name: &str| name.split('.').take(2).eq(default);
+            if is_global || object.names(Linkage::Strong).any(is_default) {
+                object.symbols[position].linkage = Linkage::Strong;
+            }
         }
         Some(object)
     }

@@ -3,12 +3,14 @@
 
 mod check;
 mod constants;
+mod declared_parameters;
 #[cfg(feature = "cli")]
 mod merge;
 mod names;
 #[cfg(feature = "cli")]
 mod prototype;
 pub mod read;
+mod unnamed;
 #[cfg(feature = "cli")]
 mod write;
 

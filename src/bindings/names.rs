@@ -2,6 +2,7 @@
 
 use cpp_demangle::DemangleOptions;
 
+use super::{declared_parameters, unnamed};
 use crate::image::demangle;
 use crate::signature::builtin::{HIP_VECTOR, name_of_hip_vector, neutral_name};
 use crate::signature::{Enumerators, Enums, HOLDING, Signature, Signatures, identifier};
@@ -49,35 +50,56 @@ pub fn in_cpp(symbol: &str) -> String {
 
 /// Replaces a compiler's own keys for types and enums.
 pub fn with_cpp_names(mut signatures: Signatures) -> Signatures {
-    let Signatures {
-        kernels,
-        variables,
-        types,
-        enums,
-        hidden_enums,
-        ..
-    } = &mut signatures;
-    let parameters = kernels.values_mut().flat_map(Signature::types_mut);
-    types.rename(parameters.chain(variables.values_mut()), in_cpp);
-    types.rename_bases(in_cpp);
-    for enums in [enums, hidden_enums] {
+    rename_types(&mut signatures, in_cpp);
+    signatures.types.rename_bases(in_cpp);
+    let stable = unnamed::stable_keys(&signatures);
+    rename_types(&mut signatures, |key| {
+        stable.get(key).map_or(key, String::as_str).to_owned()
+    });
+    for enums in [&mut signatures.enums, &mut signatures.hidden_enums] {
         let old = std::mem::take(enums).into_iter();
         enums.extend(old.map(|(key, values)| (in_cpp(&key), values)));
     }
     signatures
 }
 
+fn rename_types(signatures: &mut Signatures, new_key: impl Fn(&str) -> String) {
+    let kernels = signatures.kernels.values_mut();
+    let parameters = kernels.flat_map(Signature::types_mut);
+    let uses = parameters.chain(signatures.variables.values_mut());
+    signatures.types.rename(uses, new_key);
+}
+
+/// Ways to spell a symbol, the preferred one first. The later ones tell overloads apart, and then
+/// instances such as `fill<1>` and `fill<1u>`.
+pub const SPELLINGS: [fn(&str, &Enums) -> String; 4] = [
+    |symbol, enums| CppName::new(symbol, enums).text,
+    |symbol, enums| CppName::with_parameters(symbol, enums).text,
+    |symbol, _| exact(symbol, DemangleOptions::new().no_params()),
+    |symbol, _| exact(symbol, DemangleOptions::new()),
+];
+
+/// A symbol's name with the vendor's own types, and with the type of each number.
+fn exact(symbol: &str, options: DemangleOptions) -> String {
+    let options = options.no_return_type();
+    let mut text = demangle(symbol, &options);
+    if text.starts_with("_Z") {
+        text = declared_parameters::demangle(symbol, &options).unwrap_or(text);
+    }
+    text.replace("(anonymous namespace)::", "")
+}
+
 /// Whether the kernel with this symbol could get this name in Rust, whatever other names its module
 /// has. An enum's value is only a number in a symbol, so the symbol alone does not settle that.
 pub fn may_be_named(rust_name: &str, symbol: &str, enums: &Enums) -> bool {
     let is_it = |name: String| name.trim_end_matches('_') == rust_name.trim_end_matches('_');
-    let gives_it = |cpp: CppName| {
-        let camel = camel_case(&cpp.text);
-        is_it(format!("{camel}Kernel")) || is_it(camel) || is_it(identifier(&cpp.text))
+    let gives_it = |cpp: String| {
+        let camel = camel_case(&cpp);
+        is_it(format!("{camel}Kernel")) || is_it(camel) || is_it(identifier(&cpp))
     };
-    [enums, &Enums::new()].into_iter().any(|enums| {
-        gives_it(CppName::new(symbol, enums)) || gives_it(CppName::with_parameters(symbol, enums))
-    })
+    [enums, &Enums::new()]
+        .into_iter()
+        .any(|enums| SPELLINGS.iter().any(|spell| gives_it(spell(symbol, enums))))
 }
 
 impl CppName {
@@ -86,15 +108,14 @@ impl CppName {
         Self::demangled(symbol, DemangleOptions::new().no_params(), enums)
     }
 
-    /// The same with its parameters' types, which tell overloads apart.
+    /// A name with its parameters' types, which tell overloads apart.
     pub fn with_parameters(symbol: &str, enums: &Enums) -> Self {
         Self::demangled(symbol, DemangleOptions::new(), enums)
     }
 
     /// A template's arguments are demangled as in `(unsigned int)4` and `(Mode)1`.
     fn demangled(symbol: &str, options: DemangleOptions, enums: &Enums) -> Self {
-        let whole =
-            demangle(symbol, &options.no_return_type()).replace("(anonymous namespace)::", "");
+        let whole = exact(symbol, options);
         let mut text = String::new();
         let mut enumerators = Vec::new();
         for (position, piece) in whole.split('(').enumerate() {
@@ -256,6 +277,14 @@ mod tests {
                 "KBf16Float4",
             ),
             ("_Z3ArrI6__halfLi3EE", "ArrF16_3"),
+            ("_Z6GemmTnIiTnT_Li1ETnDaLj2EEvPS0_", "GemmTnI32_1_2"),
+            ("_Z1kITpTnDaJLi1ELi2EEEvv", "K1_2"),
+            ("_Z1kITnDcLi1EEvv", "K1"),
+            ("_Z1kILi3ETnN1EIXltT_Li4EEiE4typeELi0EEvv", "K3_0"),
+            (
+                "_Z1kIfTnNSt9enable_ifIXsr3std17is_floating_pointIT_EE5valueEiE4typeELi0EEvPS1_",
+                "KF32_0",
+            ),
         ] {
             assert_eq!(camel_case(&in_cpp(symbol)), expected);
         }

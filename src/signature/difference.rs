@@ -39,7 +39,7 @@ pub struct Comparison<'a> {
     style: Style,
     /// Whether `seen` is a fallback, which may do without the headers of the types it points to.
     is_fallback: bool,
-    /// Each is a place, such as `tile.rows`, and both sides' types there.
+    /// The places still to compare, such as `tile.rows`, with both sides' types there.
     pending: Vec<(String, Type, Type)>,
     /// The pairs of named types that have been met, since a struct may point to itself.
     visited: BTreeSet<(String, String)>,
@@ -394,11 +394,16 @@ fn describe(ty: &Type, types: &Types, style: Style) -> String {
         Type::Void => "()".to_owned(),
         _ => ty.in_rust(style, &str::to_owned),
     };
+    let subject = if inner == ty {
+        format!("`{name}` of")
+    } else {
+        format!("`{name}` with a `{inner}` of")
+    };
     match (types.get(inner), types.layout_of(inner)) {
         (Some(Definition::Opaque(_, obstacle, _)), Some(layout)) => {
-            format!("`{name}` of {} opaque bytes ({obstacle})", layout.size)
+            format!("{subject} {} opaque bytes ({obstacle})", layout.size)
         }
-        (Some(_), Some(layout)) => format!("`{name}` of {} bytes", layout.size),
+        (Some(_), Some(layout)) => format!("{subject} {} bytes", layout.size),
         _ => format!("`{name}`"),
     }
 }

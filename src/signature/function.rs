@@ -10,7 +10,7 @@ use super::{Parameter, Type, Types};
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Functions {
     pub by_name: BTreeMap<String, Result<Function, Unbindable>>,
-    /// Their keys are names in C++.
+    /// The types, by their names in C++.
     pub types: Types,
 }
 
@@ -28,9 +28,10 @@ pub enum Unbindable {
     OnlyForCpp(String),
     /// The function takes or returns this type by value, and Rust would use other registers for that.
     OtherRegisters(String),
+    Convention,
     NoPrototype,
     Name,
-    /// Another compiler may be able to describe it.
+    /// Another compiler may be able to describe the function.
     Undescribed,
 }
 
@@ -58,6 +59,7 @@ impl fmt::Display for Unbindable {
                 f,
                 "it passes `{ty}` by value, for which Rust would use other registers; pass a pointer"
             ),
+            Self::Convention => f.write_str("its calling convention is not that of C"),
             Self::NoPrototype => f.write_str("it has no parameter before its `...`"),
             Self::Name => f.write_str("Rust cannot spell its name"),
             Self::Undescribed => f.write_str("the compiler does not describe all of it"),

@@ -70,7 +70,7 @@ impl Type {
 }
 
 impl Function {
-    /// Such as ` -> i32`, or nothing.
+    /// The end of a declaration, such as ` -> i32`. It is empty for `void`.
     pub fn result_in_rust(&self, named: &dyn Fn(&str) -> String) -> String {
         match &self.result {
             Type::Void => String::new(),

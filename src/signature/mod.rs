@@ -126,10 +126,11 @@ pub enum Obstacle {
     AnonymousMember,
     Virtual,
     OddLayout,
+    BigEndian,
     NotInRust,
     /// A class of the host that only C++ can copy or destroy. Rust only ever points to one.
     OnlyForCpp,
-    /// Another compiler may be able to describe it.
+    /// Another compiler may be able to describe the type.
     Undescribed,
 }
 
@@ -399,6 +400,7 @@ impl fmt::Display for Obstacle {
             Self::AnonymousMember => "it has an anonymous member",
             Self::Virtual => "it has something virtual",
             Self::OddLayout => "Rust cannot lay its fields out as C++ does",
+            Self::BigEndian => "its numbers are big-endian",
             Self::NotInRust => "Rust has no such type",
             Self::OnlyForCpp => "only C++ can copy or destroy it",
             Self::Undescribed => "the compiler does not describe all of it",

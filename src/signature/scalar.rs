@@ -95,8 +95,8 @@ impl Scalar {
 
 /// A type that keywords name, such as `unsigned long`, given its size and sign.
 pub fn integer_type(keywords: &[&str], size: u64, is_signed: bool) -> Option<Type> {
-    // The sign of `char` follows the host, but the bindings must be the same on every host.
-    let scalar = Scalar::integer(size, is_signed || keywords == ["char"])?;
+    // The signs of `char` and `wchar_t` follow the host, but the bindings must not.
+    let scalar = Scalar::integer(size, is_signed || matches!(keywords, ["char" | "wchar_t"]))?;
     let mut words = keywords.to_vec();
     if !words.contains(&"char") {
         words.retain(|word| !["signed", "int"].contains(word));

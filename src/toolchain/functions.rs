@@ -15,7 +15,8 @@ use crate::support::error::{Error, Result};
 const OBJECT: &str = "described.o";
 const FUNCTIONS: &str = "described.functions";
 
-/// These follow the user's flags, which may ask for less debug information or for another form.
+/// The flags for debug information. They follow the user's flags, which may ask for less of it or
+/// for another form.
 pub(super) const DEBUG_FLAGS: [&str; 6] = [
     "-g2",
     "-gdwarf-4",

@@ -55,6 +55,14 @@ fn rust_passes_every_kind_of_argument_to_either_compilers_code() {
             "it passes `Copies` by value, which",
         ),
         ("with_virtual", ""),
+        ("with_move_assignment", "it passes `Assigns` by value"),
+        ("with_such_a_base", "it passes `Derived` by value"),
+        ("with_no_move", "it passes `Stuck` by value"),
+        ("with_rvalue_reference", "it passes `Refers` by value"),
+        ("with_late_default", "it passes `Late` by value"),
+        ("with_half2", "it passes `half2` by value, which only"),
+        ("gives_half2", "it passes `half2` by value, which only"),
+        ("holds_half2", "it passes `Halves` by value, which only"),
         ("self", "Rust cannot spell its name"),
     ] {
         run = run.says(&format!("in `api`, `{name}` is not bound: {why}"));
@@ -66,7 +74,10 @@ fn rust_passes_every_kind_of_argument_to_either_compilers_code() {
         assert!(!code.contains(word), "{word}\n{code}");
     }
     for backend in ["cuda", "hip"] {
-        p.gpu(&format!("bindings --check --backend {backend}")).ok();
+        let run = p.gpu(&format!("bindings --check --backend {backend}")).ok();
+        if backend == "hip" && cfg!(target_arch = "x86_64") {
+            run.says("`other_convention` is not bound: its calling convention is not that of C");
+        }
         p.build(&format!("--backend {backend}"))
             .ok()
             .lacks("the bindings");
@@ -143,6 +154,9 @@ void mode(enum Mode mode) {}
 void variadic(int n PICK(, COMMA ...)) {}
 void callback(void (*done)(PICK(int, float))) {}
 void registers(union Real real) {}
+struct PICK(, __attribute__((scalar_storage_order(\"big-endian\")))) Header { int n; };
+void bytes(struct Header *header) {}
+void promoted PICK((float x), (x) float x;) {}
 void PICK(old, new)(void) {}
 ";
 
@@ -165,6 +179,9 @@ fn a_build_refuses_each_change_to_a_functions_interface() {
         "`mode`: the enum of `mode` has (ADD = 0) in the file, and (ADD = 1)",
         "`variadic`: it is not variadic in the file, and variadic",
         "`callback`: `done` is `Option<unsafe extern \"C\" fn(i32)>` in the file",
+        "`bytes`: `header` is `*mut Header` with a `Header` of 4 bytes in the file",
+        "of 4 opaque bytes (its numbers are big-endian)",
+        "`promoted`: `x` is `f32` in the file, and `f64`",
         "`registers` of host/a.c can no longer be bound",
         "the bindings lack `new`, which host/a.c defines",
     ] {

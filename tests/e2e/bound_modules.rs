@@ -62,10 +62,15 @@ fn either_compiler_binds_each_variable_that_a_program_can_write() {
 }
 
 #[test]
-fn a_variable_that_some_target_hides_or_changes_is_named() {
+fn what_the_two_compilers_name_or_hide_differently_is_matched_or_warned_of() {
     let source = "#ifdef __HIPCC__\n#define WAVE 64\n#else\n#define WAVE 32\n#endif
         __device__ int lanes[WAVE]; static __constant__ int table[4];
-        extern \"C\" __global__ void k(int *out) { *out = table[*out]; }";
+        __device__ struct { struct { int n; } inner; } config;
+        template <class T, T V> __global__ void fill(T *to, wchar_t *text) {}
+        template __global__ void fill<int, 1>(int *, wchar_t *);
+        template <auto N> __global__ void any() {}
+        template __global__ void any<1>(); template __global__ void any<1u>();
+        extern \"C\" __global__ void k(int *out) { *out = table[*out] + config.inner.n; }";
     let p = module("gfx90a compute_80", source);
     p.gpu("bindings")
         .ok()
@@ -73,6 +78,18 @@ fn a_variable_that_some_target_hides_or_changes_is_named() {
         .says("`table` is static, so a program cannot reach it on AMD's GPUs");
     let code = p.read(FILE);
     assert!(code.contains("/// Only some targets have it.\n    pub const TABLE:"));
+    for line in [
+        "Global<UnnamedConfig>",
+        "pub inner: UnnamedConfigInner,",
+        "pub type FillI32_1<'a> = Fill<'a, i32, 1>;",
+        "HIP_NAME: &'static CStr = c\"_Z4fillIiTnT_Li1EEvPS0_Pw\";",
+        "let _: Out<'_, i32> = instance.text;",
+        "pub struct Any1 ",
+        "pub struct AnyU32_1 ",
+    ] {
+        assert!(code.contains(line), "{line}\n{code}");
+    }
+    assert_eq!(code.matches("impl Kernel").count(), 4, "{code}");
     p.build("").ok().lacks("the bindings");
 }
 

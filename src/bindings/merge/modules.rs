@@ -5,9 +5,10 @@ use std::collections::{BTreeMap, BTreeSet};
 use gpu_bundle::{Backend, Target};
 
 use super::add_types;
-use crate::bindings::names::{self, CppName};
+use crate::bindings::names::{self, CppName, SPELLINGS};
 use crate::bindings::{CompiledImage, CompiledModule, prototype};
-use crate::signature::{Comparison, Renamed, Signature, Signatures, Type, Types};
+use crate::image::demangle;
+use crate::signature::{Comparison, Enums, Renamed, Signature, Type, Types};
 use crate::support::error::{Error, Result};
 
 /// All keys are names in C++.
@@ -43,10 +44,20 @@ pub struct MergedVariable {
     pub targets: Vec<Target>,
 }
 
+impl MergedKernel {
+    /// Whether the other vendor's compiler may have this kernel under another key, because the
+    /// demangler does not know all of this symbol. `key` is the kernel's own.
+    pub fn may_have_a_twin(&self, key: &str) -> bool {
+        let is_unknown = |it: &String| demangle(it, &Default::default()).starts_with("_Z");
+        let is_plain = key == self.name.text && !key.starts_with("_Z");
+        self.symbols.len() == 1 && !is_plain && self.symbols.values().any(is_unknown)
+    }
+}
+
 impl MergedModule {
     /// The first image that has a type defines it. HIP's come first, and clang describes more.
     pub fn new(module: &CompiledModule) -> Result<Self> {
-        let overloaded = overloaded_names(&module.images);
+        let ambiguous = Ambiguous::new(&module.images);
         let mut merged = Self::default();
         for image in &module.images {
             let seen = &image.signatures;
@@ -60,17 +71,14 @@ impl MergedModule {
             add_types(&mut merged.types, &seen.types);
             for (symbol, signature) in &seen.kernels {
                 let name = CppName::new(symbol, &seen.enums);
-                let mut key = name.text.clone();
-                if overloaded.contains(&key) && symbol.starts_with("_Z") {
-                    key = CppName::with_parameters(symbol, &seen.enums).text;
-                }
+                let key = ambiguous.key(symbol, &seen.enums);
                 let added = merged.add_kernel(key, name, symbol, signature, image);
                 added.map_err(|error| {
                     error.note(format!("it is in the module `{}`", module.name))
                 })?;
             }
             for (symbol, ty) in &seen.variables {
-                merged.add_variable(symbol, ty, image);
+                merged.add_variable(ambiguous.key(symbol, &seen.enums), symbol, ty, image);
             }
         }
         let varying = &merged.varying_variables;
@@ -83,9 +91,8 @@ impl MergedModule {
         Ok(merged)
     }
 
-    fn add_variable(&mut self, symbol: &str, ty: &Type, image: &CompiledImage) {
+    fn add_variable(&mut self, name: String, symbol: &str, ty: &Type, image: &CompiledImage) {
         let seen = &image.signatures;
-        let name = CppName::new(symbol, &seen.enums).text;
         let variable = self.variables.entry(name.clone());
         let variable = variable.or_insert_with(|| MergedVariable {
             symbols: BTreeMap::new(),
@@ -153,14 +160,29 @@ impl MergedModule {
     }
 }
 
-fn overloaded_names(images: &[CompiledImage]) -> BTreeSet<String> {
-    let mut overloaded = BTreeSet::new();
-    for image in images {
-        let mut seen = BTreeSet::new();
-        let Signatures { kernels, enums, .. } = &image.signatures;
-        for symbol in kernels.keys() {
-            overloaded.extend(seen.replace(CppName::new(symbol, enums).text));
-        }
+/// For each of [`SPELLINGS`], the names that it gives to several symbols of one image.
+struct Ambiguous([BTreeSet<String>; SPELLINGS.len()]);
+
+impl Ambiguous {
+    fn new(images: &[CompiledImage]) -> Self {
+        Self(SPELLINGS.map(|spell| {
+            let mut ambiguous = BTreeSet::new();
+            for all in images.iter().map(|image| &image.signatures) {
+                let mut seen = BTreeSet::new();
+                for symbol in all.kernels.keys().chain(all.variables.keys()) {
+                    ambiguous.extend(seen.replace(spell(symbol, &all.enums)));
+                }
+            }
+            ambiguous
+        }))
     }
-    overloaded
+
+    /// The first spelling that no other symbol has.
+    fn key(&self, symbol: &str, enums: &Enums) -> String {
+        let mut names = SPELLINGS.iter().zip(&self.0);
+        let own = names.find_map(|(spell, ambiguous)| {
+            Some(spell(symbol, enums)).filter(|name| !ambiguous.contains(name))
+        });
+        own.unwrap_or_else(|| symbol.to_owned())
+    }
 }

@@ -140,7 +140,7 @@ impl LineReader {
         } else if let Some(rest) = between(line, "pub const ", ";") {
             self.constant(rest)?;
         } else if line.starts_with("pub enum ") || (self.is_generic && line.starts_with("pub ")) {
-            // These only serve generic structs, and rustc compares those with each instance.
+            // Markers and generic fields need no check: rustc compares them with each instance.
         } else if let Some(rest) = line.strip_prefix("pub ") {
             let (name, ty) = rest.strip_suffix(',')?.split_once(": ")?;
             self.fields.insert(name.to_owned(), parse_type(ty)?);

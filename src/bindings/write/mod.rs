@@ -47,7 +47,7 @@ pub fn write(interfaces: &Interfaces, reporter: &mut dyn Reporter) -> Result<Str
     let mut modules = Vec::new();
     for module in interfaces.modules.iter().filter(|it| !it.images.is_empty()) {
         let mut merged = MergedModule::new(module)?;
-        warn_of_gaps(&module.name, &merged, reporter);
+        warn_of_gaps(module, &merged, reporter);
         let types = std::mem::take(&mut merged.types);
         let name = module_identifier(&module.name);
         let kernels = merged.kernels.keys();
@@ -120,9 +120,16 @@ fn check_module_names(interfaces: &Interfaces) -> Result<()> {
     Ok(())
 }
 
-fn warn_of_gaps(module: &str, merged: &MergedModule, reporter: &mut dyn Reporter) {
+fn warn_of_gaps(module: &CompiledModule, merged: &MergedModule, reporter: &mut dyn Reporter) {
+    let backends: BTreeSet<_> = module.images.iter().map(|it| it.target.backend()).collect();
+    let module = &module.name;
     let mut warn =
         |name: &str, text: &str| reporter.warn(format!("in `{module}`, `{name}` {text}"));
+    for (key, kernel) in &merged.kernels {
+        if backends.len() > 1 && kernel.may_have_a_twin(key) {
+            warn(key, UNMATCHED);
+        }
+    }
     for name in &merged.anonymous {
         warn(name, "is not bound: it is in an anonymous namespace");
     }
@@ -144,6 +151,8 @@ fn warn_of_gaps(module: &str, merged: &MergedModule, reporter: &mut dyn Reporter
     }
 }
 
+const UNMATCHED: &str = "is bound for one vendor only: its symbol is not fully understood, so the \
+    other vendor's instance is another struct";
 const TYPE_VARIES: &str = "its type differs between targets";
 
 fn variables(
@@ -165,12 +174,12 @@ fn variables(
     items
 }
 
-/// Builds read this line, and then do not ask for the item.
+/// A comment for an item that is not bound. Builds read it, and then do not ask for the item.
 fn left_out(name: &str, why: &str) -> String {
     format!("// `{name}` is not bound: {why}.\n")
 }
 
-/// Builds read these lines, and then accept either name.
+/// A comment for each type with two names. Builds read it, and then accept either name.
 fn other_names(renamed: &BTreeSet<Renamed>) -> impl Iterator<Item = String> {
     renamed.iter().map(|Renamed { known, seen }| {
         format!("// Some targets call `{known}` by the name `{seen}`.\n")

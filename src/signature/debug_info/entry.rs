@@ -15,7 +15,7 @@ pub struct DebugEntry {
     pub name: Option<String>,
     /// The mangled or qualified name of a struct, a union or an enum.
     pub unique_name: Option<String>,
-    /// Whether it is declared within a namespace, a class or a function.
+    /// Whether the type is declared within a namespace, a class or a function.
     pub is_nested: bool,
     /// The type that it is made of. `None` is `void`.
     pub base: Option<Id>,
@@ -31,8 +31,31 @@ pub struct DebugEntry {
     pub is_bit_field: bool,
     /// Whether a member is a virtual base, or the pointer to a virtual table.
     pub is_virtual: bool,
-    /// Whether a class has its own destructor, or copy or move constructor. Only DWARF tells.
-    pub has_own_copying: bool,
+    /// Whether a number, or the numbers of a struct, have their highest byte first.
+    pub is_big_endian: bool,
+    pub copying: Copying,
+    pub convention: Convention,
+}
+
+/// How the host's C++ copies a class. Only a trivial class is passed as C passes a struct.
+#[derive(Clone, Copy, Default, PartialEq)]
+pub enum Copying {
+    #[default]
+    Trivial,
+    /// The class declares nothing that affects copying, but a field or a base is not trivial.
+    ByMembers,
+    Own,
+}
+
+/// How a function of the host gets its arguments.
+#[derive(Clone, Copy, Default, PartialEq)]
+pub enum Convention {
+    #[default]
+    C,
+    /// A function of C with no prototype, whose callers widen each `float` and small integer.
+    OldStyle,
+    /// A convention such as `ms_abi`.
+    Other,
 }
 
 #[derive(Clone, Copy, Default, PartialEq)]
@@ -74,6 +97,11 @@ pub enum NumberKind {
 }
 
 impl DebugEntry {
+    /// Whether the entry only gives its `base` a name or a qualifier.
+    pub fn is_alias(&self) -> bool {
+        matches!(self.tag, Tag::Const | Tag::Qualifier | Tag::Typedef)
+    }
+
     pub fn size(&self) -> Option<u64> {
         Some(self.bits? / 8)
     }

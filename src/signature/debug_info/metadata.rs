@@ -62,7 +62,7 @@ impl DebugEntries for Nodes<'_> {
             children: children.map(parse_id).collect::<Option<_>>()?,
             is_bit_field: node.has_flag("BitField"),
             is_virtual: node.has_flag("Virtual") || node.has_flag("Artificial"),
-            has_own_copying: false,
+            ..DebugEntry::default()
         })
     }
 }

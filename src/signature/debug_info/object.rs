@@ -5,7 +5,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use gimli::{DwarfSections, LittleEndian};
-use object::elf::{SHT_SYMTAB, STB_LOCAL, STT_FUNC};
+use object::elf::{SHT_SYMTAB, STB_GLOBAL, STB_LOCAL, STT_FUNC, STT_GNU_IFUNC};
 
 use super::dwarf::{Dwarf, Reader};
 use super::entry::{DebugEntries, DebugEntry};
@@ -33,7 +33,12 @@ pub fn read_functions(object: &[u8]) -> Result<Functions, Malformed> {
 
     let mut resolver = DebugResolver::new(&dwarf, Side::Host);
     for symbol in symbols {
-        let function = match entries.get(symbol) {
+        let default_clone = || {
+            entries
+                .iter()
+                .find(|(name, _)| is_default_clone(name, symbol))
+        };
+        let function = match entries.get(symbol).or_else(|| Some(default_clone()?.1)) {
             Some(entry) if is_only_for_the_device(entry, &dwarf) => continue,
             _ if identifier(symbol) != symbol => Err(Unbindable::Name),
             Some(entry) => resolver.function(entry),
@@ -60,9 +65,24 @@ fn c_functions<'a>(object: &Elf<'a>) -> Result<BTreeSet<&'a str>, Malformed> {
         let mangled = format!("{}{name}", name.len());
         stubs.iter().any(|stub| stub.starts_with(&mangled))
     };
+    // A function with `target_clones` is an indirect one, whose name starts each clone's symbol.
+    let indirect = symbols
+        .iter()
+        .filter(|it| it.entry.st_type() == STT_GNU_IFUNC);
+    let indirect: BTreeSet<&str> = indirect.map(|it| it.name).collect();
+    let is_clone = |name: &str| {
+        name.split_once('.')
+            .is_some_and(|it| indirect.contains(it.0))
+    };
+    let is_strong = |name: &str| {
+        let mut strong = symbols.iter().filter(|it| it.entry.st_bind() == STB_GLOBAL);
+        strong.any(|it| !it.is_undefined() && (it.name == name || is_default_clone(it.name, name)))
+    };
     let mut names = BTreeSet::new();
     for (position, symbol) in symbols.iter().enumerate() {
-        if symbol.entry.st_type() == STT_FUNC
+        let is_indirect = indirect.contains(symbol.name) && is_strong(symbol.name);
+        if (symbol.entry.st_type() == STT_FUNC || is_indirect)
+            && !is_clone(symbol.name)
             && symbol.entry.st_bind() != STB_LOCAL
             && !symbol.is_undefined()
             && !inline.contains(&position)
@@ -73,6 +93,11 @@ fn c_functions<'a>(object: &Elf<'a>) -> Result<BTreeSet<&'a str>, Malformed> {
         }
     }
     Ok(names)
+}
+
+/// Clang describes only the clones of a function, with symbols such as `scale.default.1`.
+fn is_default_clone(symbol: &str, function: &str) -> bool {
+    symbol.split('.').take(2).eq([function, "default"])
 }
 
 /// nvcc gives the host a copy of each `__device__` function, whose body is

@@ -7,14 +7,14 @@
 
 use std::collections::BTreeSet;
 
-use super::entry::{DebugEntries, DebugEntry, Id, NumberKind, Tag};
+use super::entry::{Copying, DebugEntries, DebugEntry, Id, NumberKind, Tag};
 use crate::signature::{
     DEEPEST_TYPE, Definition, HOLDING, POINTER_BYTES, Scalar, Type, Types, Unbindable,
 };
 
 /// Every larger value is passed in memory, whatever it holds.
 const LARGEST_IN_REGISTERS: u64 = 64;
-/// The same for a value that holds an integer.
+/// Every larger value that holds an integer is passed in memory.
 const LARGEST_WITH_INTEGERS: u64 = 16;
 
 /// A part of a value that has no parts itself.
@@ -24,7 +24,7 @@ struct Leaf {
     kind: RegisterKind,
 }
 
-/// Where several share eight bytes, x86-64 takes the last.
+/// Where several kinds share eight bytes, x86-64 takes the last.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 enum RegisterKind {
     Float,
@@ -48,7 +48,10 @@ pub fn check(
     ty: &Type,
     types: &Types,
 ) -> Result<(), Unbindable> {
-    if types.is_only_for_cpp(ty) {
+    // A vendor's class such as `__half2` is a plain struct in `types`, so only the entry tells.
+    let within = |entry: &DebugEntry| entries.get(entry.base?).filter(|_| entry.is_alias());
+    let mut layers = std::iter::successors(entries.get(id), within).take(DEEPEST_TYPE);
+    if types.is_only_for_cpp(ty) || layers.any(|entry| entry.copying != Copying::Trivial) {
         return Err(Unbindable::OnlyForCpp(ty.to_string()));
     }
     let size = types.layout_of(ty).ok_or(Unbindable::Undescribed)?.size;
@@ -105,7 +108,7 @@ fn add_cpp_leaves(
     let children = entry.children.iter().filter_map(|id| entries.get(*id));
     let size = entry.size().unwrap_or(POINTER_BYTES);
     let kind = match entry.tag {
-        Tag::Const | Tag::Qualifier | Tag::Typedef => return add_base(&entry, 0, leaves),
+        _ if entry.is_alias() => return add_base(&entry, 0, leaves),
         Tag::Array => {
             let lengths = children.map(|it| it.value.unwrap_or(0).try_into().unwrap_or(0));
             let count = lengths.fold(1, u64::saturating_mul);

@@ -2,7 +2,7 @@
 
 use std::collections::{HashMap, HashSet};
 
-use super::entry::{DebugEntries, DebugEntry, Id, NumberKind, Tag};
+use super::entry::{Convention, Copying, DebugEntries, DebugEntry, Id, NumberKind, Tag};
 use super::passing;
 use crate::signature::builtin::{is_vendors_enum, is_vendors_handle};
 use crate::signature::scalar::{integer_type, through_typedef};
@@ -89,6 +89,9 @@ impl<'a> DebugResolver<'a> {
 
     /// `entry` is a function or its type, whose `base` is the result.
     pub fn function(&mut self, entry: &DebugEntry) -> Result<Function, Unbindable> {
+        if entry.convention == Convention::Other {
+            return Err(Unbindable::Convention);
+        }
         let mut parameters = Vec::new();
         let mut is_variadic = false;
         for child in entry.children.iter().filter_map(|id| self.entries.get(*id)) {
@@ -101,11 +104,28 @@ impl<'a> DebugResolver<'a> {
         if is_variadic && parameters.is_empty() {
             return Err(Unbindable::NoPrototype);
         }
+        if entry.convention == Convention::OldStyle {
+            parameters.iter_mut().for_each(|(_, ty)| self.promote(ty));
+        }
         Ok(Function {
             parameters: name_parameters(parameters),
             result: self.passed(entry.base)?,
             is_variadic,
         })
+    }
+
+    /// Applies C's default promotions of an argument.
+    fn promote(&self, ty: &mut Type) {
+        let ((&Type::Scalar { scalar, .. }, _) | (_, Some(&Definition::Enum(scalar, _)))) =
+            (&*ty, self.types.get(ty))
+        else {
+            return;
+        };
+        if scalar == Scalar::F32 {
+            *ty = Scalar::F64.into();
+        } else if scalar.size() < Scalar::I32.size() {
+            *ty = Scalar::I32.into();
+        }
     }
 
     /// The type of an argument or a result, if Rust would put it where C++ expects it.
@@ -207,6 +227,7 @@ impl<'a> DebugResolver<'a> {
         let contents = match entry.tag {
             Tag::Vector => self.resolve(entry.base, false)?.ty.to_string(),
             Tag::MemberPointer => "ptr_to_member_type".to_owned(),
+            _ if entry.is_big_endian => format!("big-endian {}", entry.name.as_ref()?),
             _ => entry.name.clone()?,
         };
         Some(self.types.nameless(Layout { size, align }, Some(&contents)))
@@ -289,7 +310,7 @@ impl<'a> DebugResolver<'a> {
     /// the C++ library, and would bring in hundreds of its types.
     fn define(&mut self, entry: &DebugEntry) -> Option<Definition> {
         let size = entry.size()?;
-        let definition = (!entry.has_own_copying).then(|| self.define_members(entry, size));
+        let definition = (entry.copying != Copying::Own).then(|| self.define_members(entry, size));
         let layout = Layout { size, align: 1 };
         let only_for_cpp = Definition::Opaque(layout, Obstacle::OnlyForCpp, Vec::new());
         let is_on_host = self.side == Side::Host;
@@ -308,6 +329,8 @@ impl<'a> DebugResolver<'a> {
         let layout = Layout { size, align };
         if entry.tag == Tag::Union {
             members.obstacle = Some(Obstacle::Union);
+        } else if entry.is_big_endian {
+            members.obstacle = Some(Obstacle::BigEndian);
         }
         Some(self.types.record(layout, members.obstacle, members.list))
     }
@@ -398,7 +421,7 @@ fn stated_alignment(entry: &DebugEntry) -> Option<u64> {
 }
 
 fn scalar(entry: &DebugEntry) -> Option<Type> {
-    let Tag::Number(encoding) = entry.tag else {
+    let (Tag::Number(encoding), false) = (entry.tag, entry.is_big_endian) else {
         return None;
     };
     let name = entry.name.as_deref()?;

@@ -17,7 +17,7 @@ const BASE_CLASS: &str = "__b_";
 /// The members of a record, so far.
 struct PlacedMembers<'a> {
     tag: &'a str,
-    /// There is none once the layout is in doubt.
+    /// There is no placement once the layout is in doubt.
     placement: Option<Placement>,
     list: Vec<Member>,
     obstacle: Option<Obstacle>,
@@ -162,7 +162,7 @@ impl CResolver<'_> {
         Some(())
     }
 
-    /// Whether it is a record of the user's, or an array of those.
+    /// Whether a type is a record of the user's, or an array of those.
     fn is_record(&self, ty: &Type) -> bool {
         match ty {
             Type::Array { of, .. } => self.is_record(of),

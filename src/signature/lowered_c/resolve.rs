@@ -233,6 +233,7 @@ fn of_keywords(words: &[&str]) -> Option<Type> {
         ["void"] => return Some(Type::Void),
         ["float"] => return Some(Scalar::F32.into()),
         ["double"] => return Some(Scalar::F64.into()),
+        ["wchar_t"] if cfg!(windows) => 2,
         _ if count("double") > 0 => return None,
         _ if count("char") > 0 => 1,
         _ if count("short") > 0 => 2,

@@ -6,7 +6,7 @@ use super::tokens::{Tokens, is_name};
 use crate::signature::DEEPEST_TYPE;
 
 const KEYWORDS: &[&str] = &[
-    "void", "char", "short", "int", "long", "signed", "unsigned", "float", "double",
+    "void", "char", "short", "int", "long", "signed", "unsigned", "float", "double", "wchar_t",
 ];
 const QUALIFIERS: &[&str] = &["const", "volatile", "__restrict__", "__grid_constant__"];
 const INTEGER_MODES: &[&str] = &["__QI__", "__HI__", "__SI__", "__DI__", "__word__"];
@@ -199,7 +199,7 @@ impl<'a> Declaration<'a> {
             let is_const = take_qualifiers(tokens);
             self.derivations.push(Derivation::Pointer { is_const });
         }
-        // This macro wraps the name of a parameter whose class has a constructor.
+        // `__val_param` wraps the name of a parameter whose class has a constructor.
         tokens.skip("__val_param");
         let inner = tokens.take_group("(");
         if inner.is_none() {
@@ -222,7 +222,7 @@ impl<'a> Declaration<'a> {
     }
 }
 
-/// Returns whether one of them is `const`.
+/// Returns whether one of the qualifiers is `const`.
 fn take_qualifiers(tokens: &mut Tokens<'_>) -> bool {
     let mut is_const = false;
     while let Some(qualifier) = tokens.take_if(|token| QUALIFIERS.contains(&token)) {

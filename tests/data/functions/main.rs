@@ -26,7 +26,9 @@ fn main() {
         assert_eq!(sum(3, 1, 20, 300), 321);
         assert_eq!(r#match([[0.0, 0.0], [0.0, 10.0]].as_mut_ptr(), &[100].as_ptr(), null_mut(), null_mut()), 112);
         assert_eq!((first_config(&ConfigAgain { a: 4 }), second_config(&Config { b: 0.5 })), (4, 0.5));
-        assert_eq!(nothing(), 1);
+        assert_eq!((nothing(), old_style(0.5_f64, 2_i32), cloned(1)), (1, 2.5, 2));
+        assert_eq!(still_in_registers(Moves { inner: MoveOnly { n: 4 } }, Mixed { n: 2 }), 42);
+        assert_eq!(points_to_half2(&Halves { n: 6, ..std::mem::zeroed() }, FunctionPointer([0; 8])), 6);
         let row = OpsRowF32_3 { values: [0.0, 0.0, 4.0] };
         assert_eq!((in_namespace(OpsMode::Slow, row, &built, &mut out), out), (8.0, 203));
         assert_eq!(by_value(built, 0), 6.0);

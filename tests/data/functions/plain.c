@@ -36,10 +36,21 @@ int match(float rows[][2], const int *const *table, cudaStream_t stream, FILE *l
 int first_config(const struct Config *config) { return config->a; }
 static int private_helper(void) { return 1; }
 __attribute__((weak)) int nothing(void) { return private_helper(); }
+double old_style(real, small) float real; char small; { return real + small; }
+#ifdef __x86_64__
+__attribute__((target_clones("avx2", "default")))
+#endif
+int cloned(int n) { return n + 1; }
 
 union Real { float single; double twice; };
 struct Vector { float __attribute__((vector_size(16))) lanes; };
 void floats_in_a_union(union Real real) {}
 void vector_in_a_struct(struct Vector vector) {}
 long double extended(void) { return 0; }
+// Only clang states a convention. For gcc, the result keeps the function out of the file.
+#if defined __clang__ && defined __x86_64__
+__attribute__((ms_abi)) int other_convention(int n) { return n; }
+#else
+long double other_convention(int n) { return n; }
+#endif
 int self(void) { return 0; }

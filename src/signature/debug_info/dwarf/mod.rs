@@ -3,11 +3,13 @@
 //! Headers bring in far more entries than a library's functions lead to. So one quick pass notes
 //! how the entries nest, and attributes are read only for the entries that are asked for.
 
+mod copying;
+
 use std::collections::HashMap;
 
 use gimli::{AttributeValue, DwAt, DwTag, EndianSlice, LittleEndian, UnitOffset};
 
-use super::entry::{DebugEntries, DebugEntry, Id, NumberKind, Tag};
+use super::entry::{Convention, Copying, DebugEntries, DebugEntry, Id, NumberKind, Tag};
 use crate::signature::DEEPEST_TYPE;
 
 pub type Reader<'a> = EndianSlice<'a, LittleEndian>;
@@ -92,6 +94,7 @@ impl<'a> Dwarf<'a> {
                 name: Some(symbol),
                 base: self.reference(&declared, gimli::DW_AT_type),
                 children: self.tree[id].children.clone(),
+                convention: self.convention(&declared),
                 ..DebugEntry::default()
             })
         };
@@ -146,36 +149,52 @@ impl<'a> Dwarf<'a> {
         lanes.checked_mul(lane)?.checked_mul(8)
     }
 
-    /// C++ passes such a class by a hidden pointer. Only clang says so, and gcc lists the members.
-    fn has_own_copying(&self, class: Id, die: &Die<'a>) -> bool {
-        if let Some(AttributeValue::CallingConvention(convention)) =
-            die.attr_value(gimli::DW_AT_calling_convention)
-        {
-            return convention == gimli::DW_CC_pass_by_reference;
+    /// `die` is a function or its type. gcc states no convention, whichever the function has.
+    fn convention(&self, die: &Die<'a>) -> Convention {
+        match die.attr_value(gimli::DW_AT_calling_convention) {
+            Some(AttributeValue::CallingConvention(it)) if it != gimli::DW_CC_normal => {
+                Convention::Other
+            }
+            _ if !has_flag(die, gimli::DW_AT_prototyped) && self.is_c() => Convention::OldStyle,
+            _ => Convention::C,
         }
-        let class_name = self.text(die, gimli::DW_AT_name).unwrap_or_default();
-        let is_special = |id: Id| {
-            let die = self.die(id)?;
-            let name = self.text(&die, gimli::DW_AT_name)?;
-            let in_class = gimli::DW_DEFAULTED_in_class.0.into();
-            let is_trivial = has_flag(&die, gimli::DW_AT_artificial)
-                || number(&die, gimli::DW_AT_defaulted) == Some(in_class);
-            let is_constructor = class_name.split('<').next() == Some(&name);
-            Some(!is_trivial && (name.starts_with('~') || is_constructor && self.takes(id, class)))
-        };
-        let members = self.tree[class].children.iter().copied();
-        members
-            .filter(|id| self.tree[*id].tag == gimli::DW_TAG_subprogram)
-            .any(|id| is_special(id) == Some(true))
     }
 
-    /// Whether the parameter after a method's `this` is a reference to `class`.
-    fn takes(&self, method: Id, class: Id) -> bool {
-        let base = |id: &Id| self.reference(&self.die(*id)?, gimli::DW_AT_type);
-        let parameter = self.tree[method].children.get(1).copied();
-        let chain = std::iter::successors(parameter, base).take(DEEPEST_TYPE);
-        let is_value = |id: &Id| self.tree[*id].tag != gimli::DW_TAG_pointer_type;
-        chain.take_while(is_value).any(|id| id == class)
+    fn is_c(&self) -> bool {
+        use gimli::{DW_LANG_C, DW_LANG_C11, DW_LANG_C17, DW_LANG_C89, DW_LANG_C99};
+        matches!(
+            self.die(0)
+                .and_then(|unit| unit.attr_value(gimli::DW_AT_language)),
+            Some(AttributeValue::Language(
+                DW_LANG_C | DW_LANG_C89 | DW_LANG_C99 | DW_LANG_C11 | DW_LANG_C17
+            ))
+        )
+    }
+
+    /// The fields and bases of a class.
+    fn parts(&self, class: Id) -> impl Iterator<Item = Id> {
+        let is_part = |die: Die<'a>| matches!(tag(&die), Tag::Member | Tag::BaseClass);
+        let children = self.tree[class].children.iter().copied();
+        children.filter(move |id| self.die(*id).is_some_and(is_part))
+    }
+
+    /// The type of `owner`, and then what lies within each typedef, qualifier and array.
+    fn layers(&self, owner: Id) -> impl Iterator<Item = Id> {
+        let type_of = |die: Die<'a>| self.reference(&die, gimli::DW_AT_type);
+        let within = move |id: &Id| {
+            let die = self.die(*id)?;
+            let wrappers = [Tag::Typedef, Tag::Const, Tag::Qualifier, Tag::Array];
+            wrappers.contains(&tag(&die)).then(|| type_of(die))?
+        };
+        std::iter::successors(self.die(owner).and_then(type_of), within).take(DEEPEST_TYPE)
+    }
+
+    /// gcc marks the types of a big-endian struct's fields, and not the struct.
+    fn is_big_endian(&self, id: Id) -> bool {
+        let fields = self.parts(id).filter_map(|part| self.layers(part).last());
+        let big = Some(AttributeValue::Endianity(gimli::DW_END_big));
+        let mut dies = fields.chain([id]).filter_map(|id| self.die(id));
+        dies.any(|die| die.attr_value(gimli::DW_AT_endianity) == big)
     }
 }
 
@@ -207,7 +226,16 @@ impl DebugEntries for Dwarf<'_> {
             is_bit_field: width.is_some(),
             is_virtual: die.has_attr(gimli::DW_AT_virtuality)
                 || has_flag(&die, gimli::DW_AT_artificial),
-            has_own_copying: is_class && self.has_own_copying(id, &die),
+            is_big_endian: self.is_big_endian(id),
+            copying: if is_class {
+                self.copying(id)
+            } else {
+                Copying::Trivial
+            },
+            convention: match tag {
+                Tag::Function => self.convention(&die),
+                _ => Convention::C,
+            },
         })
     }
 }
