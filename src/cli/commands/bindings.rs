@@ -56,7 +56,7 @@ fn generate(
     project: &Project<'_>,
     terminal: &mut Terminal,
 ) -> Result<String> {
-    if project.plan().backends_in_use().is_empty() {
+    if !project.plan().has_work() {
         project.planned.announce(terminal);
         return Err(nothing_to_build());
     }

@@ -43,21 +43,15 @@ fn cpu_time_of(running: duct::Handle) -> Result<Duration> {
     cpu_time(|| Ok(running.wait()?))
 }
 
-pub fn against_the_compiler(
-    bench: &Bench,
-    corpus: &'static Corpus,
-    targets: &'static [&'static str],
-) -> Result<()> {
-    let checkout = check_out(bench, corpus, targets, "cold")?;
-    let mut times = Vec::new();
-    for _ in 0..rounds()? {
-        let running = start(bench, &checkout, &["--kernels-only", "--timings"])?;
-        let alone = cpu_time(|| run_all(checkout.plain_expressions(&[])?))?;
-        times.push((cpu_time_of(running)?, alone));
-        checkout.compare_with_plain()?;
-    }
-    compare_median("cold, against the compiler alone", times);
+/// The CPU times of a cold build and of the compiler alone, which run at once.
+fn cold_round(bench: &Bench, checkout: &Checkout) -> Result<(Duration, Duration)> {
+    let running = start(bench, checkout, &["--kernels-only", "--timings"])?;
+    let alone = cpu_time(|| run_all(checkout.plain_expressions(&[])?))?;
+    Ok((cpu_time_of(running)?, alone))
+}
 
+/// Prints where the last round's time went, and how it would fare on more cores.
+fn report_trace(checkout: &Checkout) -> Result<Trace> {
     let trace = Trace::read(&checkout.root.join("target/gpu/timings.json"))?;
     trace.print_profile();
     let (simulated, least) = trace.simulate(64);
@@ -66,6 +60,23 @@ pub fn against_the_compiler(
         simulated,
         least,
     );
+    Ok(trace)
+}
+
+pub fn against_the_compiler(
+    bench: &Bench,
+    corpus: &'static Corpus,
+    targets: &'static [&'static str],
+) -> Result<()> {
+    let checkout = check_out(bench, corpus, targets, "cold")?;
+    let mut times = Vec::new();
+    for _ in 0..rounds()? {
+        times.push(cold_round(bench, &checkout)?);
+        checkout.compare_with_plain()?;
+    }
+    compare_median("cold, against the compiler alone", times);
+
+    report_trace(&checkout)?;
 
     let cache = checkout.root.join("cache");
     let idle = checkout.gpu_build(&bench.tool, &cache, &["--kernels-only"])?;
@@ -90,19 +101,10 @@ pub fn with_shared_ptx(
     );
     let mut times = Vec::new();
     for _ in 0..rounds()? {
-        let running = start(bench, &checkout, &["--kernels-only", "--timings"])?;
-        let alone = cpu_time(|| run_all(checkout.plain_expressions(&[])?))?;
-        times.push((cpu_time_of(running)?, alone));
+        times.push(cold_round(bench, &checkout)?);
     }
     compare_median("cold with share-ptx, against nvcc alone", times);
-    let trace = Trace::read(&checkout.root.join("target/gpu/timings.json"))?;
-    trace.print_profile();
-    let (simulated, least) = trace.simulate(64);
-    compare(
-        "64 simulated cores, against the least possible",
-        simulated,
-        least,
-    );
+    let trace = report_trace(&checkout)?;
 
     // The plain cubin of each follower gives way to that of nvcc's own `-gencode`.
     let mut commands = Vec::new();
