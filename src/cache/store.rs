@@ -129,12 +129,11 @@ impl Store {
         self.blob(hash).ok_or_else(changed_during_build)
     }
 
-    /// The size of a blob that this build has made or checked.
-    pub fn known_blob_size(&self, hash: Hash) -> Result<u64> {
-        let metadata = self
-            .places(&sharded("blobs", hash))
-            .find_map(|path| path.metadata().ok());
-        Ok(metadata.ok_or_else(changed_during_build)?.len())
+    /// The path and size of a blob that this build has made or checked.
+    pub fn known_blob_file(&self, hash: Hash) -> Result<(PathBuf, u64)> {
+        self.places(&sharded("blobs", hash))
+            .find_map(|path| Some((path.clone(), path.metadata().ok()?.len())))
+            .ok_or_else(changed_during_build)
     }
 
     /// Stores a value as a blob, so that all the entries which hold the same one share it.

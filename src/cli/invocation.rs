@@ -171,6 +171,7 @@ impl<'a> Invocation<'a> {
             } else {
                 Level::Best
             },
+            compressor: None,
             fallback_cache: self.gpu_folder()?.join("cache"),
         })
     }

@@ -9,13 +9,15 @@ use gpu_bundle::internal::Index;
 use serde::{Deserialize, Serialize};
 
 use super::compile::Finished;
+use super::handover::Compressor;
 use super::jobs::ModuleImage;
 use super::{entry_points, wants_quick};
 use crate::cache::{Section, Store};
 use crate::engine::Results;
 use crate::exec::{Outcome, Scheduler, Task, Tasks};
 use crate::image::gpub::{
-    self, BundleFile, BundleWriter, GroupLayout, GroupWriter, Level, NewImage,
+    self, BundleFile, BundleWriter, CompressedImages, GroupLayout, GroupRequest, ImageFile, Level,
+    NewImage,
 };
 use crate::image::{self, ImageFacts};
 use crate::plan::Plan;
@@ -31,6 +33,7 @@ struct Packer<'a> {
     results: &'a Results,
     store: &'a Store,
     level: Level,
+    compressor: Option<&'a Compressor>,
 }
 
 /// The targets and hashes of a group's images.
@@ -57,6 +60,7 @@ pub fn pack(finished: &Finished<'_>, reporter: &mut dyn Reporter) -> Result<Bund
         results: &finished.results,
         store: &finished.session.cache.store,
         level: finished.compression,
+        compressor: finished.compressor,
     };
     let mut bundle = packer.pack(&finished.jobs.images, finished.scheduler, reporter)?;
     if wants_quick(package.config.env) {
@@ -160,11 +164,19 @@ impl Packer<'_> {
         members: GroupMembers,
         slot: &'t OnceLock<Result<CompressedGroup>>,
     ) -> Result<Task<'t>> {
-        let Self { store, level, .. } = *self;
-        let mut size = 0;
-        for (_, hash) in &members {
-            size += store.known_blob_size(*hash)?;
+        let Self {
+            store,
+            level,
+            compressor,
+            ..
+        } = *self;
+        let mut images = Vec::new();
+        for &(_, hash) in &members {
+            let (path, size) = store.known_blob_file(hash)?;
+            images.push(ImageFile { path, hash, size });
         }
+        let request = GroupRequest { level, images };
+        let size = request.size();
         Ok(Task {
             label: format!(
                 "compress {} [{}]",
@@ -177,7 +189,7 @@ impl Packer<'_> {
             expected_time: Duration::from_micros(size),
             expected_memory: Some(size + ENCODER_MEMORY),
             run: Box::new(move || {
-                slot.get_or_init(|| compress(&members, size, level, store));
+                slot.get_or_init(|| compress(&members, &request, compressor, store));
                 Outcome::default()
             }),
         })
@@ -209,27 +221,21 @@ fn cached(members: &GroupMembers, level: Level, store: &Store) -> Option<Compres
 
 fn compress(
     members: &GroupMembers,
-    size: u64,
-    level: Level,
+    request: &GroupRequest,
+    compressor: Option<&Compressor>,
     store: &Store,
 ) -> Result<CompressedGroup> {
-    let mut largest = 0;
-    for (_, hash) in members {
-        largest = largest.max(store.known_blob_size(*hash)?);
-    }
-    let mut writer = GroupWriter::new(size, largest, level)?;
     let mut facts = Vec::new();
     for &(target, hash) in members {
-        let bytes = store.known_blob(hash)?;
-        facts.push(image::read_for(target, &bytes)?);
-        writer.add(hash, bytes)?;
+        facts.push(image::read_for(target, &store.known_blob(hash)?)?);
     }
-    let (frame, layout) = writer.finish()?;
+    let answer = compressor.and_then(|compressor| compressor.compress(request));
+    let CompressedImages { frame, layout } = answer.map_or_else(|| request.compress(), Ok)?;
     let entry = GroupEntry {
         frame: store.put_blob(&frame)?.0,
         layout,
         facts,
     };
-    store.put(Section::Steps, key(members, level), &entry)?;
+    store.put(Section::Steps, key(members, request.level), &entry)?;
     Ok(CompressedGroup { entry, frame })
 }

@@ -1,5 +1,6 @@
 //! Runs the jobs of resolved packages in one pool, and hands each package's results to its goal.
 
+use super::handover::Compressor;
 use super::jobs::PackageJobs;
 use super::resolve::{Resolved, resolve};
 use super::{Dependencies, Goal, Options, PlannedPackage, Session, diagnostics};
@@ -20,6 +21,7 @@ pub struct Finished<'a> {
     pub results: Results,
     pub scheduler: &'a Scheduler,
     pub compression: Level,
+    pub compressor: Option<&'a Compressor>,
 }
 
 /// `finish` makes the goal's result. It runs while the cache is open, so it can read the jobs' files.
@@ -128,6 +130,7 @@ fn run_in_sessions<T>(
                     results,
                     scheduler: &scheduler,
                     compression: compression(resolved.goal, options),
+                    compressor: options.compressor.as_ref(),
                 };
                 (finished.check(reporter)).and_then(|()| finish(finished, reporter))
             }

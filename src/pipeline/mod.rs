@@ -48,6 +48,8 @@ pub struct Options {
     pub keep_going: bool,
     /// The profile's level. A release always gets the best one.
     pub compression: Level,
+    /// In a build script, the subcommand that runs cargo, which compresses faster.
+    pub compressor: Option<handover::Compressor>,
     /// Where the cache lies if the user's cache folder cannot be written.
     pub fallback_cache: PathBuf,
 }

@@ -10,7 +10,7 @@ use gpu_prebuilt::internal::has_static_crt;
 use super::Build;
 use crate::image::gpub::Level;
 use crate::manifest::Manifest;
-use crate::pipeline::handover::{CHECK_VARIABLE, KEEP_GOING_VARIABLE, OutDir};
+use crate::pipeline::handover::{CHECK_VARIABLE, Compressor, KEEP_GOING_VARIABLE, OutDir};
 use crate::pipeline::{self, Goal, Options};
 use crate::plan::{Configuration, Platform, Tuning, UnsetVariables};
 use crate::support::env::Env;
@@ -58,6 +58,7 @@ impl<'a> CargoRequest<'a> {
                 Some("release") => Level::Best,
                 _ => Level::Fast,
             },
+            compressor: Compressor::connect(env),
             fallback_cache: out_dir.folder().join("cache"),
         };
         Ok(Self {

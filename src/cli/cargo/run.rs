@@ -104,6 +104,7 @@ impl<'a> Cargo<'a> {
         let mut is_stopping = false;
         loop {
             let line = lines.recv_timeout(Duration::from_millis(40));
+            self.listener.take_requests();
             self.show_events(terminal);
             let has_answer = scripts
                 .iter()

@@ -2,12 +2,14 @@
 //! `gpu-bundle`, which also has the reader that users' programs link.
 
 pub mod frames;
+mod request;
 pub mod sizes;
 mod write;
 
 use gpu_bundle::internal::{ImageRecord, Index};
 use gpu_prebuilt::internal::PrebuiltFile;
 
+pub use self::request::{CompressedImages, GroupRequest, ImageFile};
 pub use self::write::{BundleWriter, GroupLayout, GroupWriter, Level, NewImage};
 use super::bytes::{decompress, slice};
 use crate::support::error::{Error, Result};

@@ -15,7 +15,7 @@ use crate::support::hash::Hash;
 use crate::support::{os, text};
 
 /// How hard to compress.
-#[derive(Clone, Copy, Default, PartialEq, Serialize)]
+#[derive(Clone, Copy, Default, PartialEq, Serialize, Deserialize)]
 pub enum Level {
     #[default]
     Fast,

@@ -29,11 +29,7 @@ pub struct Sender {
 impl Sender {
     /// Returns `None` unless a subcommand of this format is listening.
     pub fn connect(env: &Env) -> Option<Self> {
-        let (format, folder) = env.get_unwatched(VARIABLE)?.split_once(':')?;
-        if format != FORMAT {
-            return None;
-        }
-        let folder = PathBuf::from(folder);
+        let folder = listener_folder(env)?;
         let file = files::create(folder.join(files::unique_name())).ok()?;
         interrupt_once_unlocked(&folder.join(LOCK));
         Some(Self { folder, file })
@@ -43,6 +39,12 @@ impl Sender {
         self.file
             .write_all(&postcard::to_stdvec(event).map_err(io::Error::other)?)
     }
+}
+
+/// Returns `None` unless a subcommand of this format has offered a folder.
+pub(super) fn listener_folder(env: &Env) -> Option<PathBuf> {
+    let (format, folder) = env.get_unwatched(VARIABLE)?.split_once(':')?;
+    (format == FORMAT).then(|| folder.into())
 }
 
 fn interrupt_once_unlocked(lock: &Path) {

@@ -1,6 +1,6 @@
 //! The subcommand's end of the [channel](super::channel).
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::io::Read;
 use std::path::PathBuf;
 
@@ -8,6 +8,7 @@ use fs_err::File;
 
 use super::FORMAT;
 use super::channel::{LOCK, VARIABLE};
+use super::compression::{REQUEST_EXTENSION, answer_in_background};
 use crate::exec::{Scratch, TempFolder};
 use crate::support::error::Result;
 use crate::support::event::Event;
@@ -17,6 +18,7 @@ pub struct Listener {
     pub folder: TempFolder,
     lock: Option<File>,
     streams: BTreeMap<PathBuf, Stream>,
+    taken_requests: BTreeSet<PathBuf>,
 }
 
 /// One script's file, and the part of an event that is only half written.
@@ -35,6 +37,7 @@ impl Listener {
             folder,
             lock: Some(lock),
             streams: BTreeMap::new(),
+            taken_requests: BTreeSet::new(),
         })
     }
 
@@ -47,11 +50,24 @@ impl Listener {
         self.lock = None;
     }
 
-    /// The events that have arrived since the last call.
+    /// Starts to answer the scripts' new requests to compress.
+    pub fn take_requests(&mut self) {
+        for entry in files::entries(&self.folder) {
+            let path = entry.path();
+            if path.extension() == Some(REQUEST_EXTENSION.as_ref())
+                && self.taken_requests.insert(path.clone())
+            {
+                answer_in_background(path);
+            }
+        }
+    }
+
+    /// The events that have arrived since the last call. Their files have no extension.
     pub fn receive(&mut self) -> Vec<Event> {
         for entry in files::entries(&self.folder) {
             let path = entry.path();
-            if !self.streams.contains_key(&path)
+            if path.extension().is_none()
+                && !self.streams.contains_key(&path)
                 && let Ok(file) = File::open(&path)
             {
                 self.streams.insert(

@@ -1,10 +1,11 @@
 //! What passes between the subcommand and the build scripts that cargo runs for it: events as they
-//! happen, and a report that outlasts the run.
+//! happen, requests to compress, and a report that outlasts the run.
 //!
 //! A dependency's script may be of another version. If its format differs, it reports through cargo,
 //! as it does under plain cargo.
 
 mod channel;
+mod compression;
 pub mod emulation;
 #[cfg(feature = "cli")]
 mod listener;
@@ -16,6 +17,7 @@ use gpu_prebuilt::internal::{
 };
 
 pub use self::channel::Sender;
+pub use self::compression::Compressor;
 #[cfg(feature = "cli")]
 pub use self::listener::Listener;
 pub use self::programs::Programs;
@@ -23,8 +25,8 @@ pub use self::report::{OutDir, Report};
 use crate::support::env::Env;
 use crate::targets::{Detection, Device};
 
-/// Raise this when the encoding of an event or of the report changes.
-const FORMAT: &str = "8";
+/// Raise this when the encoding of an event, a request or the report changes.
+const FORMAT: &str = "9";
 
 /// What a script tells cargo once the subcommand has the real error.
 pub const FAILED: &str = "the GPU kernels were not built";

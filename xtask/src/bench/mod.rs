@@ -3,6 +3,7 @@
 mod audit;
 mod cmake;
 mod cold;
+mod compression;
 mod driver;
 mod emulator;
 mod ggml;
@@ -85,6 +86,9 @@ const PARTS: &[Part] = &[
     ("ggml", ggml::run),
     ("scale", driver::scale),
     ("build-script", driver::build_script_cost),
+    ("compression", |bench| {
+        compression::run(bench, &HIP_MODULES, HIP_TARGETS)
+    }),
     ("audit", audit::run),
 ];
 

@@ -197,7 +197,7 @@ impl Checkout {
     }
 
     pub fn gpu_build(&self, tool: &Path, cache: &Path, args: &[&str]) -> Result<Expression> {
-        let command = cmd(tool, args)
+        let command = cmd(tool.as_os_str(), args)
             .dir(&self.root)
             .env("GPU_BUILD_CACHE", cache)
             .env_remove("CARGO_TARGET_DIR")
