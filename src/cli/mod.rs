@@ -16,7 +16,7 @@ use std::process::ExitCode;
 
 use gpu_bundle::internal::emulation::SERVER_COMMAND;
 
-use self::args::{CliCommand, Common, OutputOptions};
+use self::args::{CliCommand, Common, OutputOptions, ParseError};
 use self::invocation::Invocation;
 use self::output::Terminal;
 use crate::support::env::Env;
@@ -52,10 +52,11 @@ pub fn run(args: impl IntoIterator<Item = impl Into<OsString>>) -> ExitCode {
     os::give_large_buffers_back();
     let command = match CliCommand::parse(args.collect()) {
         Ok(command) => command,
-        Err(error) => {
+        Err(ParseError::Clap(error)) => {
             error.print().ok();
             return ExitCode::from(if error.use_stderr() { 2 } else { 0 });
         }
+        Err(ParseError::Refused(error)) => return fail_early(&error),
     };
     let env = Env::capture();
     let mut terminal = Terminal::new(command.output().unwrap_or(&OutputOptions::default()), &env);
@@ -77,7 +78,12 @@ fn serve_emulator(folder: &OsStr) -> ExitCode {
     let Err(error) = emulate::server::run(Path::new(folder)) else {
         return ExitCode::SUCCESS;
     };
-    Terminal::new(&OutputOptions::default(), &Env::capture()).error(&error);
+    fail_early(&error)
+}
+
+/// Reports an error where no options say how to print it.
+fn fail_early(error: &Error) -> ExitCode {
+    Terminal::new(&OutputOptions::default(), &Env::capture()).error(error);
     ExitCode::from(exit_status(error.kind()))
 }
 

@@ -10,7 +10,7 @@ use crate::plan::{Configuration, Platform, Sources, Tuning, UnsetVariables};
 use crate::support::error::{Error, Result};
 use crate::support::text;
 
-/// What a command asks for. An option that could have no effect is an error.
+/// What a command asks for.
 pub fn of(command: &CliCommand) -> Result<Tuning> {
     let Some(options) = command.tuning() else {
         return Ok(Tuning::default());
@@ -24,29 +24,13 @@ pub fn of(command: &CliCommand) -> Result<Tuning> {
         has_line_info: options.line_info,
         ..Tuning::default()
     };
-    match command {
-        CliCommand::Dist { .. } | CliCommand::Prebuild { .. } => tuning.refuse_for_release()?,
-        CliCommand::Bindings { .. } if options.line_info || !options.modules.is_empty() => {
-            return Err(Error::input(
-                "`bindings` takes `-D`, but not `--module` or `--line-info`",
-            ));
-        }
-        CliCommand::Inspect(inspect) if !inspect.files.is_empty() && !tuning.is_empty() => {
-            return Err(Error::input(format!(
-                "`{tuning}` cannot change a file that is already built"
-            )));
-        }
-        CliCommand::Clippy(_) => {
-            if let Some((name, _)) = options.defines.iter().find(|(_, value)| value.is_none()) {
-                return Err(Error::input(format!(
-                    "`-D {name}` would define a macro for the kernels"
-                ))
-                .help(format!(
-                    "write `-- -D {name}` for a lint, or `-D {name}=1` for the macro"
-                )));
-            }
-        }
-        _ => {}
+    if let CliCommand::Clippy(_) = command
+        && let Some((name, _)) = options.defines.iter().find(|(_, value)| value.is_none())
+    {
+        let error = Error::input(format!("`-D {name}` would define a macro for the kernels"));
+        return Err(error.help(format!(
+            "write `-- -D {name}` for a lint, or `-D {name}=1` for the macro"
+        )));
     }
     Ok(tuning)
 }

@@ -157,7 +157,8 @@ fn max_size_stops_a_release_and_not_an_ordinary_build() {
     p.gpu("dist --out out")
         .fails(1, "module gfx90a gfx942 total\nk ");
     assert!(!p.root.join("out").exists());
-    p.gpu("dist --out out --detect").fails(2, "detected list");
+    p.gpu("dist --out out --detect")
+        .fails(2, "`dist` does not take `--detect`");
 }
 
 #[test]

@@ -274,7 +274,7 @@ fn a_package_with_no_script_is_emulated_and_a_wrong_list_is_refused() {
     p.gpu("test --emulate detect")
         .fails(2, "write `--detect --emulate`");
     p.gpu("bench --emulate")
-        .fails(2, "`bench` cannot be emulated");
+        .fails(2, "`bench` does not take `--emulate`");
     p.with("GPU_BUILD_STUB", "1")
         .gpu("run --emulate")
         .fails(2, "a stub has no kernels");

@@ -29,9 +29,11 @@ fn it_reaches_a_library_through_cargo_and_does_not_stay() {
 #[test]
 fn releases_refuse_it() {
     let p = simple("archs = 'sm_80'\nprebuilt = 'p.gpub'");
-    for command in ["dist --out dist", "prebuild", "--shard 1/2"] {
+    for command in ["dist --out dist", "prebuild"] {
         p.gpu(&format!("{command} --quick"))
-            .fails(2, "a release cannot be built with `--quick`");
+            .fails(2, "does not take `--quick`");
     }
+    p.gpu("--shard 1/2 --quick")
+        .fails(2, "a release cannot be built with `--quick`");
     p.gpu("--release --quick").exits(2);
 }

@@ -5,6 +5,8 @@ use std::path::PathBuf;
 
 use clap::{Args, Subcommand, ValueEnum};
 
+use super::groups::Group::{NoDeps, Rustdoc};
+use super::groups::{Groups, READING, RUST_TARGETS};
 use super::{Common, Selection, TuningOptions};
 use crate::install::Route;
 use crate::pipeline::Shard;
@@ -12,12 +14,15 @@ use crate::support::text;
 
 #[derive(Subcommand)]
 pub enum ToolchainAction {
-    /// Install what the manifest pins, or else what its targets need
+    /// Install the named compilers, or else those that the manifest pins or its targets need
     #[command(after_help = "Example:\n  cargo gpu-build toolchain install --locked")]
+    #[command(mut_args = Groups::listing().only())]
     Install(Install),
     /// Show what is installed
+    #[command(mut_args = Groups::of(READING).only())]
     List(Common),
     /// Remove installed toolchains
+    #[command(mut_args = Groups::of(&[]).only())]
     Remove {
         /// Such as cuda@12.8, or a folder's name from `list`
         #[arg(value_name = "TOOLCHAIN", required = true)]
@@ -27,6 +32,7 @@ pub enum ToolchainAction {
     },
     /// Print the variables that give other tools the same compilers
     #[command(after_help = "Example:\n  eval \"$(cargo gpu-build toolchain env)\"")]
+    #[command(mut_args = Groups::of(READING).only())]
     Env(Common),
 }
 
@@ -35,16 +41,16 @@ pub struct Install {
     /// Such as cuda, cuda@12.8 or hip@7.14
     #[arg(value_name = "TOOLCHAIN")]
     pub names: Vec<String>,
-    /// Add these of the toolkit's libraries, such as cublas or hipblas
+    /// Also install these GPU libraries, such as cublas or hipblas
     #[arg(long, value_name = "LIBRARIES", value_delimiter = ',')]
     pub with: Vec<String>,
-    /// Take the newest files of each release, and lock those
+    /// Install each release's newest packages, and record them in gpu-build.lock
     #[arg(long, conflicts_with_all = ["locked", "frozen"])]
     pub update: bool,
-    /// Use only this source, for the toolchains that it has
+    /// Download from this source, where it has the toolchain
     #[arg(long, value_name = "SOURCE")]
     pub from: Option<Route>,
-    /// Give nvcc an installed GCC even if the machine's own would do
+    /// Also install a GCC for nvcc, even if this machine's own would work
     #[arg(long)]
     pub host_compiler: bool,
     #[command(flatten)]
@@ -53,52 +59,55 @@ pub struct Install {
 
 #[derive(Clone, Copy, ValueEnum)]
 pub enum CacheAction {
-    /// Show its folder, size and limit
+    /// Show the cache's folder, size and limit
     Info,
     /// Remove every entry
     Clean,
 }
 
 #[derive(Args)]
+#[command(mut_args = Groups::of(RUST_TARGETS).not_with("kernels_only"))]
+#[command(mut_args = Groups::of(RUST_TARGETS).not_with("shard"))]
 pub struct BuildOptions {
     /// Compile the kernels and no Rust
     #[arg(long)]
     pub kernels_only: bool,
-    /// Show which source is built for which target, and compile nothing. With -v, show the settings
+    /// Show which source is built for which target, and compile nothing. With -v, show the flags too
     #[arg(long)]
     pub dry_run: bool,
-    /// Compile share I of N into the cache, and bundle nothing
+    /// Split the jobs into N parts, and compile only part I into the cache
     #[arg(long, value_name = "I/N", value_parser = shard)]
     pub shard: Option<Shard>,
     #[command(flatten)]
-    pub tuning: TuningOptions,
-    #[command(flatten)]
     pub common: Common,
+    #[command(flatten)]
+    pub tuning: TuningOptions,
     #[command(flatten)]
     pub selection: Selection,
 }
 
 #[derive(Args)]
+#[command(mut_args = Groups::of(RUST_TARGETS).and(&[NoDeps, Rustdoc]).not_with("kernels_only"))]
 pub struct Check {
     /// Check the kernels and no Rust
     #[arg(long)]
     pub kernels_only: bool,
-    /// For clippy and doc: leave the dependencies out
+    /// Leave the dependencies out
     #[arg(long)]
     pub no_deps: bool,
-    /// For doc: open the result in a browser
+    /// Open the documentation in a browser
     #[arg(long)]
     pub open: bool,
-    /// For doc: include private items
+    /// Document private items too
     #[arg(long)]
     pub document_private_items: bool,
     /// Passed on to clippy
     #[arg(last = true)]
     pub trailing: Vec<OsString>,
     #[command(flatten)]
-    pub tuning: TuningOptions,
-    #[command(flatten)]
     pub common: Common,
+    #[command(flatten)]
+    pub tuning: TuningOptions,
     #[command(flatten)]
     pub selection: Selection,
 }
@@ -110,7 +119,7 @@ pub struct Launch {
     /// Passed on to the program
     #[arg(last = true)]
     pub trailing: Vec<OsString>,
-    /// Run and check the kernels on this CPU, as each of these targets or as all listed ones
+    /// Run the kernels on the CPU and check them for bugs. LIST is the GPUs to emulate [default: all targets]
     #[arg(long, value_name = "LIST")]
     pub emulate: Option<Option<String>>,
     /// With --emulate: how many instructions a block may run before it counts as endless
@@ -126,16 +135,16 @@ pub struct Launch {
     #[arg(long)]
     pub doc: bool,
     #[command(flatten)]
-    pub tuning: TuningOptions,
-    #[command(flatten)]
     pub common: Common,
+    #[command(flatten)]
+    pub tuning: TuningOptions,
     #[command(flatten)]
     pub selection: Selection,
 }
 
 #[derive(Args)]
 pub struct Inspect {
-    /// Bundles, binaries, wheels, other archives or folders. Without any, the package's kernels are built and listed
+    /// Bundles, binaries, wheels, other archives or folders. With no FILE, the package's kernels are built and listed
     #[arg(value_name = "FILE")]
     pub files: Vec<PathBuf>,
     /// List only the kernels whose names contain this
@@ -154,9 +163,9 @@ pub struct Inspect {
     #[arg(long, value_name = "SIZE", value_parser = size)]
     pub dynamic_shared: Option<u64>,
     #[command(flatten)]
-    pub tuning: TuningOptions,
-    #[command(flatten)]
     pub common: Common,
+    #[command(flatten)]
+    pub tuning: TuningOptions,
 }
 
 #[derive(Args)]
@@ -168,9 +177,9 @@ pub struct Asm {
     #[arg(long)]
     pub ptx: bool,
     #[command(flatten)]
-    pub tuning: TuningOptions,
-    #[command(flatten)]
     pub common: Common,
+    #[command(flatten)]
+    pub tuning: TuningOptions,
 }
 
 #[derive(Args)]

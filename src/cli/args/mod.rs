@@ -2,14 +2,20 @@
 
 mod commands;
 mod common;
+mod groups;
+#[cfg(test)]
+mod tests;
 
 use std::ffi::OsString;
 use std::path::PathBuf;
 
-use clap::{CommandFactory, Parser, Subcommand};
+use clap::{Arg, ArgMatches, CommandFactory, FromArgMatches, Parser, Subcommand};
 
 pub use self::commands::*;
 pub use self::common::*;
+use self::groups::Group::*;
+use self::groups::{Groups, READING, RUST_TARGETS};
+use crate::support::error::Error;
 
 /// Compile HIP and CUDA kernels for many GPUs and bundle them into a crate
 #[derive(Parser)]
@@ -29,46 +35,56 @@ pub enum CliCommand {
     /// Build the crate with its kernels (the default)
     #[command(after_help = "Example:\n  cargo gpu-build build --detect")]
     Build(BuildOptions),
-    /// Run only the kernels' front end, and `cargo check`
+    /// Check the kernels for errors without generating code, then `cargo check`
     #[command(after_help = "Example:\n  cargo gpu-build check --workspace")]
+    #[command(mut_args = Groups::tuning().and(RUST_TARGETS).only())]
+    #[command(mut_arg("trailing", |it| it.hide(true)))]
     Check(Check),
-    /// Run only the kernels' front end, and `cargo clippy`
+    /// Check the kernels for errors, then `cargo clippy`
     #[command(after_help = "Example:\n  cargo gpu-build clippy -- -D warnings")]
+    #[command(mut_args = Groups::tuning().and(RUST_TARGETS).and(&[NoDeps]).only())]
     Clippy(Check),
-    /// Run only the kernels' front end, and `cargo doc`
+    /// Check the kernels for errors, then `cargo doc`
     #[command(after_help = "Example:\n  cargo gpu-build doc --no-deps --open")]
+    #[command(mut_args = Groups::tuning().and(&[Program, Documented, NoDeps, Rustdoc]).only())]
+    #[command(mut_arg("trailing", |it| it.hide(true)))]
     Doc(Check),
     /// Build the kernels, then `cargo test`
     #[command(after_help = "Example:\n  cargo gpu-build test --emulate -- --nocapture")]
+    #[command(mut_args = Groups::tuning().and(RUST_TARGETS).and(&[Emulation, TestRunner, DocTests]).only())]
     Test(Launch),
     /// Build the kernels, then `cargo run`
     #[command(after_help = "Example:\n  cargo gpu-build run --arch sm_86 -- input.bin")]
+    #[command(mut_args = Groups::tuning().and(&[Program, Emulation]).without(&[Workspace]).only())]
     Run(Launch),
     /// Build the kernels, then `cargo bench`
     #[command(after_help = "Example:\n  cargo gpu-build bench --detect")]
-    #[command(mut_arg("emulate", |it| it.hide(true)), mut_arg("max_steps", |it| it.hide(true)))]
+    #[command(mut_args = Groups::tuning().and(RUST_TARGETS).and(&[TestRunner]).without(&[Release]).only())]
     Bench(Launch),
-    /// Set a crate up: metadata, dependencies, build.rs, and its kernels or a first one
+    /// Set a crate up to build its kernels, and add a first kernel if it has none
     #[command(after_help = "Example:\n  cargo gpu-build init --arch gfx90a,sm_80")]
+    #[command(mut_args = Groups::of(&[List, Detection, Package, Features, Network]).only())]
+    #[command(mut_args = Groups::of(&[Features]).only_with("ci"))]
     Init(Init),
-    /// Write the typed Rust interface of the kernels into the crate
+    /// Generate the Rust types and declarations for launching the kernels
     #[command(after_help = "Example:\n  cargo gpu-build bindings --check")]
-    #[command(mut_arg("modules", |it| it.hide(true)), mut_arg("line_info", |it| it.hide(true)))]
+    #[command(mut_args = Groups::compiling().and(&[Quick, Define]).only())]
     Bindings {
         /// Only check that the file is up to date
         #[arg(long)]
         check: bool,
         #[command(flatten)]
-        tuning: TuningOptions,
-        #[command(flatten)]
         common: Common,
+        #[command(flatten)]
+        tuning: TuningOptions,
     },
-    /// Print the resolved list of targets
+    /// Print the GPU targets that a build would use
     #[command(
         after_help = "Example:\n  docker run -e GPU_ARCHS=\"$(cargo gpu-build targets --detect --separator ';')\" image"
     )]
+    #[command(mut_args = Groups::planning().only())]
     Targets {
-        /// Join the targets with this, in place of a line break
+        /// Join the targets with this text, in place of line breaks
         #[arg(
             long,
             value_name = "TEXT",
@@ -82,50 +98,58 @@ pub enum CliCommand {
         #[command(flatten)]
         common: Common,
     },
-    /// Show which GPUs get which image
+    /// Show which GPUs can run the crate's kernels, or those in any file
     #[command(
         after_help = "Example:\n  cargo gpu-build coverage --arch '7.5 8.0+PTX 9.0a' --gpu sm_120"
     )]
+    #[command(mut_args = Groups::planning().only())]
+    #[command(mut_arg("message_format", with_markdown))]
+    #[command(mut_args = Groups::planning().without(&[Network, Json]).not_with("files"))]
     Coverage {
         /// Bundles, binaries, wheels, other archives or folders, in place of the package
         #[arg(value_name = "FILE")]
         files: Vec<PathBuf>,
-        /// Fail if a GPU is served less well than by this earlier release
+        /// Fail if a GPU has lost support since this earlier release
         #[arg(long, value_name = "OLD")]
         against: Option<PathBuf>,
-        /// Ask about just these GPUs, and require machine code for them
+        /// Show only these GPUs, and fail unless each has machine code
         #[arg(long, value_name = "LIST")]
         gpu: Vec<String>,
-        /// Accept a file of which only some GPU code serves the GPU
+        /// Pass even if only some of a file's GPU code runs on a GPU
         #[arg(long)]
         allow_partial: bool,
         #[command(flatten)]
         common: Common,
     },
-    /// List images and kernels, with their registers, spills and occupancy
+    /// List the compiled kernels, with their registers, spills and occupancy
     #[command(after_help = "Example:\n  cargo gpu-build inspect target/release/app")]
+    #[command(mut_args = Groups::tuning().only())]
+    #[command(mut_arg("message_format", with_markdown))]
+    #[command(mut_args = Groups::tuning().without(&[List, Detection, Network, Json]).not_with("files"))]
     Inspect(Inspect),
     /// Show one kernel's assembly beside its source
     #[command(after_help = "Example:\n  cargo gpu-build asm saxpy --arch sm_80")]
+    #[command(mut_args = Groups::tuning().only())]
     Asm(Asm),
     /// Show compilers, GPUs and the cache, and say what is missing
     #[command(after_help = "Example:\n  cargo gpu-build doctor --arch gfx1201,sm_120")]
+    #[command(mut_args = Groups::listing().only())]
     Doctor(Common),
-    /// Write the bundle into the crate, so that its users need no compiler
+    /// Store the compiled kernels in the crate, so that its users need no GPU compiler
     #[command(after_help = "Example:\n  cargo gpu-build prebuild --check")]
-    #[command(mut_arg("modules", |it| it.hide(true)), mut_arg("line_info", |it| it.hide(true)), mut_arg("defines", |it| it.hide(true)))]
+    #[command(mut_args = Groups::compiling().without(&[Detection]).only())]
     Prebuild {
         /// Only check that the file is up to date. This needs no compiler
         #[arg(long)]
         check: bool,
         #[command(flatten)]
-        tuning: TuningOptions,
-        #[command(flatten)]
         common: Common,
+        #[command(flatten)]
+        tuning: TuningOptions,
     },
     /// Write release artifacts, with a manifest and checksums
     #[command(after_help = "Example:\n  cargo gpu-build dist --out dist --split")]
-    #[command(mut_arg("modules", |it| it.hide(true)), mut_arg("line_info", |it| it.hide(true)), mut_arg("defines", |it| it.hide(true)))]
+    #[command(mut_args = Groups::compiling().without(&[Detection]).only())]
     Dist {
         /// The folder to write to
         #[arg(long, value_name = "DIR")]
@@ -134,15 +158,17 @@ pub enum CliCommand {
         #[arg(long)]
         split: bool,
         #[command(flatten)]
-        tuning: TuningOptions,
-        #[command(flatten)]
         common: Common,
+        #[command(flatten)]
+        tuning: TuningOptions,
     },
     /// Write compile_commands.json, so that clangd understands the kernels
     #[command(after_help = "Example:\n  cargo gpu-build compile-commands --arch gfx1100")]
+    #[command(mut_args = Groups::planning().without(&[Json]).only())]
     CompileCommands(Common),
     /// Download what the manifests' `fetch` tables name, for a later offline build
     #[command(after_help = "Example:\n  cargo gpu-build fetch && cargo gpu-build --offline")]
+    #[command(mut_args = Groups::of(READING).and(&[Features]).without(&[Json]).only())]
     Fetch(Common),
     /// Install, list or remove GPU compilers, without root
     #[command(after_help = "Example:\n  cargo gpu-build toolchain install cuda@13.0 hip")]
@@ -152,6 +178,7 @@ pub enum CliCommand {
     },
     /// Show or empty the cache
     #[command(after_help = "Example:\n  cargo gpu-build cache info")]
+    #[command(mut_args = Groups::of(&[Json]).only())]
     Cache {
         action: CacheAction,
         #[command(flatten)]
@@ -162,14 +189,22 @@ pub enum CliCommand {
     Completions { shell: clap_complete::Shell },
 }
 
+/// Why the arguments give no command to run.
+pub enum ParseError {
+    /// A mistake, or a request for the help or the version.
+    Clap(clap::Error),
+    /// An option that belongs to other commands.
+    Refused(Error),
+}
+
 impl CliCommand {
     /// Options may stand before the command's name as well as after it.
-    pub fn parse(mut args: Vec<OsString>) -> Result<Self, clap::Error> {
-        let cli = Cli::from_args(&args).or_else(|error| {
-            let position = late_command_position(&args).ok_or(error)?;
-            args[..=position].rotate_right(1);
-            Cli::from_args(&args)
-        })?;
+    pub fn parse(args: Vec<OsString>) -> Result<Self, ParseError> {
+        let matches = read(&args)
+            .or_else(|error| read(&with_command_first(args).ok_or(error)?))
+            .map_err(ParseError::Clap)?;
+        groups::refuse_hidden(&Cli::command(), &matches).map_err(ParseError::Refused)?;
+        let cli = Cli::from_arg_matches(&matches).map_err(ParseError::Clap)?;
         Ok(cli.command.unwrap_or(Self::Build(cli.build)))
     }
 
@@ -209,9 +244,7 @@ impl CliCommand {
             | Self::Bench(Launch { tuning, .. })
             | Self::Inspect(Inspect { tuning, .. })
             | Self::Asm(Asm { tuning, .. })
-            | Self::Bindings { tuning, .. }
-            | Self::Prebuild { tuning, .. }
-            | Self::Dist { tuning, .. } => Some(tuning),
+            | Self::Bindings { tuning, .. } => Some(tuning),
             _ => None,
         }
     }
@@ -228,18 +261,26 @@ impl CliCommand {
     }
 }
 
-impl Cli {
-    fn from_args(args: &[OsString]) -> Result<Self, clap::Error> {
-        let program = OsString::from("cargo-gpu-build");
-        Self::try_parse_from([&program].into_iter().chain(args))
-    }
+fn read(args: &[OsString]) -> Result<ArgMatches, clap::Error> {
+    let program = OsString::from("cargo-gpu-build");
+    Cli::command().try_get_matches_from([&program].into_iter().chain(args))
 }
 
-/// Finds a command's name that follows nothing but whole options.
-fn late_command_position(args: &[OsString]) -> Option<usize> {
+/// Finds a command's name that follows nothing but whole options, and moves it before them.
+fn with_command_first(mut args: Vec<OsString>) -> Option<Vec<OsString>> {
     let grammar = Cli::command();
-    (1..args.len()).find(|&position| {
-        grammar.find_subcommand(&args[position]).is_some()
-            && Cli::from_args(&args[..position]).is_ok_and(|cli| cli.command.is_none())
-    })
+    let (position, command) = (1..args.len()).find_map(|position| {
+        let command = grammar.find_subcommand(&args[position])?;
+        let is_after_options = read(&args[..position]).is_ok_and(|it| it.subcommand().is_none());
+        is_after_options.then_some((position, command))
+    })?;
+    // Some names have two words, as `toolchain install` has.
+    let action = args.get(position + 1);
+    let words = 1 + usize::from(action.is_some_and(|it| command.find_subcommand(it).is_some()));
+    args[..position + words].rotate_right(words);
+    Some(args)
+}
+
+fn with_markdown(format: Arg) -> Arg {
+    format.help("`human`, `json` for one object a line, or `markdown` for a pull request")
 }

@@ -21,10 +21,7 @@ impl CargoArgs {
         Self::for_any_command(options)
             .option("--manifest-path", &options.manifest.manifest_path)
             .option("--package", &options.packages.package)
-            .flag(
-                "--workspace",
-                options.packages.workspace || options.packages.all,
-            )
+            .flag("--workspace", options.packages.workspace)
             .option("--exclude", &options.packages.exclude)
             .option("--features", &options.features.features)
             .flag("--all-features", options.features.all_features)

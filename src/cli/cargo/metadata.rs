@@ -72,7 +72,7 @@ impl Workspace {
     pub fn selected(&self, options: &CargoOptions) -> Vec<&Package> {
         let options = &options.packages;
         let is_selected = |member: &&Package| {
-            if options.workspace || options.all {
+            if options.workspace {
                 !options.exclude.iter().any(|spec| member.matches(spec))
             } else if options.package.is_empty() {
                 member.is_default_member

@@ -76,12 +76,6 @@ pub fn launch(
         _ => invocation.profile(),
     };
     let args = invocation.cargo_args()?.selecting(&options.selection);
-    if launcher == Launcher::Bench && options.emulate.is_some() {
-        let error = Error::input("`bench` cannot be emulated, since its times would mean nothing");
-        return Err(error
-            .help("check the benchmarks with `cargo gpu-build test --benches --emulate`")
-            .into());
-    }
     let mut cargo = Cargo::new(invocation, terminal)?;
     cargo.is_preparing = !options.no_run;
     let mut emulation = Emulation::new(invocation, options, &mut cargo)?;

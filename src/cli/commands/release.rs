@@ -22,9 +22,6 @@ pub fn plan<'a>(
     if invocation.is_stub() {
         return Err(cannot_be_a_stub().into());
     }
-    if invocation.options.lists.detect {
-        return Err(detected_list().into());
-    }
     let project = Project::load_to_release(invocation, package, terminal)?;
     if project.planned.list.used_detection {
         return Err(detected_list().into());

@@ -38,16 +38,13 @@ fn a_define_replaces_every_other_and_lasts_for_one_command() {
 #[test]
 fn releases_refuse_them() {
     let p = simple("archs = 'sm_80'\nprebuilt = 'p.gpub'");
-    for command in [
-        "dist --out dist",
-        "prebuild",
-        "prebuild --check",
-        "--shard 1/2",
-    ] {
-        for option in ["-D A=1", "--module k", "--line-info"] {
+    for option in ["-D A=1", "--module k", "--line-info"] {
+        for command in ["dist --out dist", "prebuild", "prebuild --check"] {
             p.gpu(&format!("{command} {option}"))
-                .fails(2, &format!("a release cannot be built with `{option}`"));
+                .fails(2, "a release is built from the manifest alone");
         }
+        p.gpu(&format!("--shard 1/2 {option}"))
+            .fails(2, &format!("a release cannot be built with `{option}`"));
     }
 }
 
