@@ -19,7 +19,7 @@ pub struct AmdRow {
     pub generic: Option<&'static str>,
     /// The first LLVM release that compiles for it, if there is one yet.
     pub first_llvm: Option<u32>,
-    /// The first ROCm release known to load it.
+    /// The first ROCm release known to load it. This is ROCm's own number, and not HIP's.
     pub first_rocm: Option<Version>,
     pub products: &'static str,
 }
@@ -84,8 +84,9 @@ pub const AMD: &[AmdRow] = &[
     amd("gfx1172",         0x5c, NEITHER, Some("gfx11-7-generic"), Some(23), None,    ""),
     amd("gfx1200",         0x48, NEITHER, Some("gfx12-generic"),   Some(18), v(6, 2), "RX 9060"),
     amd("gfx1201",         0x4e, NEITHER, Some("gfx12-generic"),   Some(18), v(6, 2), "RX 9070"),
-    amd("gfx1250",         0x49, SRAMECC, Some("gfx12-5-generic"), Some(21), None,    "MI450, MI455X"),
-    amd("gfx1250-strict",  0xeb, NEITHER, None,                    None,     None,    ""),
+    amd("gfx1250",         0x49, SRAMECC, Some("gfx12-5-generic"), Some(21), v(7, 14), "MI450, MI455X"),
+    // The first stepping of gfx1250. It lacks instructions that code for gfx12-5-generic may have.
+    amd("gfx1250-strict",  0xeb, NEITHER, None,                    Some(24), v(10, 1), ""),
     amd("gfx1251",         0x5a, SRAMECC, Some("gfx12-5-generic"), Some(22), None,    ""),
     amd("gfx1310",         0x50, NEITHER, Some("gfx13-generic"),   Some(23), None,    ""),
     amd("gfx9-generic",    0x51, XNACK,   None,                    Some(19), v(6, 4), ""),
@@ -95,7 +96,7 @@ pub const AMD: &[AmdRow] = &[
     amd("gfx11-generic",   0x54, NEITHER, None,                    Some(19), v(6, 4), ""),
     amd("gfx11-7-generic", 0x62, NEITHER, None,                    Some(23), None,    ""),
     amd("gfx12-generic",   0x59, NEITHER, None,                    Some(19), v(6, 4), ""),
-    amd("gfx12-5-generic", 0x5b, NEITHER, None,                    Some(23), None,    ""),
+    amd("gfx12-5-generic", 0x5b, NEITHER, None,                    Some(23), v(10, 1), ""),
     amd("gfx13-generic",   0x63, NEITHER, None,                    Some(23), None,    ""),
 ];
 
@@ -161,6 +162,15 @@ pub fn driver_branch(cuda: Version) -> Option<u32> {
         .map(|release| release.2)
 }
 
+/// The ROCm release that has this version of HIP. ROCm 10.0 came after 7.14, and HIP counted on.
+#[cfg(feature = "launch")]
+pub fn rocm_of_hip(hip: Version) -> Version {
+    match (hip.major, hip.minor) {
+        (7, minor @ 15..) => Version::new(10, minor - 15),
+        _ => hip,
+    }
+}
+
 const fn v(major: u32, minor: u32) -> Option<Version> {
     Some(Version::new(major, minor))
 }
@@ -201,5 +211,19 @@ const fn nvidia(
         first_cuda,
         last_cuda,
         products,
+    }
+}
+
+#[cfg(all(test, feature = "launch"))]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_runtimes_version_is_turned_into_rocms_number() {
+        let rocm = |major, minor| rocm_of_hip(Version::new(major, minor)).to_string();
+        assert_eq!(
+            [rocm(6, 4), rocm(7, 14), rocm(7, 16)],
+            ["6.4", "7.14", "10.1"]
+        );
     }
 }

@@ -40,6 +40,8 @@ fn preference() {
             "gfx90a:xnack- native",
         ),
         ("gfx90a", "gfx90a:xnack- gfx90a:xnack+", "none"),
+        ("gfx1250", "gfx12-5-generic", "gfx12-5-generic compatible"),
+        ("gfx1250-strict", "gfx1250 gfx12-5-generic", "none"),
         ("sm_89", "sm_80 sm_86 compute_89", "sm_86 compatible"),
         ("sm_90", "sm_90 sm_90a compute_90a", "sm_90a native"),
         ("sm_103", "sm_100 sm_100f sm_100a", "sm_100f compatible"),

@@ -99,6 +99,8 @@ pub struct Compiler {
     pub name: String,
     /// The version of HIP or of CUDA.
     pub version: Version,
+    /// The number of the vendor's release, which a pin names. ROCm 10.1 has HIP 7.16.
+    pub release: Version,
     pub targets: Vec<Target>,
     /// The installation's folders. Cache keys name files relative to them.
     pub roots: Vec<PathBuf>,

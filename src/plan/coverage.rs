@@ -316,7 +316,7 @@ impl CodePart {
             // The runtime must also be new enough to support the GPU itself.
             min_runtime: image
                 .and_then(|target| self.images[&target])
-                .map(|needed| needed.max(first_runtime(gpu).unwrap_or_default())),
+                .and_then(|needed| Some(needed.max(first_runtime(gpu)?))),
             is_foreign: self.is_foreign,
             is_missing: best.is_none() && self.is_needed_by(gpu),
         }
@@ -425,10 +425,12 @@ pub fn variants(gpus: &[Gpu], targets: &BTreeSet<Target>) -> Vec<Gpu> {
     variants.into_iter().collect()
 }
 
+/// `None` for an AMD GPU that no known ROCm supports. An NVIDIA GPU that is not in the catalog adds no
+/// requirement, since it comes with a driver of its own.
 fn first_runtime(gpu: Gpu) -> Option<Version> {
     match gpu.chip() {
         Chip::Amd(id) => id.processor.row()?.first_rocm,
-        Chip::Nvidia(sm) => sm.row()?.first_cuda,
+        Chip::Nvidia(sm) => Some(sm.row().and_then(|row| row.first_cuda).unwrap_or_default()),
     }
 }
 

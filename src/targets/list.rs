@@ -106,9 +106,10 @@ fn refuse_family_name(word: &str, name: &str) -> Option<Error> {
             let current = NVIDIA
                 .iter()
                 .filter(|row| row.last_cuda.is_none() && !row.tegra);
-            let amd = AMD
-                .iter()
-                .filter(|row| row.generic.is_none() && row.first_rocm.is_some());
+            // Most machines' compilers know none of the processors that came with ROCm 10.
+            let amd = AMD.iter().filter(|row| {
+                row.generic.is_none() && row.first_rocm.is_some_and(|rocm| rocm.major < 10)
+            });
             amd.map(|row| row.name.to_owned())
                 .chain(current.map(|row| cubin_name(row.sm)))
                 .collect()

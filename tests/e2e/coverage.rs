@@ -5,6 +5,21 @@ use serde_json::json;
 use crate::support::{Project, kernel, project, simple};
 
 #[test]
+fn the_runtime_that_is_needed_has_rocms_number_and_is_not_guessed() {
+    let p = Project::new("nothing");
+    for (gpu, target, needed) in [
+        ("gfx1250", "gfx1250", json!("7.14")),
+        ("gfx1250", "gfx12-5-generic", json!("10.1")),
+        ("gfx1154", "gfx11-generic", json!(null)),
+    ] {
+        let args = format!("coverage --message-format json --arch {target} --gpu {gpu}");
+        let rows = p.gpu(&args).ok().json("gpu-coverage");
+        let row = rows.iter().find(|row| row["gpu"] == gpu).unwrap();
+        assert_eq!(row["min_runtime"], needed);
+    }
+}
+
+#[test]
 fn specific_and_generic_targets_together() {
     let p = project(
         r#"archs = "gfx908 gfx90a gfx942 gfx950 gfx1030 gfx1100 gfx1101 gfx1200 gfx1201 gfx9-4-generic gfx10-3-generic gfx11-generic gfx12-generic"

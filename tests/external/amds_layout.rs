@@ -1,5 +1,7 @@
 //! Clang 19, which ROCm 6.4 has, installed as AMD's packages are.
 
+use std::os::unix::fs::symlink;
+
 use crate::support::launcher::launching_with_cpp;
 use crate::support::{Project, kernel, project, simple, tools};
 
@@ -55,27 +57,27 @@ fn headers_are_precompiled_although_rocm_is_reached_by_a_link() {
 }
 
 #[test]
-fn device_libraries_are_found_where_conda_forge_puts_them() {
-    let p = simple("archs = 'gfx90a'");
-    // This ROCm has HIP's headers, and no device libraries in any place that clang knows.
+fn device_libraries_are_found_where_conda_forge_and_amds_tarballs_put_them() {
     let rocm = tools::installed("clang19/opt/rocm");
-    p.run(
-        "sh",
-        &format!(
-            "-c 'mkdir -p ../conda/bin; cp -r {0}/include {0}/share ../conda'",
-            rocm.display()
-        ),
-    )
-    .ok();
-    let bitcode = tools::installed("clang19/opt/rocm/llvm/lib/amdgcn");
-    std::os::unix::fs::symlink(bitcode, p.at("conda/lib").root.join("amdgcn")).unwrap();
-    let clang = format!(
-        "exec {}/bin/amdclang++ --rocm-path={}/conda \"$@\"",
-        rocm.display(),
-        p.home.display()
-    );
-    p.with("HIPCC", p.script("conda/bin/clang++", &clang))
-        .build("-v")
-        .ok()
-        .says("conda/lib/amdgcn/bitcode");
+    for (compiler, libraries) in [
+        ("bin/clang++", "lib"),
+        ("bin/amdclang++", "lib/llvm"),
+        ("lib/llvm/bin/clang++", "lib/llvm"),
+    ] {
+        let p = simple("archs = 'gfx90a'");
+        // This ROCm has HIP's headers, and no device libraries in any place that clang knows.
+        let own = p.at("rocm");
+        symlink(rocm.join("include"), own.root.join("include")).unwrap();
+        symlink(rocm.join("share"), own.root.join("share")).unwrap();
+        let folder = p.at(&format!("rocm/{libraries}")).root;
+        symlink(rocm.join("llvm/lib/amdgcn"), folder.join("amdgcn")).unwrap();
+        let clang = format!(
+            "exec {}/bin/amdclang++ --rocm-path={} \"$@\"",
+            rocm.display(),
+            own.root.display()
+        );
+        p.with("HIPCC", p.script(&format!("rocm/{compiler}"), &clang))
+            .build("-v")
+            .says(&format!("{}/amdgcn/bitcode", folder.display()));
+    }
 }

@@ -182,14 +182,12 @@ impl Driver {
             calls.version(&mut number)
         })
         .ok()?;
-        let tens = match self.vendor {
-            Vendor::Cuda { .. } => number / 10,
-            Vendor::Hip(_) => number / 100_000,
-        };
-        Some(Version::new(
-            (tens / 100).try_into().ok()?,
-            (tens % 100).try_into().ok()?,
-        ))
+        let number = u32::try_from(number).ok()?;
+        let version = |tens: u32| Version::new(tens / 100, tens % 100);
+        Some(match self.vendor {
+            Vendor::Cuda { .. } => version(number / 10),
+            Vendor::Hip(_) => crate::catalog::rocm_of_hip(version(number / 100_000)),
+        })
     }
 
     /// Remembers a kernel, so that the report of a fault can name it.

@@ -138,6 +138,7 @@ impl NvccProber<'_> {
             program: self.program.to_owned(),
             name: format!("nvcc {release}"),
             version,
+            release: version,
             targets,
             roots,
             library_folders: toolkit.run.folders_in("LIBRARIES", "-L"),

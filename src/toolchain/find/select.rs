@@ -6,7 +6,7 @@ use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 use std::rc::Rc;
 
-use gpu_bundle::Backend;
+use gpu_bundle::{Backend, Version};
 
 use crate::manifest::ToolchainPins;
 use crate::manifest::lock::Lock;
@@ -109,6 +109,13 @@ impl Selected {
         programs
     }
 
+    /// The number that a pin is compared with. For an installed toolchain, that is its packages'.
+    pub fn release(&self) -> Version {
+        let installed = self.candidate.installed.as_ref();
+        let of_packages = installed.and_then(|it| Version::parse_start(&it.version));
+        of_packages.unwrap_or(self.toolchain.compiler().release)
+    }
+
     /// Fails if the compiler is not the pinned or locked one. That happens when a variable such as
     /// `NVCC` overrides the pin.
     pub fn check_pin(&self, pins: &ToolchainPins) -> Result<()> {
@@ -117,12 +124,7 @@ impl Selected {
         let Some(pin) = pins.get(&backend) else {
             return Ok(());
         };
-        // The version of AMD's wheels differs from that of the HIP inside them, so prefer the
-        // receipt's.
-        let is_admitted = match &self.candidate.installed {
-            Some(installed) => pin.release.admits_text(&installed.version),
-            None => pin.release.admits(compiler.version),
-        };
+        let is_admitted = pin.release.admits(self.release());
         let installed = self.candidate.installed.as_ref();
         let wanted = match &pin.locked {
             _ if !is_admitted => format!("{backend}@{}", pin.release),

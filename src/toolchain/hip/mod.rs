@@ -54,7 +54,7 @@ pub(super) static VENDOR: Vendor = Vendor {
             "lib/llvm-*/bin/clang++",
             "bin/clang++",
         ],
-        system_roots: &["opt/rocm", "opt/rocm-*"],
+        system_roots: &["opt/rocm", "opt/rocm/core-*", "opt/rocm-*"],
         wheel: "_rocm_sdk_core",
         how_to_install: "run `cargo gpu-build toolchain install hip`",
     },
@@ -138,7 +138,7 @@ impl Toolchain for Hip {
             (Some(llvm), _) if llvm < self.installation.llvm => error.help(format!(
                 "its support was dropped, or its device library is missing; LLVM {llvm} has it"
             )),
-            (Some(llvm), Some(rocm)) if rocm > self.compiler.version => {
+            (Some(llvm), Some(rocm)) if rocm > self.compiler.release => {
                 error.help(format!("it takes ROCm {rocm} (LLVM {llvm}) or later"))
             }
             (Some(llvm), _) => error.help(format!(

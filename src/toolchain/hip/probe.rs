@@ -30,6 +30,16 @@ const VARIABLES: &[&str] = &[
 ];
 /// Prefixes of the shared libraries that clang and lld load.
 const LLVM_LIBRARIES: &[&str] = &["libLLVM", "libclang", "liblld"];
+/// Where some distributions put the device libraries, although their own clang does not look there.
+/// Each is relative to the folder above the compiler's `bin`.
+const DEVICE_LIBRARY_FOLDERS: &[&str] = &[
+    // conda-forge.
+    "lib/amdgcn/bitcode",
+    // ROCm 7.9 and later, as seen from `bin/hipcc` and from `lib/llvm/bin/clang++`.
+    "lib/llvm/amdgcn/bitcode",
+    "amdgcn/bitcode",
+];
+const VERSION_HEADER: &str = "hip/hip_version.h";
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Installation {
@@ -163,11 +173,22 @@ impl HipProber<'_> {
             .collect();
         let parts = self.parts(program, &run, &device_libraries);
         let version = hip_version(&headers).unwrap_or_default();
+        let release_file = release_file(&headers);
+        let release = fs_err::read_to_string(&release_file).ok();
+        let release = release
+            .and_then(|text| Version::parse_start(&text))
+            .unwrap_or(version);
+        let clang = &run.release;
         let compiler = Compiler {
             backend: Backend::Hip,
             program: run.clang.clone(),
-            name: format!("HIP {version} (clang {})", run.release),
+            name: if release == version {
+                format!("HIP {version} (clang {clang})")
+            } else {
+                format!("ROCm {release} (HIP {version}, clang {clang})")
+            },
             version,
+            release,
             targets: self.targets(&run.clang, &device_libraries)?,
             library_folders: vec![headers.with_file_name("lib")],
             identity: Hash::of(&(
@@ -188,7 +209,7 @@ impl HipProber<'_> {
                 .filter_map(|folder| gcc_versions_folder(folder)),
         );
         depends_on.extend(read_configuration(&run.configuration_files)?.files);
-        depends_on.insert(headers.join("hip/hip_version.h"));
+        depends_on.extend([headers.join(VERSION_HEADER), release_file]);
 
         let installation = Installation {
             writes_version_5: self.writes_version_5(&run)?,
@@ -208,17 +229,13 @@ impl HipProber<'_> {
             Ok(run) => return Ok(run),
             Err(error) => error,
         };
-        // conda-forge puts the device libraries where its own clang does not look.
         let real = os::real_path(program)?;
-        let folder = real
-            .ancestors()
-            .nth(2)
-            .unwrap_or(&real)
-            .join("lib/amdgcn/bitcode");
-        let is_named = |name: &str| name.ends_with("DEVICE_LIB_PATH");
-        if !folder.is_dir() || self.variables.iter().any(|(name, _)| is_named(name)) {
+        let root = real.ancestors().nth(2).unwrap_or(&real);
+        let mut folders = DEVICE_LIBRARY_FOLDERS.iter().map(|below| root.join(below));
+        let is_named = (self.variables.iter()).any(|(name, _)| name.ends_with("DEVICE_LIB_PATH"));
+        let Some(folder) = folders.find(|it| it.is_dir()).filter(|_| !is_named) else {
             return Err(error);
-        }
+        };
         let flag = format!("--rocm-device-lib-path={}", folder.display());
         self.dry_run_with(program, [self.flags, &[flag]].concat())
             .or(Err(error))
@@ -329,10 +346,19 @@ fn gcc_versions_folder(path: &Path) -> Option<PathBuf> {
     path.ancestors().find(is_below_gcc).map(Path::to_owned)
 }
 
+/// The file in which AMD's packages state ROCm's own number. The headers may be links into the
+/// folder that has it, such as `/opt/rocm/core-10.1`.
+fn release_file(headers: &Path) -> PathBuf {
+    let header = headers.join(VERSION_HEADER);
+    let header = os::real_path(&header).unwrap_or(header);
+    let root = header.ancestors().nth(3).unwrap_or(headers);
+    root.join(".info/version")
+}
+
 /// The version of the HIP headers in a folder. What `hipcc --version` prints can belong to another
 /// installation.
 pub fn hip_version(headers: &Path) -> Option<Version> {
-    let text = fs_err::read_to_string(headers.join("hip/hip_version.h")).ok()?;
+    let text = fs_err::read_to_string(headers.join(VERSION_HEADER)).ok()?;
     let number = |name: &str| {
         text.split(name)
             .nth(1)?

@@ -66,12 +66,14 @@ impl HostCompiler {
             }
             let version = ask(&["-dumpversion"])?;
             let file_name = program.file_name().unwrap_or_default();
+            let number = Version::parse_start(&version).unwrap_or_default();
             let compiler = Compiler {
                 // Only the vendors' phrases in messages depend on this, and nvcc's are gcc's too.
                 backend: Backend::Cuda,
                 program: program.clone(),
                 name: format!("{} {version}", file_name.display()),
-                version: Version::parse_start(&version).unwrap_or(Version::new(0, 0)),
+                version: number,
+                release: number,
                 targets: Vec::new(),
                 roots: Vec::new(),
                 library_folders: Vec::new(),
