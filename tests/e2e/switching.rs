@@ -188,6 +188,7 @@ fn a_dry_run_refuses_what_a_build_would_with_no_compiler() {
 #[test]
 fn a_profile_must_be_defined() {
     let p = simple("archs = 'sm_80'");
+    p.gpu("--dry-run --profile debug").ok();
     p.gpu("--dry-run --profile nope")
         .fails(2, "the profile `nope` is not defined");
     p.write(

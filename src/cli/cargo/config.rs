@@ -49,7 +49,8 @@ pub fn has_profile(name: &str, root: &Path, env: &Env, overrides: &[String]) -> 
             .get("profile")
             .is_some_and(|all| all.get(name).is_some())
     };
-    ["dev", "release", "test", "bench"].contains(&name)
+    // `debug` is built in from cargo 1.99. An older cargo refuses that name itself.
+    ["dev", "debug", "release", "test", "bench"].contains(&name)
         || env.get_unwatched(&variable).is_some()
         || layers.iter().any(defines_it)
 }
