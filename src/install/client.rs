@@ -1,13 +1,16 @@
 //! Runs the user's package clients with the user's own settings, so that their mirrors, proxies and
 //! credentials apply.
 
+use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 use std::process::Command;
+use std::sync::{Mutex, PoisonError};
 
 use crate::exec::process;
 use crate::manifest::lock::PackageFile;
 use crate::support::env::Env;
 use crate::support::error::{Error, ErrorKind, Result};
+use crate::support::event::Reporter;
 use crate::support::hash::sha256_of;
 use crate::support::text;
 
@@ -21,17 +24,66 @@ pub struct Clients<'a> {
     /// Downloads and the clients' temporary files go here.
     pub folder: PathBuf,
     pub env: &'a Env,
+    /// One sentence for each client that has failed where another has succeeded.
+    passed_over: Mutex<BTreeSet<String>>,
 }
 
 impl<'a> Clients<'a> {
     pub fn new(folder: PathBuf, env: &'a Env) -> Result<Self> {
         fs_err::create_dir_all(folder.join("tmp"))?;
-        Ok(Self { folder, env })
+        Ok(Self {
+            folder,
+            env,
+            passed_over: Mutex::default(),
+        })
     }
 
     /// The first of these programs that is on `PATH`.
     pub(super) fn first_of(&self, names: &[&str]) -> Option<PathBuf> {
         names.iter().find_map(|name| self.env.find_program(name))
+    }
+
+    /// Gives a job to each of `programs` in turn, until one does it. If all fail, the error has what
+    /// each has said.
+    pub(super) fn try_each<T>(
+        &self,
+        programs: &[PathBuf],
+        mut job: impl FnMut(&Path) -> Result<T>,
+    ) -> Result<T> {
+        let mut failures: Vec<(String, Error)> = Vec::new();
+        for program in programs {
+            let name = name_of(program);
+            match job(program) {
+                Ok(result) => {
+                    let mut passed_over = self
+                        .passed_over
+                        .lock()
+                        .unwrap_or_else(PoisonError::into_inner);
+                    passed_over.extend(failures.iter().map(|(other, error)| {
+                        let reason = error
+                            .details()
+                            .notes
+                            .first()
+                            .map_or(error.message(), String::as_str);
+                        format!("{name} was used, because {other} failed: {reason}")
+                    }));
+                    return Ok(result);
+                }
+                Err(error) if error.kind() == ErrorKind::Input => failures.push((name, error)),
+                Err(error) => return Err(error),
+            }
+        }
+        let errors = failures.into_iter().map(|(_, error)| error);
+        let all = errors.reduce(|first, next| with_details_of(first, &next));
+        Err(all.unwrap_or_else(|| Error::input("no package client was found")))
+    }
+
+    pub(super) fn report_passed_over(&self, reporter: &mut dyn Reporter) {
+        let passed_over = self
+            .passed_over
+            .lock()
+            .unwrap_or_else(PoisonError::into_inner);
+        passed_over.iter().for_each(|it| reporter.warn(it.clone()));
     }
 
     /// Returns what the command printed on stdout. A full disk gives an error of the kind `Io`,
@@ -55,20 +107,29 @@ impl<'a> Clients<'a> {
         } else {
             ErrorKind::Input
         };
-        let program = Path::new(command.get_program())
-            .file_stem()
-            .unwrap_or_default();
+        let program = name_of(command.get_program().as_ref());
         let lines: Vec<&str> = output
             .lines()
             .map(str::trim)
             .filter(|line| !line.is_empty())
             .collect();
         let last_lines = &lines[lines.len().saturating_sub(SHOWN_LINES)..];
-        Err(
-            Error::new(kind, format!("{} {}", program.display(), exit.ending))
-                .notes(last_lines.iter().copied()),
-        )
+        Err(Error::new(kind, format!("{program} {}", exit.ending))
+            .notes(last_lines.iter().copied()))
     }
+}
+
+/// `/usr/bin/uv` is `uv`.
+pub fn name_of(program: &Path) -> String {
+    let stem = program.file_stem().unwrap_or_default();
+    stem.to_string_lossy().into_owned()
+}
+
+/// Adds all that `other` says to an error's notes and help.
+pub fn with_details_of(error: Error, other: &Error) -> Error {
+    let details = other.details();
+    let error = error.note(&details.message).notes(&details.notes);
+    details.help.iter().fold(error, Error::help)
 }
 
 /// Compares a download with its locked hash. A package client compares it only with the hash that

@@ -1,13 +1,14 @@
 //! CUDA and GCC from conda-forge. These packages have no install scripts and work in any folder, so
 //! the client only solves and downloads, and no file is rewritten.
 
+use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
 use serde::Deserialize;
 use serde_json::Value;
 
-use super::client::{unreadable, verify};
+use super::client::{name_of, unreadable, verify};
 use super::route::{Offer, ToolchainRequest};
 use super::{Clients, ToolchainPaths};
 use crate::manifest::Release;
@@ -38,11 +39,18 @@ struct CondaPackage {
 }
 
 pub fn ask(request: &ToolchainRequest, clients: &Clients<'_>) -> Result<Offer> {
-    let conda = Conda::find(clients)?;
+    clients.try_each(&programs(clients)?, |program| {
+        ask_with(&Conda::new(program, clients), request)
+    })
+}
+
+fn ask_with(conda: &Conda<'_>, request: &ToolchainRequest) -> Result<Offer> {
     let (main, specs) = specs_of(request);
     let mut command = conda.create();
     let answer = match (
-        clients.run(command.args(["--dry-run", "--json"]).args(specs)),
+        conda
+            .clients
+            .run(command.args(["--dry-run", "--json"]).args(specs)),
         request.release,
     ) {
         (Ok(answer), _) => answer,
@@ -121,21 +129,21 @@ pub(super) fn unpack(
     folder: &Path,
     clients: &Clients<'_>,
 ) -> Result<ToolchainPaths> {
-    let conda = Conda::find(clients)?;
-    let specs = set
-        .files
-        .iter()
-        .map(|file| format!("{}={}", file.name, file.version));
-    clients.run(
-        conda
-            .create()
-            .args(["--download-only", "--no-deps"])
-            .args(specs),
-    )?;
+    let packages = clients.try_each(&programs(clients)?, |program| {
+        let conda = Conda::new(program, clients);
+        let specs = (set.files.iter()).map(|file| format!("{}={}", file.name, file.version));
+        clients.run(
+            conda
+                .create()
+                .args(["--download-only", "--no-deps"])
+                .args(specs),
+        )?;
+        Ok(conda.packages)
+    })?;
     for file in &set.files {
         let stem = format!("{}-{}", file.name, file.version.replace('=', "-"));
         let archive = ["conda", "tar.bz2"].iter().find_map(|extension| {
-            files::newest_first(&conda.packages, &format!("**/{stem}.{extension}")).pop()
+            files::newest_first(&packages, &format!("**/{stem}.{extension}")).pop()
         });
         verify(archive.as_deref(), file)?;
         let unpacked = archive.unwrap_or_default().with_file_name(stem);
@@ -174,33 +182,45 @@ fn merge(from: &Path, to: &Path) -> Result<()> {
     Ok(())
 }
 
+/// The machine's conda clients, with the quickest first.
+fn programs(clients: &Clients<'_>) -> Result<Vec<PathBuf>> {
+    let env = clients.env;
+    // In an activated shell, the client is a shell function. One of these variables then has the
+    // program's path.
+    let named = ["MAMBA_EXE", "CONDA_EXE"]
+        .into_iter()
+        .filter_map(|name| env.get(name));
+    let names = ["micromamba", "mamba", "conda"].into_iter().chain(named);
+    let mut programs = Vec::from_iter(names.filter_map(|name| env.find_program(name)));
+    let mut seen = BTreeSet::new();
+    programs.retain(|program| seen.insert(name_of(program)));
+    if programs.is_empty() {
+        return Err(Error::input("none of micromamba, mamba and conda was found")
+            .help("micromamba is one file and needs no root: put a release of mamba-org/micromamba-releases on PATH"));
+    }
+    Ok(programs)
+}
+
 struct Conda<'a> {
-    program: PathBuf,
+    program: &'a Path,
     /// A private package cache, so that files can be moved out of it.
     packages: PathBuf,
     clients: &'a Clients<'a>,
 }
 
 impl<'a> Conda<'a> {
-    fn find(clients: &'a Clients<'a>) -> Result<Self> {
-        // In an activated shell, the client is a shell function. One of these variables then has
-        // the program's path.
-        let named = ["MAMBA_EXE", "CONDA_EXE"]
-            .iter()
-            .find_map(|name| clients.env.find_program(clients.env.get(name)?));
-        let program = clients.first_of(&["micromamba", "mamba", "conda"]).or(named).ok_or_else(|| {
-            Error::input("none of micromamba, mamba and conda was found")
-                .help("micromamba is one file and needs no root: put a release of mamba-org/micromamba-releases on PATH")
-        })?;
-        Ok(Self {
+    fn new(program: &'a Path, clients: &'a Clients<'a>) -> Self {
+        Self {
             program,
-            packages: clients.folder.join("packages"),
+            packages: clients
+                .folder
+                .join(format!("packages-{}", name_of(program))),
             clients,
-        })
+        }
     }
 
     fn command(&self, action: &str) -> Command {
-        let mut command = Command::new(&self.program);
+        let mut command = Command::new(self.program);
         command
             .args([action, "--override-channels", "--channel=conda-forge"])
             .env("CONDA_PKGS_DIRS", &self.packages);

@@ -135,6 +135,7 @@ impl Installer<'_> {
         let set = self.choose_files(&request, &clients, reporter)?;
         let folder = self.store.folder_of(&set);
         if let Some(installed) = Installed::read(&folder) {
+            clients.report_passed_over(reporter);
             return Ok(present(installed, Some(set)));
         }
         self.require_network()?;
@@ -145,6 +146,7 @@ impl Installer<'_> {
         let contents = wait::for_download(&name, &clients.folder, reporter, || {
             route::unpack(&set, &folder, &clients)
         });
+        clients.report_passed_over(reporter);
         let ToolchainPaths { compiler, licences } = contents.map_err(|error| {
             if self.lock.sets.contains(&set) && error.kind() == ErrorKind::Input {
                 error.help("if the locked files are gone for good, `--update` locks today's")

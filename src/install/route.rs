@@ -6,6 +6,7 @@ use std::path::Path;
 
 use gpu_bundle::{Backend, Version};
 
+use super::client::with_details_of;
 use super::{Clients, ToolchainPaths, conda, debian, wheels};
 use crate::manifest::lock::{Component, PackageFile, PackageSet, Repository, this_host};
 use crate::manifest::{Release, ToolkitLibraries};
@@ -184,12 +185,8 @@ fn releases_of(versions: &[String]) -> String {
 }
 
 fn joined(refusals: Vec<Error>) -> Error {
-    let mut error = Error::input("no source could provide it");
-    for refusal in &refusals {
-        let details = refusal.details();
-        error = error.note(&details.message).notes(&details.notes);
-        error = details.help.iter().fold(error, Error::help);
-    }
+    let error = Error::input("no source could provide it");
+    let mut error = refusals.iter().fold(error, with_details_of);
     if refusals.is_empty() {
         error =
             error.note("NVIDIA's wheels have nvcc from CUDA 13 on, and AMD's start with ROCm 7");

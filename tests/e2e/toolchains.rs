@@ -45,11 +45,59 @@ fn an_install_locks_its_files_and_a_build_uses_it() {
         .ok()
         .says("Installed hip@7.14.0 (")
         .says("Licences");
+    assert_locks_this_machines_wheel(&p);
+    p.build("-v").ok().says("(pinned by `toolchain`)");
+    assert_eq!(p.images(), ["k gfx90a"]);
+}
+
+fn assert_locks_this_machines_wheel(p: &Project) {
     let wheel = "../index/rocm-sdk-core/rocm_sdk_core-7.14.0-py3-none-linux_x86_64.whl";
     let hash = p.exec("sha256sum", &[wheel]).ok().stdout;
     assert!(p.read("gpu-build.lock").contains(&hash[..64]));
-    p.build("-v").ok().says("(pinned by `toolchain`)");
-    assert_eq!(p.images(), ["k gfx90a"]);
+}
+
+#[test]
+fn each_uv_alone_locks_the_right_wheel_whether_or_not_the_index_has_hashes() {
+    let mut p = published(PINNED);
+    for uv in ["uv-old/0.6.14", "uv-old/0.8.22", "uv-old/0.10.0", "uv"] {
+        p = p.with_only_uv(&format!("{uv}/bin/uv"));
+        p.gpu("toolchain install --update --from amd")
+            .says("Installed hip@7.14.0");
+        assert_locks_this_machines_wheel(&p);
+        p.with_hashes_in_index()
+            .gpu("toolchain install --update --from amd")
+            .says("Fresh hip@7.14.0");
+        assert_locks_this_machines_wheel(&p);
+        p.gpu("toolchain remove hip").ok();
+    }
+}
+
+#[test]
+fn pip_does_what_uv_cannot_and_both_are_quoted_if_neither_can() {
+    let p = published(PINNED).without_uv();
+    p.script("bin/uv", "echo 'no Python was found' >&2; exit 2");
+    p.gpu("toolchain install")
+        .says("pip3 was used, because uv failed: no Python was found")
+        .says("Installed hip@7.14.0");
+    assert_locks_this_machines_wheel(&p);
+    p.script("bin/pip3", "echo 'no route' >&2; exit 1");
+    p.gpu("toolchain install --update --from amd")
+        .fails(2, "no Python was found")
+        .says("no route");
+}
+
+#[test]
+fn the_next_conda_client_is_asked_when_one_fails() {
+    let p = Project::new("nothing").with_amds_index();
+    for name in ["micromamba", "mamba", "conda"] {
+        p.script(
+            &format!("bin/{name}"),
+            &format!("echo '{name} is broken' >&2; exit 1"),
+        );
+    }
+    p.gpu("toolchain install cuda --from conda-forge")
+        .fails(2, "micromamba is broken")
+        .says("conda is broken");
 }
 
 #[test]
@@ -78,14 +126,29 @@ fn a_build_uses_the_locked_files_and_not_newer_ones() {
 
 #[test]
 fn a_changed_file_is_refused_and_leaves_nothing() {
-    let p = installed(PINNED).without_uv();
+    let p = installed(PINNED);
+    let lock = p.read("gpu-build.lock");
     p.gpu("toolchain remove hip@7.14").ok();
     p.publish_small_rocm("7.14.0", "# changed");
-    p.gpu("toolchain install")
-        .fails(2, "cannot install hip@7.14")
-        .says("Expected sha256")
-        .says("--update");
-    assert!(p.toolchain_folders().is_empty());
+    let refuses = |p: &Project| {
+        p.with("UV_NO_CACHE", "1")
+            .gpu("toolchain install")
+            .fails(2, "a download does not have the sha256 that is expected")
+            .says("--update")
+            .lacks("pip has run");
+        assert!(p.toolchain_folders().is_empty());
+        assert_eq!(p.read("gpu-build.lock"), lock);
+    };
+    let pip = p.read("../bin/pip3");
+    let p = p.with_only_uv("uv/bin/uv");
+    refuses(&p);
+    let p = p.with_only_uv("uv-old/0.6.14/bin/uv");
+    refuses(&p);
+    // pip checks the hash too when it takes over from uv.
+    let p = p.without_uv();
+    p.script("bin/uv", "exit 2");
+    p.script("bin/pip3", &pip);
+    refuses(&p);
 }
 
 #[test]
@@ -284,6 +347,37 @@ fn a_named_compiler_wins_but_a_release_refuses_another_version() {
     p.manifest("archs = 'sm_80'\ntoolchain.cuda = '13'")
         .gpu("dist --out dist")
         .ok();
+}
+
+#[test]
+fn a_pin_of_hip_names_rocms_release_and_not_the_hip_inside_it() {
+    let p = simple("archs = 'gfx90a'\ntoolchain.hip = '10.1'");
+    // As AMD's packages do, this has the files in a versioned folder, and links above it.
+    let rocm = p.at("rocm");
+    rocm.write("core-10.1/.info/version", "10.1.0\n");
+    rocm.write("core-10.1/include/hip/hip_runtime.h", "");
+    rocm.write(
+        "core-10.1/include/hip/hip_version.h",
+        "#define HIP_VERSION_MAJOR 7\n#define HIP_VERSION_MINOR 16\n",
+    );
+    rocm.run("ln", "-s core-10.1/include include").ok();
+    let clang = format!(
+        "exec {:?} --rocm-path={:?} -isystem {:?} -nogpuinc \"$@\"",
+        compilers::clang(),
+        rocm.root,
+        rocm.root.join("include")
+    );
+    let p = p
+        .with("HIPCC", p.script("rocm/bin/clang++", &clang))
+        .file("kernels/k.cu", "__attribute__((global)) void k() {}");
+    p.gpu("dist --out dist -v")
+        .says("ROCm 10.1 (HIP 7.16, clang");
+    p.manifest("archs = 'gfx90a'\ntoolchain.hip = '7'")
+        .gpu("dist --out dist")
+        .fails(
+            2,
+            "a release must be built with hip@7, and this is ROCm 10.1",
+        );
 }
 
 #[test]

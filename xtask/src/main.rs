@@ -97,7 +97,12 @@ fn test(args: &[String]) -> Result<()> {
     let all = args.iter().any(|arg| arg == "--all");
     let mut filters: Vec<&str> = args.iter().map(String::as_str).collect();
     filters.retain(|arg| *arg != "--all");
-    let mut needed = vec![Toolchain::Rocm, Toolchain::Cuda13, Toolchain::Uv];
+    let mut needed = vec![
+        Toolchain::Rocm,
+        Toolchain::Cuda13,
+        Toolchain::Uv,
+        Toolchain::OldUv,
+    ];
     if all {
         needed.extend([
             Toolchain::Clang19,

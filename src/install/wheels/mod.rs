@@ -15,7 +15,7 @@ use crate::manifest::Release;
 use crate::manifest::lock::{PackageFile, PackageSet, Repository};
 use crate::support::env::{Env, program_in};
 use crate::support::error::{Error, ErrorKind, Result};
-use crate::support::{files, os};
+use crate::support::{files, os, text};
 
 pub const FIRST_CUDA: u32 = 13;
 pub const FIRST_ROCM: u32 = 7;
@@ -41,8 +41,8 @@ trait Client {
     /// The versions of a project that the index has for this machine.
     fn versions(&self, project: &str) -> Result<Vec<String>>;
 
-    /// Unpacks what a file of requirements with hashes names, and nothing else.
-    fn unpack(&self, requirements: &Path, folder: &Path) -> Result<()>;
+    /// Unpacks these wheels, and nothing else. Fails if a download has another hash.
+    fn unpack(&self, wheels: &[PackageFile], folder: &Path) -> Result<()>;
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -53,13 +53,18 @@ enum WithDependencies {
 
 impl Product {
     pub fn ask(self, request: &ToolchainRequest, clients: &Clients<'_>) -> Result<Offer> {
+        self.with_each_client(request.release, clients, |client| {
+            self.ask_with(client, request)
+        })
+    }
+
+    fn ask_with(self, client: &dyn Client, request: &ToolchainRequest) -> Result<Offer> {
         let release = request.release;
         let libraries: String = request
             .libraries
             .iter()
             .map(|it| format!(",{it}"))
             .collect();
-        let client = self.client(release, clients)?;
         let project = self.project();
         let constraint = match (release, self) {
             (Some(release), _) => format!("=={release}.*"),
@@ -77,7 +82,7 @@ impl Product {
         let mut files = match (resolved, release) {
             (Ok(files), _) => files,
             (Err(error), Some(release)) if error.kind() == ErrorKind::Input => {
-                return self.other_versions(&*client, release).ok_or(error);
+                return self.other_versions(client, release).ok_or(error);
             }
             (Err(error), _) => return Err(error),
         };
@@ -87,7 +92,7 @@ impl Product {
             .version
             .clone();
         if self == Self::Cuda {
-            files.extend(disassembler(&*client, &version)?);
+            files.extend(disassembler(client, &version)?);
         }
         let source = match self {
             Self::Cuda => Repository::Pypi,
@@ -119,20 +124,15 @@ impl Product {
         folder: &Path,
         clients: &Clients<'_>,
     ) -> Result<ToolchainPaths> {
-        let line = |file: &PackageFile| {
-            format!(
-                "{}=={} --hash=sha256:{}\n",
-                file.name, file.version, file.sha256
-            )
-        };
-        let requirements = clients.folder.join("requirements.txt");
-        files::write(
-            &requirements,
-            set.files.iter().map(line).collect::<String>(),
-        )?;
         let release = Version::parse_start(&set.version).map(Release::from);
-        self.client(release, clients)?
-            .unpack(&requirements, folder)?;
+        // A file with another hash is no fault of the client's, so the next client is not tried.
+        self.with_each_client(release, clients, |client| {
+            match client.unpack(&set.files, folder) {
+                Err(error) if !is_hash_mismatch(&error) => Err(error),
+                outcome => Ok(outcome),
+            }
+        })?
+        .map_err(|error| error.context("a download does not have the sha256 that is expected"))?;
 
         // In NVIDIA's wheels only the owner may run the programs, and other wheels may record no
         // permissions at all.
@@ -179,26 +179,57 @@ impl Product {
         (self == Self::Rocm).then(|| env.get(INDEX_VARIABLE).unwrap_or(amds))
     }
 
-    fn client<'a>(
+    /// Gives a job to uv, and to pip if uv is missing or fails.
+    fn with_each_client<T>(
         self,
         release: Option<Release>,
-        clients: &'a Clients<'a>,
-    ) -> Result<Box<dyn Client + 'a>> {
+        clients: &Clients<'_>,
+        job: impl Fn(&dyn Client) -> Result<T>,
+    ) -> Result<T> {
         let index = self.index(release, clients.env);
-        if let Some(program) = clients.first_of(&["uv"]) {
-            return Ok(Box::new(Uv {
-                program,
-                index,
-                clients,
-            }));
-        }
-        match clients.first_of(&["pip3", "pip"]) {
-            Some(program) => Ok(Box::new(Pip { program, index, clients })),
-            None => Err(Error::input("neither uv nor pip was found").help(
+        let uv = clients.first_of(&["uv"]);
+        let pip = clients.first_of(&["pip3", "pip"]);
+        let programs = Vec::from_iter(uv.iter().chain(&pip).cloned());
+        if programs.is_empty() {
+            return Err(Error::input("neither uv nor pip was found").help(
                 "install one, as with `apt install python3-pip`, `winget install astral-sh.uv` or `cargo install uv`",
-            )),
+            ));
         }
+        clients.try_each(&programs, |program| {
+            if Some(program) == uv.as_deref() {
+                job(&Uv {
+                    program,
+                    index,
+                    clients,
+                })
+            } else {
+                job(&Pip {
+                    program,
+                    index,
+                    clients,
+                })
+            }
+        })
     }
+}
+
+/// Writes a file of requirements that admits only these wheels, and returns its path.
+fn write_requirements(wheels: &[PackageFile], clients: &Clients<'_>) -> Result<PathBuf> {
+    let line = |file: &PackageFile| {
+        format!(
+            "{}=={} --hash=sha256:{}\n",
+            file.name, file.version, file.sha256
+        )
+    };
+    let path = clients.folder.join("requirements.txt");
+    files::write(&path, wheels.iter().map(line).collect::<String>())?;
+    Ok(path)
+}
+
+fn is_hash_mismatch(error: &Error) -> bool {
+    const SIGNS: &[&str] = &["Hash mismatch", "DO NOT MATCH THE HASHES"];
+    let mut notes = error.details().notes.iter();
+    notes.any(|note| text::contains_any(note, SIGNS))
 }
 
 /// The wheel of nvdisasm, for which the metapackage has no extra. Not every release has that wheel, and

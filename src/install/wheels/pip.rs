@@ -4,7 +4,7 @@
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
-use super::{Client, WithDependencies};
+use super::{Client, WithDependencies, write_requirements};
 use crate::install::Clients;
 use crate::install::client::unreadable;
 use crate::manifest::lock::PackageFile;
@@ -13,14 +13,14 @@ use crate::support::files;
 use crate::support::hash::sha256_of;
 
 pub struct Pip<'a> {
-    pub program: PathBuf,
+    pub program: &'a Path,
     pub index: Option<&'a str>,
     pub clients: &'a Clients<'a>,
 }
 
 impl Pip<'_> {
     fn command(&self, args: &[&str]) -> Command {
-        let mut command = Command::new(&self.program);
+        let mut command = Command::new(self.program);
         command.args(args).args([
             "--only-binary=:all:",
             "--no-input",
@@ -74,9 +74,15 @@ impl Client for Pip<'_> {
             .collect())
     }
 
-    fn unpack(&self, requirements: &Path, folder: &Path) -> Result<()> {
+    fn unpack(&self, wheels: &[PackageFile], folder: &Path) -> Result<()> {
+        let requirements = write_requirements(wheels, self.clients)?;
         let flags = ["--no-deps", "--require-hashes", "--requirement"];
         for wheel in self.download(|command| command.args(flags).arg(requirements))? {
+            // The folder also has the wheels of earlier questions, which pip has not checked now.
+            let sha256 = sha256_of(&wheel)?;
+            if wheels.iter().all(|wanted| wanted.sha256 != sha256) {
+                continue;
+            }
             zip::ZipArchive::new(fs_err::File::open(&wheel)?)
                 .and_then(|mut archive| archive.extract(folder))
                 .map_err(|error| {

@@ -43,6 +43,8 @@ pub enum Toolchain {
     HipRuntime,
     TestTools,
     Uv,
+    /// Three releases of uv that each answer in another way, in folders named by version.
+    OldUv,
     BenchTools,
     Clangd,
     /// The stub of NVIDIA's driver to link with, and the headers of CUTLASS.
@@ -89,6 +91,7 @@ impl Toolchain {
             Self::HipRuntime => "hip-runtime",
             Self::TestTools => "test-tools",
             Self::Uv => "uv",
+            Self::OldUv => "uv-old",
             Self::BenchTools => "bench-tools",
             Self::Clangd => "clangd",
             Self::PortTools => "port-tools",
@@ -165,6 +168,9 @@ impl Toolchain {
             Self::HipRuntime => conda(prefix, &["hip-runtime-amd=6.3"]),
             Self::TestTools => conda(prefix, &["sccache", "redis-server", "actionlint"]),
             Self::Uv => pip(prefix, &["uv"]),
+            Self::OldUv => ["0.6.14", "0.8.22", "0.10.0"]
+                .iter()
+                .try_for_each(|it| pip(&prefix.join(it), &[&format!("uv=={it}")])),
             Self::BenchTools => conda(prefix, &["cmake", "ninja", "ccache"]),
             // clangd needs the headers that come with the clang of its release.
             Self::Clangd => conda(prefix, &["clang-tools=22", "clang=22"]),
