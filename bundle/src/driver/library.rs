@@ -1,4 +1,4 @@
-//! Finds and opens the vendors' libraries, and tells one that is absent from one that is broken.
+//! Opens the vendors' libraries, and tells one that is absent from one that is broken.
 
 use std::error::Error as _;
 use std::fs::File;
@@ -9,8 +9,8 @@ use std::sync::OnceLock;
 use libloading::Library;
 
 use super::DriverError;
-use crate::home::{HOME_VARIABLE, default_home};
-use crate::{Backend, Version};
+use super::places::Places;
+use crate::Backend;
 
 const HIP_LIBRARIES: &[&str] = if cfg!(windows) {
     &["amdhip64_7.dll", "amdhip64_6.dll", "amdhip64.dll"]
@@ -29,7 +29,6 @@ const CUDA_LIBRARIES: &[&str] = if cfg!(windows) {
 } else {
     &["libcuda.so.1"]
 };
-const WSL_FOLDER: &str = "/usr/lib/wsl/lib";
 /// Folders whose libraries are not meant for this program to load.
 const IGNORED_FOLDERS: &[&str] = &["stubs", "lib32", "i386-linux-gnu"];
 
@@ -43,20 +42,20 @@ pub struct Opened {
 pub fn of(backend: Backend) -> Result<&'static Opened, DriverError> {
     static HIP: OnceLock<Opened> = OnceLock::new();
     static CUDA: OnceLock<Opened> = OnceLock::new();
-    let (slot, names, folders) = match backend {
-        Backend::Hip => (&HIP, HIP_LIBRARIES, rocm_folders()),
-        Backend::Cuda => (&CUDA, CUDA_LIBRARIES, vec![WSL_FOLDER.into()]),
+    let (slot, names) = match backend {
+        Backend::Hip => (&HIP, HIP_LIBRARIES),
+        Backend::Cuda => (&CUDA, CUDA_LIBRARIES),
     };
     if let Some(opened) = slot.get() {
         return Ok(opened);
     }
-    let opened = open(backend, names, &folders)?;
+    let opened = open(backend, names, &Places::of(backend))?;
     Ok(slot.get_or_init(|| opened))
 }
 
-/// Opens the first of `names` that the loader finds or that is in one of `folders`. A library that
+/// Opens the first of `names` that the loader finds or that is in one of `places`. A library that
 /// the process has already loaded comes first, since two HIP runtimes must not share a process.
-fn open(backend: Backend, names: &[&str], folders: &[PathBuf]) -> Result<Opened, DriverError> {
+fn open(backend: Backend, names: &[&str], places: &Places) -> Result<Opened, DriverError> {
     let mut passed_over = None;
     if let Some(library) = names.iter().find_map(|name| already_loaded(name)) {
         return Ok(Opened {
@@ -65,13 +64,9 @@ fn open(backend: Backend, names: &[&str], folders: &[PathBuf]) -> Result<Opened,
         });
     }
     for name in names {
-        let in_folders = folders.iter().map(|folder| folder.join(name));
-        for path in [name.into()]
-            .into_iter()
-            .chain(in_folders.filter(|path| path.exists()))
-        {
+        for path in places.paths_of(name) {
             // SAFETY: these are the vendors' libraries, whose initialisers may run at any time.
-            let reason = match unsafe { Library::new(&path) } {
+            let reason = match unsafe { load(&path) } {
                 Ok(library) => {
                     return Ok(Opened {
                         library,
@@ -85,7 +80,9 @@ fn open(backend: Backend, names: &[&str], folders: &[PathBuf]) -> Result<Opened,
             }
         }
         if cfg!(target_os = "linux") && passed_over.is_none() {
-            let folders = loader_folders().into_iter().chain(folders.iter().cloned());
+            let folders = loader_folders()
+                .into_iter()
+                .chain(places.after_loader.iter().cloned());
             passed_over = folders
                 .filter(|folder| !IGNORED_FOLDERS.iter().any(|other| folder.ends_with(other)))
                 .find_map(|folder| why_skipped(&folder.join(name)));
@@ -93,8 +90,20 @@ fn open(backend: Backend, names: &[&str], folders: &[PathBuf]) -> Result<Opened,
     }
     Err(match passed_over {
         Some(fault) => DriverError::broken(backend, fault),
-        None => DriverError::absent(backend, format!("cannot load any of {}", names.join(", "))),
+        None => DriverError::absent(backend, why_absent(names, places)),
     })
+}
+
+fn why_absent(names: &[&str], places: &Places) -> String {
+    let reason = format!("cannot load any of {}", names.join(", "));
+    match &places.from_debian {
+        Some(toolchain) => format!(
+            "{reason}; the runtime in {} is Debian's and needs another C library, so get AMD's with \
+             `cargo gpu-build toolchain install hip@10`",
+            toolchain.display()
+        ),
+        None => reason,
+    }
 }
 
 /// Where Linux's loader looks, apart from the folders that only its cache knows.
@@ -142,59 +151,28 @@ fn is_absent(name: &Path, reason: &str) -> bool {
     !std::env::split_paths(&path).any(|folder| folder.join(name).exists())
 }
 
-/// ROCm from a wheel or a tarball is not on the loader's path, so it is sought where compilers are.
-fn rocm_folders() -> Vec<PathBuf> {
-    let variable = |name: &str| std::env::var_os(name).map(PathBuf::from);
-    let mut roots = Vec::from_iter(
-        ["ROCM_PATH", "HIP_PATH", "CONDA_PREFIX"]
-            .into_iter()
-            .filter_map(variable),
-    );
-    roots.extend(variable("HIPCC").and_then(|hipcc| Some(hipcc.parent()?.parent()?.to_owned())));
-    roots.push("/opt/rocm".into());
-    for prefix in ["VIRTUAL_ENV", "CONDA_PREFIX"]
-        .into_iter()
-        .filter_map(variable)
-    {
-        let pythons = prefix
-            .join("lib")
-            .read_dir()
-            .into_iter()
-            .flatten()
-            .flatten();
-        roots.extend(pythons.map(|python| python.path().join("site-packages/_rocm_sdk_core")));
-    }
-    // A newer installed runtime must not win over one that the user has named.
-    if variable("ROCM_PATH").or(variable("HIP_PATH")).is_none() {
-        roots.extend(installed_roots());
-    }
-    let below = if cfg!(windows) { "bin" } else { "lib" };
-    roots.retain(|root| root.is_absolute() && root.is_dir());
-    roots.iter().map(|root| root.join(below)).collect()
+/// # Safety
+/// The library's initialisers must be safe to run.
+#[cfg(not(windows))]
+unsafe fn load(path: &Path) -> Result<Library, libloading::Error> {
+    // SAFETY: the caller vouches for the library.
+    unsafe { Library::new(path) }
 }
 
-/// The installations of HIP that `cargo gpu-build toolchain install` has made, with the newest first.
-fn installed_roots() -> Vec<PathBuf> {
-    let variable = |name: &str| std::env::var(name).ok().filter(|value| !value.is_empty());
-    let home = variable(HOME_VARIABLE).map(PathBuf::from);
-    let Some(home) = home
-        .or_else(|| default_home(variable))
-        .filter(|it| it.is_absolute())
-    else {
-        return Vec::new();
+/// HIP's runtime needs libraries that lie beside it, where Windows looks only if it is asked to.
+///
+/// # Safety
+/// The library's initialisers must be safe to run.
+#[cfg(windows)]
+unsafe fn load(path: &Path) -> Result<Library, libloading::Error> {
+    use libloading::os::windows;
+    // The flag takes an absolute path with backslashes, and `absolute` writes those.
+    let (path, flags) = match std::path::absolute(path) {
+        Ok(full) if path.is_absolute() => (full, windows::LOAD_WITH_ALTERED_SEARCH_PATH),
+        _ => (path.to_owned(), 0),
     };
-    let entries = home.join("toolchains").read_dir().into_iter().flatten();
-    let with_version = |entry: std::fs::DirEntry| {
-        let version = Version::parse_start(entry.file_name().to_str()?.strip_prefix("hip-")?)?;
-        let is_complete = entry.path().join("gpu-build-receipt.toml").is_file();
-        is_complete.then(|| (version, entry.path()))
-    };
-    let mut toolchains = Vec::from_iter(entries.flatten().filter_map(with_version));
-    toolchains.sort();
-    let roots = toolchains.into_iter().rev();
-    let roots = roots.flat_map(|(_, root)| [root.join("_rocm_sdk_core"), root]);
-    // Debian's packages lie in `usr`, and need the C library beside them. `lib` links to that.
-    roots.filter(|root| !root.join("usr").exists()).collect()
+    // SAFETY: the caller vouches for the library.
+    unsafe { windows::Library::load_with_flags(&path, flags) }.map(Library::from)
 }
 
 #[cfg(target_os = "linux")]
@@ -207,7 +185,13 @@ fn already_loaded(name: &str) -> Option<Library> {
         .map(Library::from)
 }
 
-#[cfg(not(target_os = "linux"))]
+#[cfg(windows)]
+fn already_loaded(name: &str) -> Option<Library> {
+    let library = libloading::os::windows::Library::open_already_loaded(name);
+    library.ok().map(Library::from)
+}
+
+#[cfg(not(any(target_os = "linux", windows)))]
 fn already_loaded(_name: &str) -> Option<Library> {
     None
 }

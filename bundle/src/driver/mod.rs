@@ -13,6 +13,7 @@
 //! ```
 
 pub(crate) mod library;
+mod places;
 pub(crate) mod query;
 
 use std::fmt;

@@ -17,6 +17,12 @@ use crate::support::{os, text};
 use crate::toolchain::vendor;
 
 pub const NONE_FOR_MACOS: &str = "neither AMD nor NVIDIA makes a GPU compiler for macOS";
+/// A pattern for where Python's packages lie below a prefix.
+const PYTHON_PACKAGES: &str = if cfg!(windows) {
+    "Lib/site-packages"
+} else {
+    "lib/python3*/*-packages"
+};
 
 /// A program that may be a working compiler.
 #[derive(Clone, Debug)]
@@ -214,7 +220,7 @@ impl InstallLayout {
                 add("in a usual place", self.first_program_in(&root));
             }
         }
-        let wheel = format!("lib/python3*/*-packages/{}", self.wheel);
+        let wheel = format!("{PYTHON_PACKAGES}/{}", self.wheel);
         for prefix in python_prefixes(env) {
             for root in newest_first(&prefix, &wheel) {
                 add("in a Python wheel", self.first_program_in(&root));
@@ -232,14 +238,15 @@ fn python_prefixes(env: &Env) -> Vec<PathBuf> {
     let named = |name: &str| env.get_unwatched(name).map(PathBuf::from);
     // Avoid `find_program`, which records what it finds. Switching to another Python would then
     // look like a change of compiler.
-    let python = env
-        .folders("PATH")
-        .iter()
-        .find_map(|folder| program_in(folder, "python3"));
+    let name = if cfg!(windows) { "python" } else { "python3" };
+    let folders = env.folders("PATH");
+    let folder = folders.iter().find(|it| program_in(it, name).is_some());
     let prefixes = [
         named("VIRTUAL_ENV"),
         named("CONDA_PREFIX"),
-        python.and_then(|python| Some(python.parent()?.parent()?.to_owned())),
+        // On Windows, python.exe lies in the prefix itself, or in an environment's `Scripts`.
+        folder.filter(|_| cfg!(windows)).cloned(),
+        folder.and_then(|it| Some(it.parent()?.to_owned())),
         named("HOME").map(|home| home.join(".local")),
         Some(env.system_path("/usr/local")),
     ];
