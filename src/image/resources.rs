@@ -1,10 +1,10 @@
 //! The figures of a kernel that matter only for tuning it. They are read from the image alone, so
 //! they are the same for a fresh image, a cached one and someone else's.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use gpu_bundle::Version;
-use gpu_bundle::internal::{Kind, Sm};
+use gpu_bundle::internal::{Kind, Processor, Sm};
 use object::LittleEndian as LE;
 use object::elf::{SHT_DYNSYM, SHT_SYMTAB};
 
@@ -26,6 +26,9 @@ pub struct Details {
     pub code_bytes: Option<u64>,
     /// Whether the kernel may need more than its `stack_bytes`, as it does if it recurses.
     pub has_dynamic_stack: bool,
+    /// Whether the kernel may spill more than its `spill_bytes`, in a function that it calls. AMD's
+    /// images record only the spills of the kernel's own code.
+    pub has_unrecorded_spills: bool,
     /// How many of NVIDIA's named barriers a block uses.
     pub barriers: u64,
     pub descriptor: Option<Descriptor>,
@@ -43,16 +46,26 @@ pub struct Descriptor {
 
 pub fn complete(kernels: &mut [Kernel], image: &[u8], facts: &ImageFacts) -> Result<(), Malformed> {
     match facts.target.kind() {
-        Kind::Amd(_) => of_code_object(kernels, &Elf::parse(image)?),
+        Kind::Amd(id) => of_code_object(kernels, &Elf::parse(image)?, id.processor),
         Kind::Cubin(arch) => of_cubin(kernels, image, arch.sm),
         Kind::Ptx(_) | Kind::Spirv => Ok(()),
     }
 }
 
-fn of_code_object(kernels: &mut [Kernel], file: &Elf<'_>) -> Result<(), Malformed> {
+fn of_code_object(
+    kernels: &mut [Kernel],
+    file: &Elf<'_>,
+    processor: Processor,
+) -> Result<(), Malformed> {
     let symbols = file.symbols(SHT_DYNSYM)?;
     let symbols: BTreeMap<&str, &Symbol<'_>> = symbols.iter().map(|it| (it.name, it)).collect();
-    for Kernel { name, details, .. } in kernels {
+    for Kernel {
+        name,
+        details,
+        stack_bytes,
+        ..
+    } in kernels
+    {
         details.code_bytes = (symbols.get(name.as_str())).map(|it| it.entry.st_size.get(LE));
         let symbol = symbols.get(format!("{name}.kd").as_str());
         let bytes = symbol.and_then(|it| file.data_at(it)).unwrap_or_default();
@@ -64,8 +77,26 @@ fn of_code_object(kernels: &mut [Kernel], file: &Elf<'_>) -> Result<(), Malforme
                 spans_two_units: resources >> 29 & 1 == 1,
             });
         }
+        // A function can spill only to the stack, which counts as its caller's.
+        let has_stack = *stack_bytes != Some(0) || details.has_dynamic_stack;
+        let code = (symbols.get(name.as_str())).and_then(|it| {
+            file.data_at(it)?
+                .get(..usize::try_from(details.code_bytes?).ok()?)
+        });
+        details.has_unrecorded_spills = has_stack && code.is_none_or(|it| has_call(it, processor));
     }
     Ok(())
+}
+
+/// Whether AMD's machine code has `s_swappc_b64 s[30:31]`, by which it calls a function.
+fn has_call(code: &[u8], processor: Processor) -> bool {
+    let (Processor::Specific { major, .. } | Processor::Generic { major, .. }) = processor;
+    let opcode = match major {
+        8 | 9 => 0x1e,
+        ..=10 => 0x21,
+        _ => 0x49,
+    };
+    (code.chunks(4)).any(|word| word.get(1..) == Some(&[opcode, 0x9e, 0xbe]))
 }
 
 fn of_cubin(kernels: &mut [Kernel], image: &[u8], sm: Sm) -> Result<(), Malformed> {
@@ -75,6 +106,7 @@ fn of_cubin(kernels: &mut [Kernel], image: &[u8], sm: Sm) -> Result<(), Malforme
     let data = |name: String| sections.get(&*name).map_or(Ok(&[][..]), |it| file.data(it));
     let has_marks = nvidia::toolkit_of(image) >= Some(FIRST_WITH_SPILL_MARKS);
     let callers = callers_of_own_frames(&file)?;
+    let calls = CallGraph::of(&file)?;
     // From sm_90 on, a linked kernel's section of shared memory starts with the driver's part.
     let is_linked = number(image, 16, 2).is_ok_and(|kind| kind == 2);
     let reserved = if is_linked && sm >= Sm(90) {
@@ -102,10 +134,14 @@ fn of_cubin(kernels: &mut [Kernel], image: &[u8], sm: Sm) -> Result<(), Malforme
             // Older toolkits keep the count among the section's flags.
             barriers: (barriers.and_then(|(_, value)| value.first()))
                 .map_or(flags >> 20 & 0x1f, |count| (*count).into()),
-            descriptor: None,
+            ..Details::default()
         };
         kernel.spill_bytes = match has_marks {
-            true => marked_spills(info, code, sm),
+            true => calls.reached_from(name).try_fold(0u64, |total, function| {
+                let info = data(format!(".nv.info.{function}")).ok()?;
+                let code = data(format!(".text.{function}")).ok()?;
+                total.checked_add(marked_spills(info, code, sm)?)
+            }),
             // A spill needs room on the stack.
             false => kernel.stack_bytes.filter(|bytes| *bytes == 0),
         };
@@ -113,6 +149,47 @@ fn of_cubin(kernels: &mut [Kernel], image: &[u8], sm: Sm) -> Result<(), Malforme
             (kernel.shared_bytes).map(|it| it.checked_sub(reserved).unwrap_or(it));
     }
     Ok(())
+}
+
+/// Which function calls which. With relocatable code, each has its own sections and its own spills.
+struct CallGraph<'a>(BTreeMap<&'a str, Vec<&'a str>>);
+
+impl<'a> CallGraph<'a> {
+    /// The section has pairs of numbers in four groups, each after a pair that starts with 0. They
+    /// are the direct calls, the functions whose address is taken, the functions that call through
+    /// a pointer, and the uses of addresses.
+    fn of(file: &Elf<'a>) -> Result<Self, Malformed> {
+        let symbols = file.symbols(SHT_SYMTAB)?;
+        let name = |index: u64| Some(symbols.get(index as usize)?.name);
+        let (mut graph, mut pointed_to) = (BTreeMap::<_, Vec<_>>::new(), Vec::new());
+        let mut group = 0;
+        let pairs = file.section_data(".nv.callgraph")?.chunks(8);
+        let numbers = |pair| number(pair, 0, 4).ok().zip(number(pair, 4, 4).ok());
+        for (first, second) in pairs.filter_map(numbers) {
+            match (name(first), group) {
+                _ if first == 0 => group = second as i32,
+                (Some(caller), -1) => graph.entry(caller).or_default().extend(name(second)),
+                (Some(function), -2) => pointed_to.push(function),
+                (Some(caller), -3) => graph.entry(caller).or_default().extend(&pointed_to),
+                _ => {}
+            }
+        }
+        Ok(Self(graph))
+    }
+
+    /// The kernel itself, and each function that it may call.
+    fn reached_from<'k>(&self, kernel: &'k str) -> impl Iterator<Item = &'k str>
+    where
+        'a: 'k,
+    {
+        let (mut reached, mut pending) = (BTreeSet::new(), vec![kernel]);
+        while let Some(function) = pending.pop() {
+            if reached.insert(function) {
+                pending.extend(self.0.get(function).into_iter().flatten());
+            }
+        }
+        reached.into_iter()
+    }
 }
 
 /// The kernels that call a function with a stack frame of its own. For older GPUs, ptxas gives such

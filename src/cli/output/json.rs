@@ -235,6 +235,7 @@ pub struct InspectedKernel<'a> {
     /// In registers of four bytes.
     pub spills: Option<u64>,
     pub spill_bytes: Option<u64>,
+    pub unrecorded_spills: bool,
     pub stack_bytes: Option<u64>,
     pub dynamic_stack: bool,
     pub shared_bytes: Option<u64>,
@@ -252,6 +253,7 @@ impl<'a> InspectedKernel<'a> {
             scalar_registers: kernel.scalar_registers,
             spills: kernel.spill_bytes.map(|bytes| bytes.div_ceil(4)),
             spill_bytes: kernel.spill_bytes,
+            unrecorded_spills: kernel.details.has_unrecorded_spills,
             stack_bytes: kernel.stack_bytes,
             dynamic_stack: kernel.details.has_dynamic_stack,
             shared_bytes: kernel.shared_bytes,

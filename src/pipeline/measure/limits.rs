@@ -60,10 +60,18 @@ impl Measured {
             .notes(others.map(Breach::sentence))
             .notes((hidden > 0).then(|| format!("and {hidden} more")))
             .help(format!(
-                "a [[package.metadata.gpu.rule]] can give some `sources` or `targets` another `{}`, \
-                 or lift it with `false`",
+                "to exempt some kernels, add a [[package.metadata.gpu.rule]] with their `sources` \
+                 or `targets`, and another `{0}` or `{0} = false`",
                 worst.resource.key()
             ));
+        let error = match breaches.iter().any(Breach::is_in_a_call) {
+            true => error.help(
+                "AMD's compiler records only a kernel's own spills; mark the function that it \
+                 calls `__forceinline__`, or limit that kernel with `max-stack` in place of \
+                 `max-spills`",
+            ),
+            false => error,
+        };
         Err(worst.limit.blame(error))
     }
 
@@ -79,11 +87,9 @@ impl Measured {
                 for (resource, Located { value, location }) in
                     units.iter().flat_map(|it| rules.of(it))
                 {
-                    let figure = figure(kernel, resource);
-                    if let Some(value) = value
-                        && figure.is_none_or(|figure| figure > value)
-                        && broken.insert(resource)
-                    {
+                    let Some(value) = value else { continue };
+                    let figure = figure(kernel, resource, value);
+                    if figure.is_none_or(|figure| figure > value) && broken.insert(resource) {
                         breaches.push(Breach {
                             container: &container.name,
                             kernel,
@@ -100,9 +106,12 @@ impl Measured {
     }
 }
 
-fn figure(kernel: &Kernel, resource: Resource) -> Option<u64> {
+/// Returns `None` if the kernel is not known to be within `limit`, nor to be over it.
+fn figure(kernel: &Kernel, resource: Resource, limit: u64) -> Option<u64> {
     match resource {
-        Resource::Spills => kernel.spill_bytes,
+        Resource::Spills => {
+            (kernel.spill_bytes).filter(|own| *own > limit || !kernel.details.has_unrecorded_spills)
+        }
         Resource::Registers => kernel.registers,
         Resource::Stack => kernel
             .stack_bytes
@@ -112,14 +121,20 @@ fn figure(kernel: &Kernel, resource: Resource) -> Option<u64> {
 }
 
 impl Breach<'_> {
+    fn is_in_a_call(&self) -> bool {
+        (self.resource, self.figure) == (Resource::Spills, None)
+            && self.kernel.details.has_unrecorded_spills
+    }
+
     fn sentence(&self) -> String {
         let what = match (self.resource, self.figure) {
+            _ if self.is_in_a_call() => "may spill in a function that is not inlined".to_owned(),
             (Resource::Spills, Some(bytes)) => format!("spills {bytes} bytes"),
             (Resource::Registers, Some(count)) => format!("uses {count} registers"),
             (Resource::Stack, Some(bytes)) => format!("uses {bytes} bytes of stack"),
             (Resource::Shared, Some(bytes)) => format!("uses {bytes} bytes of shared memory"),
             (Resource::Stack, None) => "has a stack of no fixed size".to_owned(),
-            (_, None) => "has no known figure".to_owned(),
+            (_, None) => "cannot be measured".to_owned(),
         };
         format!(
             "the kernel `{}` of `{}` {what} on {}, and `{}` is {}",

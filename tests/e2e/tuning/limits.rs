@@ -67,6 +67,49 @@ extern "C" __global__ void fixed(int *p) { *p = g(p); }
 }
 
 #[test]
+fn the_spills_of_a_function_that_is_not_inlined_do_not_pass() {
+    let source = r#"#ifdef __HIPCC__
+#define APART __attribute__((device, noinline))
+#else
+#define APART __device__ __noinline__
+#endif
+APART void heavy(volatile float *x) {
+    float kept[260];
+#pragma unroll
+    for (int i = 0; i < 260; i++) kept[i] = x[i];
+#pragma unroll
+    for (int i = 0; i < 260; i++) x[i] = kept[259 - i];
+}
+APART float light(float *x) { return x[0] * x[1]; }
+extern "C" __global__ void spills(float *x) { heavy(x); }
+extern "C" __global__ void calls(float *x) { *x = light(x); }
+extern "C" __global__ void indexes(int *x) { volatile int q[8]; q[x[1]] = 1; *x = q[x[2]]; }
+"#;
+    let p =
+        project("archs = 'gfx90a gfx1030 gfx1100'\nmax-spills = 0").file("kernels/k.cu", source);
+    let mut run = p.gpu("inspect").exits(1).says(" 0+ ");
+    for target in ["gfx90a", "gfx1030", "gfx1100"] {
+        run = run.says(&format!(
+            "`spills` of `k` may spill in a function that is not inlined on {target}"
+        ));
+    }
+    run.lacks("`calls`").lacks("`indexes`");
+
+    let through_a_pointer = "__device__ void (*chosen)(volatile float *) = heavy;\n\
+                             extern \"C\" __global__ void points(float *x) { chosen(x); }";
+    p.manifest(
+        "archs = 'sm_90'\nmax-spills = 0\nsources = []\n\
+         library.l = { sources = 'kernels/k.cu', rdc = true }",
+    )
+    .file("kernels/k.cu", &format!("{source}{through_a_pointer}"))
+    .gpu("inspect")
+    .fails(1, "`spills` of `l` spills")
+    .says("`points` of `l` spills")
+    .lacks("`calls`")
+    .lacks("`indexes`");
+}
+
+#[test]
 fn ptx_is_said_to_be_unchecked() {
     simple("archs = 'compute_80'\nmax-spills = 0")
         .gpu("inspect")

@@ -88,7 +88,10 @@ fn kernel_cells(kernel: &Kernel, target: Target, assumed: Assumed) -> Vec<String
         cut(&kernel.demangled(), NAME_WIDTH),
         arguments,
         registers,
-        figure(kernel.spill_bytes),
+        match kernel.details.has_unrecorded_spills {
+            true => format!("{}+", kernel.spill_bytes.unwrap_or(0)),
+            false => figure(kernel.spill_bytes),
+        },
         match kernel.details.has_dynamic_stack {
             true => format!("{}+", kernel.stack_bytes.unwrap_or(0)),
             false => figure(kernel.stack_bytes),
