@@ -193,11 +193,7 @@ fn init_asks_each_compiler_about_host_code_that_the_text_does_not_show() {
                 "#include \"start.h\"\ntemplate __global__ void k(int *);",
             )
             .without(missing);
-        p.gpu("init")
-            .ok()
-            .says("Adopted 4 sources")
-            .lacks("guess")
-            .lacks("`cc`");
+        p.gpu("init").ok().says("Adopted 4 sources").lacks("`cc`");
         assert_eq!(
             adopted(&p, "-F cuda"),
             [
@@ -229,8 +225,9 @@ fn init_drops_no_host_code_and_links_the_device_code_that_is_shared() {
              #ifdef TEST\nint main() { d<<<1, 1>>>(); }\n#endif",
         );
     p.gpu("init")
-        .says("each has a `main`: k/example.cu\n")
-        .says("k/module.cu may have host code under an `#if`");
+        .fails(2, "k/module.cu may have host code under an `#if`");
+    p.gpu("init --treat-as module")
+        .says("each has a `main`: k/example.cu\n");
     let library = ["before_main", "instance", "table", "used", "user"];
     assert_eq!(adopted(&p, "")[0], "module");
     assert_eq!(
@@ -238,6 +235,21 @@ fn init_drops_no_host_code_and_links_the_device_code_that_is_shared() {
         library.map(|it| format!("launchers: k/{it}.cu"))
     );
     p.gpu("--dry-run -v").says("library launchers: cuda, rdc,");
+}
+
+#[test]
+fn with_no_compiler_init_asks_what_a_source_is_and_asks_only_once() {
+    for (kind, planned) in [("library", "launchers: kernels/k.cu"), ("module", "k")] {
+        let p = simple("archs = 'sm_80'").without("NVCC HIPCC");
+        let before = p.read("Cargo.toml");
+        p.gpu("init")
+            .fails(2, "no compiler here can compile kernels/k.cu")
+            .says(&format!("`--treat-as {kind}`"));
+        assert_eq!(p.read("Cargo.toml"), before);
+        p.gpu(&format!("init --treat-as {kind}")).ok();
+        assert_eq!(adopted(&p, ""), [planned]);
+        p.gpu("init").says("was set up already");
+    }
 }
 
 #[test]

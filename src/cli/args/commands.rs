@@ -190,6 +190,9 @@ pub struct Init {
     /// Depend on this repository of cargo-gpu-build
     #[arg(long, value_name = "URL")]
     pub git: Option<String>,
+    /// What to make of a source that may have host code, where `init` cannot tell
+    #[arg(long, value_name = "KIND")]
+    pub treat_as: Option<SourceKind>,
     /// Set the crate up so that its users get prebuilt kernels, and need not compile this tool
     #[arg(long)]
     pub prebuilt: bool,
@@ -201,6 +204,13 @@ pub struct Init {
     pub ci: bool,
     #[command(flatten)]
     pub common: Common,
+}
+
+/// What `init` makes of a source.
+#[derive(Clone, Copy, PartialEq, ValueEnum)]
+pub enum SourceKind {
+    Module,
+    Library,
 }
 
 fn shard(text: &str) -> Result<Shard, &'static str> {

@@ -43,6 +43,7 @@ pub fn run(invocation: &Invocation<'_>, options: &Init, terminal: &mut Terminal)
             package,
             &current,
             &backends,
+            options.treat_as,
             invocation,
             terminal,
         )?

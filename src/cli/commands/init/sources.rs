@@ -5,11 +5,12 @@ use std::collections::BTreeSet;
 use gpu_bundle::Backend;
 use toml_edit::{Array, DocumentMut};
 
-use super::adopt::{self, Adopted, Tree};
+use super::adopt::{self, Adopted, Hints, Tree};
 use super::edit::Edit;
 use super::manifest::insert;
 use super::script::OldScript;
-use crate::cli::cargo::Package;
+use crate::cli::args::SourceKind;
+use crate::cli::cargo::{Package, Script};
 use crate::cli::invocation::Invocation;
 use crate::cli::output::Terminal;
 use crate::manifest::{Manifest, TABLE_NAME};
@@ -41,6 +42,7 @@ pub fn add(
     package: &Package,
     current: &Manifest,
     backends: &BTreeSet<Backend>,
+    treat_as: Option<SourceKind>,
     invocation: &Invocation<'_>,
     terminal: &mut Terminal,
 ) -> Result<Outcome> {
@@ -62,8 +64,12 @@ pub fn add(
         });
     }
 
-    let links_objects = script.compiles_cuda_with_cc || (script.uses_cmake && cmake_file.is_some());
-    let adopted = adopt::find(&tree, links_objects, current, &invocation.machine, terminal)?;
+    let hints = Hints {
+        links_objects: script.compiles_cuda_with_cc || (script.uses_cmake && cmake_file.is_some()),
+        is_set_up: package.script == Script::Ours,
+        treat_as,
+    };
+    let adopted = adopt::find(&tree, hints, current, &invocation.machine, terminal)?;
     let mut features = Vec::new();
     if !adopted.files.is_empty() {
         features = add_features(document, package, backends)?;

@@ -7,20 +7,16 @@ use cpp_demangle::DemangleOptions;
 use gpu_bundle::Backend;
 
 use super::tree::{Tree, has_extension};
+use super::{Hints, KERNELS};
+use crate::cli::args::SourceKind;
 use crate::image::demangle;
 use crate::image::source_contents::SourceContents;
 use crate::pipeline::Session;
 use crate::plan::Platform;
-use crate::support::error::{ErrorKind, Result};
+use crate::support::error::{Error, ErrorKind, Result};
 use crate::support::event::{Reporter, Silent};
 use crate::support::text;
 use crate::toolchain::survey;
-
-#[derive(Clone, Copy, PartialEq)]
-pub enum SourceKind {
-    Module,
-    Library,
-}
 
 /// Where the sources lie, and the compilers to ask.
 pub struct Survey<'a> {
@@ -28,6 +24,7 @@ pub struct Survey<'a> {
     pub root: &'a Path,
     pub include: &'a [PathBuf],
     pub session: &'a Session<'a>,
+    pub hints: Hints,
 }
 
 /// What each source becomes.
@@ -89,7 +86,8 @@ impl Survey<'_> {
             });
         }
 
-        self.warn_of_doubts(&contents, &kinds, reporter);
+        self.settle_doubts(&contents, &mut kinds)?;
+        warn_of_clashes(&contents, reporter);
         Ok(Sorted {
             kinds,
             shares_device_code,
@@ -127,52 +125,53 @@ impl Survey<'_> {
         shares_device_code
     }
 
-    fn warn_of_doubts(
+    /// A module drops its source's host code. So where no compiler can rule host code out, the user
+    /// must decide.
+    fn settle_doubts(
         &self,
         contents: &ContentsOf<'_>,
-        kinds: &BTreeMap<&Path, SourceKind>,
-        reporter: &mut dyn Reporter,
-    ) {
-        let modules = kinds.keys().filter(|it| kinds[*it] == SourceKind::Module);
-        let (mut compiled, guessed): (Vec<&Path>, Vec<&Path>) =
-            modules.partition(|it| contents.contains_key(*it));
-        let list = |paths: &[&Path]| text::short_list(paths.iter().map(|path| path.display()));
-        if !guessed.is_empty() {
-            reporter.warn(format!(
-                "no compiler here compiles {}, so that each is a module is only a guess; a source \
-                 with host code belongs in a library",
-                list(&guessed)
-            ));
-        }
-        compiled.retain(|path| {
+        kinds: &mut BTreeMap<&Path, SourceKind>,
+    ) -> Result<()> {
+        let (mut conditional, mut uncompiled) = (Vec::new(), Vec::new());
+        for (path, kind) in kinds.iter_mut().filter(|it| *it.1 == SourceKind::Module) {
             let source = &self.tree.texts[*path];
-            source.contains("#if") && guess(source) == Some(SourceKind::Library)
-        });
-        if !compiled.is_empty() {
-            reporter.warn(format!(
-                "{} may have host code under an `#if`, which a module leaves out; if the crate \
-                 defines that macro, move the source to a library",
-                list(&compiled)
-            ));
-        }
-
-        let mut owners = BTreeMap::new();
-        for (path, own) in contents {
-            let mut clashes = own.for_host.iter().filter_map(|name| {
-                let owner: &Path = owners.entry(name).or_insert(*path);
-                // A `.cu` file and its `.hip` twin are never built together.
-                (owner.with_extension("") != path.with_extension("")).then_some((name, owner))
-            });
-            if let Some((name, owner)) = clashes.next() {
-                reporter.warn(format!(
-                    "{} and {} both define `{}`, so the library cannot have both; leave one out, or \
-                     make it a rule's `fallback`",
-                    owner.display(),
-                    path.display(),
-                    demangle(name, &Default::default())
-                ));
+            let doubts = if !contents.contains_key(path) {
+                &mut uncompiled
+            } else if source.contains("#if") && guess(source) == Some(SourceKind::Library) {
+                &mut conditional
+            } else {
+                continue;
+            };
+            match self.hints.treat_as {
+                Some(chosen) => *kind = chosen,
+                // The crate builds this source as a module already.
+                None if self.hints.is_set_up && path.starts_with(KERNELS) => {}
+                None => doubts.push(path.display()),
             }
         }
+        if conditional.is_empty() && uncompiled.is_empty() {
+            return Ok(());
+        }
+        let mut error = Error::input(
+            "`init` cannot tell whether some sources have host code, such as a function that \
+             launches a kernel",
+        );
+        if !conditional.is_empty() {
+            let sources = text::short_list(conditional);
+            error = error.note(format!("{sources} may have host code under an `#if`"));
+        }
+        if !uncompiled.is_empty() {
+            let sources = text::short_list(uncompiled);
+            error = error
+                .note(format!("no compiler here can compile {sources}"))
+                .help(
+                    "if you have no GPU compiler, first run `cargo gpu-build toolchain install \
+                     cuda`, or the same with `hip`",
+                );
+        }
+        Err(error
+            .help("to keep the host code of those sources, add `--treat-as library`")
+            .help("to keep only their kernels, add `--treat-as module`"))
     }
 
     /// nvcc is asked first, and HIP's compiler gets what is left.
@@ -207,6 +206,26 @@ impl Survey<'_> {
             contents.extend(answers.filter_map(|(path, answer)| Some((path, answer?))));
         }
         Ok(contents)
+    }
+}
+
+fn warn_of_clashes(contents: &ContentsOf<'_>, reporter: &mut dyn Reporter) {
+    let mut owners = BTreeMap::new();
+    for (path, own) in contents {
+        let mut clashes = own.for_host.iter().filter_map(|name| {
+            let owner: &Path = owners.entry(name).or_insert(*path);
+            // A `.cu` file and its `.hip` twin are never built together.
+            (owner.with_extension("") != path.with_extension("")).then_some((name, owner))
+        });
+        if let Some((name, owner)) = clashes.next() {
+            reporter.warn(format!(
+                "{} and {} both define `{}`, so the library cannot have both; leave one out, or \
+                 make it a rule's `fallback`",
+                owner.display(),
+                path.display(),
+                demangle(name, &Default::default())
+            ));
+        }
     }
 }
 

@@ -7,10 +7,11 @@ mod tree;
 use std::collections::BTreeMap;
 use std::path::{MAIN_SEPARATOR, Path, PathBuf};
 
-use self::kinds::{Sorted, SourceKind, Survey};
+use self::kinds::{Sorted, Survey};
 use self::patterns::Unwanted;
 pub use self::tree::Tree;
 use self::tree::has_extension;
+use crate::cli::args::SourceKind;
 use crate::manifest::Manifest;
 use crate::pipeline::{Session, ThisMachine};
 use crate::support::error::Result;
@@ -37,11 +38,21 @@ pub struct Adopted {
     pub library_has_hip_files: bool,
 }
 
-/// If the crate's old script `links_objects`, Rust may launch any kernel by its symbol. So then even
-/// a source with no host code belongs to the library.
+/// What is known about the sources before any is read.
+#[derive(Clone, Copy)]
+pub struct Hints {
+    /// Whether the crate's old script links the sources' objects. Rust may then launch any kernel by
+    /// its symbol, so even a source with no host code belongs to the library.
+    pub links_objects: bool,
+    /// Whether the crate's build script uses this tool already.
+    pub is_set_up: bool,
+    /// The user's choice for each source that may have host code.
+    pub treat_as: Option<SourceKind>,
+}
+
 pub fn find(
     tree: &Tree,
-    links_objects: bool,
+    hints: Hints,
     manifest: &Manifest,
     machine: &ThisMachine,
     reporter: &mut dyn Reporter,
@@ -59,11 +70,12 @@ pub fn find(
             tree,
             root: &manifest.root,
             include: &include,
+            hints,
             session: &Session::for_probes(machine, &manifest.toolchains)?,
         };
         programs = survey.programs(&sources)?;
         sources.retain(|path| !programs.contains(path));
-        if !links_objects {
+        if !hints.links_objects {
             sorted = survey.sort(&sources, reporter)?;
         }
     }
