@@ -1,6 +1,6 @@
 //! `--dry-run` shows the final plan: the one that the same command would build.
 
-use crate::support::{kernel, simple};
+use crate::support::{kernel, project, simple};
 
 #[test]
 fn an_optional_backend_with_no_compiler_is_left_out_as_in_a_build() {
@@ -72,4 +72,16 @@ fn a_stale_prebuilt_file_is_named_with_its_reason() {
         .ok()
         .says("the prebuilt bundle cannot be used: kernels/k.cu")
         .says("k build");
+}
+
+#[test]
+fn an_archive_of_link_that_does_not_exist_yet_is_named_beside_the_plan() {
+    let p = project("archs = 'sm_80'\nlibrary.l = { sources = 'host/l.cu', link = 'lib/libv.a' }")
+        .file("host/l.cu", &kernel("1"));
+    let warning = "libv.a, which does not exist yet";
+    p.gpu("--dry-run").says(warning).says("host/l.cu build");
+    let stub = p.with("GPU_BUILD_STUB", "1");
+    stub.gpu("--dry-run").lacks(warning);
+    p.write("lib/libv.a", "!<arch>\n");
+    p.gpu("--dry-run").lacks(warning);
 }

@@ -13,8 +13,9 @@ use crate::cli::project::Project;
 use crate::pipeline::prebuilt::Fit;
 use crate::pipeline::resolve::{self, Resolved};
 use crate::pipeline::{Goal, Shard};
-use crate::plan::Row;
+use crate::plan::{LinkedLibrary, Row};
 use crate::support::error::Result;
+use crate::support::event::Reporter;
 use crate::support::text;
 use crate::toolchain::OptionValues;
 
@@ -36,6 +37,7 @@ pub fn run(
         let goal = goal_without_dry_run(invocation, options, package);
         let resolved = resolve::preview(&project.planned, goal, terminal)?;
         project.warn_of_unknowns(terminal);
+        warn_of_absent_archives(&resolved, terminal);
         let plan = &resolved.package.plan;
         // The flags cannot be read if one names a file that is not fetched yet.
         let values = OptionValues::of(plan, invocation.env()).unwrap_or_default();
@@ -62,6 +64,28 @@ fn goal_without_dry_run(
     }
 }
 
+/// An absent archive is no error here, since the user or the build script may still make it.
+fn warn_of_absent_archives(resolved: &Resolved<'_>, terminal: &mut Terminal) {
+    let plan = &resolved.package.plan;
+    let is_linked = resolved.goal != Goal::Stub && !matches!(resolved.prebuilt, Fit::Whole(_));
+    if !is_linked || !plan.variables.are_all_available() {
+        return;
+    }
+    for library in &plan.libraries {
+        for link in &library.link {
+            if let LinkedLibrary::Archive(path) = &link.library
+                && !path.is_file()
+            {
+                terminal.warn(format!(
+                    "the library `{}` links {}, which does not exist yet; a build fails without it",
+                    library.name,
+                    path.display()
+                ));
+            }
+        }
+    }
+}
+
 /// What the table cannot show.
 fn notes(resolved: &Resolved<'_>) -> Vec<String> {
     let plan = &resolved.package.plan;
@@ -78,8 +102,8 @@ fn notes(resolved: &Resolved<'_>) -> Vec<String> {
     }) = resolved.goal
     {
         notes.push(format!(
-            "this is what all {count} shards build together; only the compilers can tell how it is \
-             split"
+            "this is what all {count} shards build together; a dry run cannot tell which part each \
+             one gets"
         ));
     }
     notes
