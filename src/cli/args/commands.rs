@@ -5,8 +5,7 @@ use std::path::PathBuf;
 
 use clap::{Args, Subcommand, ValueEnum};
 
-use super::groups::Group::{NoDeps, Rustdoc};
-use super::groups::{Groups, READING, RUST_TARGETS};
+use super::groups::{Groups, READING};
 use super::{Common, Selection, TuningOptions};
 use crate::install::Route;
 use crate::pipeline::Shard;
@@ -66,8 +65,6 @@ pub enum CacheAction {
 }
 
 #[derive(Args)]
-#[command(mut_args = Groups::of(RUST_TARGETS).not_with("kernels_only"))]
-#[command(mut_args = Groups::of(RUST_TARGETS).not_with("shard"))]
 pub struct BuildOptions {
     /// Compile the kernels and no Rust
     #[arg(long)]
@@ -87,7 +84,6 @@ pub struct BuildOptions {
 }
 
 #[derive(Args)]
-#[command(mut_args = Groups::of(RUST_TARGETS).and(&[NoDeps, Rustdoc]).not_with("kernels_only"))]
 pub struct Check {
     /// Check the kernels and no Rust
     #[arg(long)]

@@ -1,13 +1,13 @@
 //! Which options each command takes.
 //!
 //! Commands share their structs of options. Each command names the [`Group`]s that have an effect
-//! on it, and the other groups are hidden from its help and refused on its command line.
+//! on it, and the other groups are hidden from its help. Most hidden options are still accepted, so
+//! that a script can pass one set of options to every command. [`why_refused`] has the exceptions.
 
 use clap::parser::ValueSource;
 use clap::{Arg, ArgMatches, Command};
 
 use crate::support::error::{Error, Result};
-use crate::support::text;
 
 /// Options that a command takes all of, or none of. Every command takes those that are in no group.
 #[derive(Clone, Copy, PartialEq)]
@@ -80,26 +80,32 @@ impl Group {
             _ => return None,
         })
     }
+}
 
-    /// Advice for where a user could well expect the group to work.
-    fn advice_for(self, command: &str) -> Option<&'static str> {
-        Some(match (self, command) {
-            (Detection, "dist" | "prebuild") => {
-                "a release must be the same on every machine; name its targets in `archs`, or with \
-                 `--arch`"
-            }
-            (Quick, "dist" | "prebuild") => "leave it out, since it makes the kernels slower",
-            (Define | Module | LineInfo, "dist" | "prebuild") => {
-                "a release is built from the manifest alone; put the setting there"
-            }
-            (Emulation, "bench") => {
-                "emulated times mean nothing; to check the benchmarks' kernels, run \
-                 `cargo gpu-build test --benches --emulate`"
-            }
-            (Release, "bench") => "leave it out, since benchmarks are always optimised",
-            _ => return None,
-        })
-    }
+/// For an option that `command` hides and must not ignore, the advice to give with the refusal.
+fn why_refused(option: &str, command: &str) -> Option<&'static str> {
+    Some(match (Group::of(option)?, command) {
+        (Detection, "dist" | "prebuild") if option == "detect" => {
+            "a release must be the same on every machine; name its targets in `archs`, or with \
+             `--arch`"
+        }
+        (Quick, "dist" | "prebuild") => "leave it out, since it makes the kernels slower",
+        (Define | Module | LineInfo, "dist" | "prebuild") => {
+            "a release is built from the manifest alone; put the setting there"
+        }
+        (Module | LineInfo, "bindings") => "leave it out, since one file binds all of the kernels",
+        (Emulation, "bench") => {
+            "emulated times mean nothing; to check the benchmarks' kernels, run \
+             `cargo gpu-build test --benches --emulate`"
+        }
+        (Release, "bench") => "leave it out, since benchmarks are always optimised",
+        // With this option, `run` only builds.
+        (TestRunner, "run") if option == "no-run" => return None,
+        (Workspace, "run") | (Documented | Tests | TestRunner | DocTests | NoDeps | Rustdoc, _) => {
+            "leave it out, since cargo's own command does not take it"
+        }
+        _ => return None,
+    })
 }
 
 /// What a command needs to read the selected packages' manifests.
@@ -156,15 +162,7 @@ impl Groups {
         }
     }
 
-    /// For [`Command::mut_args`]: these groups have an effect only if the argument `id` is given.
-    pub fn only_with(self, id: &'static str) -> impl Fn(Arg) -> Arg {
-        move |option| match option.get_long().and_then(Group::of) {
-            Some(group) if self.0.contains(&group) => option.requires(id),
-            _ => option,
-        }
-    }
-
-    /// For [`Command::mut_args`]: these groups have no effect if the argument `id` is given.
+    /// For [`Command::mut_args`]: these groups are refused if the argument `id` is given.
     pub fn not_with(self, id: &'static str) -> impl Fn(Arg) -> Arg {
         move |option| match option.get_long().and_then(Group::of) {
             Some(group) if self.0.contains(&group) => option.conflicts_with(id),
@@ -173,7 +171,7 @@ impl Groups {
     }
 }
 
-/// Fails if the command line has an option that its command hides.
+/// Fails if the command line has an option that its command hides and must not ignore.
 pub fn refuse_hidden(grammar: &Command, mut matches: &ArgMatches) -> Result<()> {
     let (mut command, mut words) = (grammar, Vec::new());
     while let Some((name, inner)) = matches.subcommand()
@@ -185,25 +183,11 @@ pub fn refuse_hidden(grammar: &Command, mut matches: &ArgMatches) -> Result<()> 
     let is_typed =
         |it: &&Arg| matches.value_source(it.get_id().as_str()) == Some(ValueSource::CommandLine);
     let hidden = command.get_arguments().filter(|it| it.is_hide_set());
-    let Some(option) = hidden.filter(is_typed).find_map(Arg::get_long) else {
-        return Ok(());
-    };
     let name = words.join(" ");
-    let error = Error::input(format!("`{name}` does not take `--{option}`"));
-    if let Some(advice) = Group::of(option).and_then(|group| group.advice_for(&name)) {
-        return Err(error.help(advice));
+    for option in hidden.filter(is_typed).filter_map(Arg::get_long) {
+        if let Some(advice) = why_refused(option, &name) {
+            return Err(Error::input(format!("`{name}` does not take `--{option}`")).help(advice));
+        }
     }
-    let takes_it = |other: &&Command| {
-        let mut shown = other.get_arguments().filter(|it| !it.is_hide_set());
-        shown.any(|it| it.get_long() == Some(option))
-    };
-    let others = grammar.get_subcommands().filter(takes_it);
-    Err(error
-        .note(format!(
-            "`--{option}` is an option of {}",
-            text::list(others.map(|it| format!("`{}`", it.get_name())))
-        ))
-        .help(format!(
-            "leave it out; `cargo gpu-build {name} --help` lists the options"
-        )))
+    Ok(())
 }

@@ -64,7 +64,6 @@ pub enum CliCommand {
     /// Set a crate up to build its kernels, and add a first kernel if it has none
     #[command(after_help = "Example:\n  cargo gpu-build init --arch gfx90a,sm_80")]
     #[command(mut_args = Groups::of(&[List, Detection, Package, Features, Network]).only())]
-    #[command(mut_args = Groups::of(&[Features]).only_with("ci"))]
     Init(Init),
     /// Generate the Rust types and declarations for launching the kernels
     #[command(after_help = "Example:\n  cargo gpu-build bindings --check")]
@@ -104,7 +103,8 @@ pub enum CliCommand {
     )]
     #[command(mut_args = Groups::planning().only())]
     #[command(mut_arg("message_format", with_markdown))]
-    #[command(mut_args = Groups::planning().without(&[Network, Json]).not_with("files"))]
+    // A user who names targets beside a file expects them to be checked, and they would not be.
+    #[command(mut_args = Groups::of(&[List, Detection]).not_with("files"))]
     Coverage {
         /// Bundles, binaries, wheels, other archives or folders, in place of the package
         #[arg(value_name = "FILE")]
@@ -125,7 +125,7 @@ pub enum CliCommand {
     #[command(after_help = "Example:\n  cargo gpu-build inspect target/release/app")]
     #[command(mut_args = Groups::tuning().only())]
     #[command(mut_arg("message_format", with_markdown))]
-    #[command(mut_args = Groups::tuning().without(&[List, Detection, Network, Json]).not_with("files"))]
+    #[command(mut_args = Groups::of(&[Define, Module, LineInfo]).not_with("files"))]
     Inspect(Inspect),
     /// Show one kernel's assembly beside its source
     #[command(after_help = "Example:\n  cargo gpu-build asm saxpy --arch sm_80")]
@@ -193,7 +193,7 @@ pub enum CliCommand {
 pub enum ParseError {
     /// A mistake, or a request for the help or the version.
     Clap(clap::Error),
-    /// An option that belongs to other commands.
+    /// An option that the command cannot obey.
     Refused(Error),
 }
 

@@ -67,21 +67,33 @@ fn options_may_stand_before_or_after_the_command() {
 }
 
 #[test]
-fn an_option_that_would_be_ignored_is_refused() {
+fn a_hidden_option_that_does_no_harm_is_accepted() {
+    for line in [
+        "init --quick --features cuda",
+        "--timings doctor --release",
+        "toolchain install -p demo --all-features --release --locked",
+        "fetch --arch sm_80 --message-format json",
+        "targets --explain",
+        "--kernels-only --lib",
+        "--shard 1/2 --all-targets",
+        "doc --kernels-only --open",
+        "run --no-run",
+        "dist --out dist --detect-fallback sm_80",
+        "coverage app --release -F cuda",
+        "inspect app --release -p demo",
+    ] {
+        assert_eq!(answer(line), None, "{line}");
+    }
+}
+
+#[test]
+fn an_option_is_refused_where_ignoring_it_would_mislead() {
     for (line, text) in [
-        ("init --quick", "`init` does not take `--quick`"),
-        ("--timings doctor", "`doctor` does not take `--timings`"),
-        ("check --open", "`--open` is an option of `doc`"),
-        (
-            "toolchain list -F x",
-            "`toolchain list` does not take `--features`",
-        ),
+        ("--detect dist --out d", "`dist` does not take `--detect`"),
+        ("check --open", "cargo's own command does not take it"),
+        ("bindings --module k", "`bindings` does not take `--module`"),
         ("prebuild -D N=1", "put the setting there"),
         ("bench --emulate", "test --benches --emulate"),
-        ("init --features cuda", "--ci"),
-        ("--kernels-only --lib", "cannot be used with"),
-        ("--shard 1/2 --bin app", "cannot be used with"),
-        ("doc --kernels-only --open", "cannot be used with"),
         ("coverage app --arch sm_80", "cannot be used with"),
         ("inspect app -D N=1", "cannot be used with"),
     ] {
