@@ -105,8 +105,8 @@ impl fmt::Display for Error {
                 if let Some(target) = listed {
                     return write!(
                         f,
-                        "build it for {target}, which is listed: a rule or `--module` has left it \
-                         out, and `cargo gpu-build --dry-run` names the rule"
+                        "build it for {target}: that target is listed, but a rule or `--module` \
+                         leaves this module out, and `cargo gpu-build --dry-run` names the rule"
                     );
                 }
                 let target = gpu.target();

@@ -163,9 +163,9 @@ pub const STUB_CFG: &str = "gpu_stub";
 /// The warning that a stub build gives for each library.
 pub fn stub_warning(library: &str, package: &str) -> String {
     format!(
-        "this is a stub, which leaves out the library `{library}` of {package}, so a call of it \
-         stops the program, or does not link if the bindings do not declare it; unset \
-         GPU_BUILD_STUB and DOCS_RS to build the library"
+        "this is a stub, which leaves out the library `{library}` of {package}; a program that \
+         calls the library stops there, or does not link; unset GPU_BUILD_STUB and DOCS_RS to \
+         build the library"
     )
 }
 

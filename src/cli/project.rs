@@ -114,7 +114,8 @@ impl<'a> Project<'a> {
         for backend in backends {
             if has_condition && !plan.toolkits.contains_key(&backend) {
                 terminal.warn(format!(
-                    "there is no {backend} compiler here, so no rule with `toolkit` holds for it"
+                    "there is no {backend} compiler here, so the rules that test its `toolkit` \
+                     version are left out"
                 ));
             }
         }

@@ -157,7 +157,7 @@ impl Download<'_> {
             if folder.is_dir() {
                 let folder = folder.display();
                 error = error.note(format!(
-                    "{folder} cannot be shown to hold all the pinned files"
+                    "{folder} exists, but there is no record that it holds all of the pinned files"
                 ));
             }
             return Err(
@@ -184,7 +184,8 @@ impl Download<'_> {
         let pointers = inventory.lfs_pointers();
         if !pointers.is_empty() {
             reporter.warn(format!(
-                "{name} keeps files in Git LFS, which stay pointers that no kernel may read: {}",
+                "{name} keeps files in Git LFS, which are not downloaded, so no kernel may include \
+                 them: {}",
                 text::short_list(pointers.iter().map(|name| name.escape_debug()))
             ));
         }

@@ -212,8 +212,8 @@ impl fmt::Display for Mismatch {
             MismatchKind::Missing => write!(f, "the image for {target} lacks the kernel {kernel}"),
             MismatchKind::Unregistered => write!(
                 f,
-                "the image for {target} has the kernel {kernel}, but nvcc registers only the \
-                 kernels of one target, which lacks it"
+                "the image for {target} has the kernel {kernel}, but the host cannot launch it: \
+                 nvcc registers only the kernels of one target, and that target lacks this one"
             ),
             MismatchKind::Parameters { host, image } => write!(
                 f,

@@ -291,7 +291,10 @@ fn rule(table: &Table<'_>, features: &DeclaredFeatures) -> Result<Rule> {
         let message = format!("a rule with `archs` cannot have `{}`", field.key);
         return Err(Error::input(message)
             .at(&field.key_location())
-            .note("it replaces the whole package's list, by `feature` and `platform`")
+            .note(
+                "such a rule replaces the list of the whole package, so its conditions can only be \
+                 `feature` and `platform`",
+            )
             .help("to leave listed targets out, use `only` or `skip = true`"));
     }
     Ok(Rule {

@@ -2,6 +2,7 @@
 //! the failed jobs into one error.
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::path::Path;
 
 use gpu_bundle::Target;
 use gpu_bundle::internal::Kind;
@@ -11,6 +12,7 @@ use super::library::LibraryJobs;
 use crate::engine::{Cause, Results};
 use crate::image::nvidia;
 use crate::job::{Job, Part};
+use crate::plan::Plan;
 use crate::support::error::{Error, ErrorKind, Result};
 use crate::support::event::{Diagnostic, Event, Reporter};
 use crate::support::text;
@@ -68,7 +70,10 @@ pub fn report(finished: &Finished<'_>, reporter: &mut dyn Reporter) -> Result<()
                 Cause::Rejected if fault.log.contains(nvidia::SIGN_OF_NON_ASCII) => {
                     error.help(nvidia::HELP_FOR_NON_ASCII)
                 }
-                Cause::Rejected => suggest_port(suggest_rule(error, job, results), results),
+                Cause::Rejected => {
+                    let error = explain_unread_variable(error, job, plan);
+                    suggest_port(suggest_rule(error, job, results), results)
+                }
                 Cause::Other => error.notes(odd_flags(job, results)),
                 Cause::OutOfMemory | Cause::Abnormal => error,
             })
@@ -131,6 +136,22 @@ fn suggest_rdc(error: Error, failed: &Job, libraries: &[LibraryJobs<'_>]) -> Err
             "a module is compiled alone; include the definition, or put the sources in a library \
              with `rdc = true`",
         ),
+    }
+}
+
+/// `${NAME}` is filled in for `flags` but not for `defines`, and a compiler's errors do not show that.
+fn explain_unread_variable(error: Error, failed: &Job, plan: &Plan) -> Error {
+    let mut defines = plan
+        .units()
+        .filter(|unit| *unit.source == *Path::new(&failed.source))
+        .flat_map(|unit| &unit.settings.defines);
+    match defines.find(|(_, value)| value.contains("${")) {
+        Some((name, value)) => error.help(format!(
+            "`defines` does not read variables, so the compiler got `{value}` as the value of \
+             `{name}`; to read one, move the macro to `flags`, as {:?}",
+            format!("-D{name}={value}")
+        )),
+        None => error,
     }
 }
 

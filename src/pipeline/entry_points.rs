@@ -16,7 +16,11 @@ pub fn check(module: &str, images: &[ImageFacts], reporter: &mut dyn Reporter) {
         .partition(|image| image.entry_points.is_empty());
     if !empty.is_empty() {
         let targets = text::list(empty.iter().map(|image| image.target));
-        reporter.warn(format!("`{module}` has no kernel for {targets}"));
+        let hint = match filled.is_empty() {
+            true => "; a template becomes a kernel only if the source instantiates it",
+            false => "",
+        };
+        reporter.warn(format!("`{module}` has no kernel for {targets}{hint}"));
     }
     if filled
         .windows(2)

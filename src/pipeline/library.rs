@@ -142,8 +142,8 @@ impl<'a> LibraryJobs<'a> {
         ))
         .note("the host code is compiled once, and must suit every target's kernels")
         .help(format!(
-            "if it does, {rule} `host = false` to keep its settings from the \
-             host, or `host = true`"
+            "if one host code suits them all, {rule} `host = false` to compile it without that \
+             rule's settings, or `host = true` to compile it with them"
         )))
     }
 }

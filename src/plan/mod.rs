@@ -235,8 +235,8 @@ impl Plan {
             && rules.iter().any(wants_ptx)
         {
             self.warnings.push(format!(
-                "no module of `{}` has an image, since a rule allows only PTX and the list has \
-                 none; write `ptx = true` in place of its `only`",
+                "no module of `{}` has an image, since a rule allows only PTX and the list has no \
+                 `compute_` target; in that rule, write `ptx = true` in place of `only`",
                 self.package
             ));
         }

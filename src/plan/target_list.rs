@@ -386,8 +386,8 @@ impl ListResolver<'_> {
         {
             self.result.warnings.push(format!(
                 "{variable} names no PTX, though the list of `{package}` does; in `archs-from`, \
-                 write \"{variable} as CUDAARCHS\" if a number means PTX too, or else \
-                 \"{variable} as GPU_ARCHS\""
+                 write \"{variable} as CUDAARCHS\" if a number such as 80 should give PTX too, or \
+                 \"{variable} as GPU_ARCHS\" if it should not"
             ));
         }
     }

@@ -398,7 +398,7 @@ impl fmt::Display for Obstacle {
             Self::Union => "it is a union",
             Self::BitFields => "it has bit-fields",
             Self::AnonymousMember => "it has an anonymous member",
-            Self::Virtual => "it has something virtual",
+            Self::Virtual => "it has a virtual function or base",
             Self::OddLayout => "Rust cannot lay its fields out as C++ does",
             Self::BigEndian => "its numbers are big-endian",
             Self::NotInRust => "Rust has no such type",

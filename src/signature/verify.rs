@@ -57,7 +57,9 @@ fn check(signature: &Signature, types: &Types, kernel: &Kernel) -> Result<(), St
     let count = signature.parameters.len();
     if count != kernel.arguments.len() {
         let held = kernel.arguments.len();
-        return Err(format!("it has {count} parameters, and the image {held}"));
+        return Err(format!(
+            "it has {count} parameters, but {held} in the image"
+        ));
     }
     let mut end = 0;
     for (parameter, argument) in signature.parameters.iter().zip(&kernel.arguments) {
@@ -67,18 +69,22 @@ fn check(signature: &Signature, types: &Types, kernel: &Kernel) -> Result<(), St
         };
         if size != argument.size {
             let held = argument.size;
-            return Err(format!("`{name}` has {size} bytes, and there {held}"));
+            return Err(format!(
+                "`{name}` has {size} bytes, but {held} in the image"
+            ));
         }
         if let Some(held) = argument.align.filter(|held| *held != align) {
             return Err(format!(
-                "`{name}` is aligned to {align}, and there to {held}"
+                "`{name}` is aligned to {align}, but to {held} in the image"
             ));
         }
         // What is aligned is the address, and the arguments may start at any.
         let start = kernel.arguments_start;
         let offset = (start + end).next_multiple_of(align) - start;
         if let Some(held) = argument.offset.filter(|held| *held != offset) {
-            return Err(format!("`{name}` is at {offset}, and there at {held}"));
+            return Err(format!(
+                "`{name}` is at {offset}, but at {held} in the image"
+            ));
         }
         end = offset + size;
     }
@@ -115,8 +121,8 @@ mod tests {
     #[test]
     fn another_count_size_or_offset_is_refused() {
         assert_eq!(verdict(&[(0, 1), (8, 8)]), "agrees");
-        assert!(verdict(&[(0, 1)]).ends_with("it has 2 parameters, and the image 1"));
-        assert!(verdict(&[(0, 1), (8, 4)]).ends_with("`b` has 8 bytes, and there 4"));
-        assert!(verdict(&[(0, 1), (16, 8)]).ends_with("`b` is at 8, and there at 16"));
+        assert!(verdict(&[(0, 1)]).ends_with("it has 2 parameters, but 1 in the image"));
+        assert!(verdict(&[(0, 1), (8, 4)]).ends_with("`b` has 8 bytes, but 4 in the image"));
+        assert!(verdict(&[(0, 1), (16, 8)]).ends_with("`b` is at 8, but at 16 in the image"));
     }
 }

@@ -44,7 +44,7 @@ impl Detection {
             reporter.status("Detected", format!("{text}, from {source}"));
         }
         for filter in &self.filters {
-            reporter.status("Visible", format!("{filter}, which only the runtimes obey"));
+            reporter.status("Visible", format!("{filter}, which detection ignores"));
         }
         // If no device was found, a broken driver is reported as an error instead.
         let broken = self.broken.iter().filter(|_| !self.devices.is_empty());

@@ -94,10 +94,13 @@ pub fn check_dialect(name: &str) -> Result<()> {
     if known().any(|it| it == name) {
         return Ok(());
     }
-    let message = format!("the dialect of `{}` is not known", name.escape_debug());
-    Err(Error::input(message)
-        .suggest(name, known())
-        .help(r#"name a variable whose dialect is, as in "MY_ARCHS as CUDAARCHS""#))
+    let message = format!(
+        "cannot tell how the variable `{}` spells its targets",
+        name.escape_debug()
+    );
+    Err(Error::input(message).suggest(name, known()).help(
+        r#"name a known variable that spells them the same way, as in "MY_ARCHS as CUDAARCHS""#,
+    ))
 }
 
 pub fn parse_variable(name: &str, value: &str) -> Result<ForeignList> {

@@ -33,7 +33,10 @@ pub fn spell_variable(name: &str, targets: &BTreeSet<Target>) -> Result<String> 
                 .map(|(name, _)| *name)
                 .chain([OWN_VARIABLE])
         };
-        let message = format!("the dialect of `{}` is not known", name.escape_debug());
+        let message = format!(
+            "cannot tell how the variable `{}` spells its targets",
+            name.escape_debug()
+        );
         return Err(Error::input(message)
             .suggest(name, known())
             .help(format!("name one of {}", text::list(known()))));

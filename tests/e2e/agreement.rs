@@ -126,7 +126,7 @@ fn a_host_key_excuses_only_its_own_targets() {
     let p = library("sm_80 sm_90", "", source);
     p.build("").fails(
         101,
-        "the image for sm_80 has the kernel `old()` (_Z3oldv), but nvcc registers only",
+        "the image for sm_80 has the kernel `old()` (_Z3oldv), but the host cannot launch it",
     );
     let manifest = p.read("Cargo.toml");
     let rule =

@@ -119,42 +119,42 @@ fn a_build_refuses_each_change_to_a_kernels_interface() {
         (
             "const float *from",
             "const int *from",
-            "`from` is `In<f32>` in the file, and `In<i32>`",
+            "`from` is `In<f32>` in the bindings, but now `In<i32>`",
         ),
         (
             "const float *from",
             "float *from",
-            "`from` is `In<f32>` in the file, and `Out<f32>`",
+            "`from` is `In<f32>` in the bindings, but now `Out<f32>`",
         ),
         (
             "Tile tile, Mode mode",
             "Mode mode, Tile tile",
-            "its parameters are (from, to, tile, mode) in the file, and (from, to, mode, tile)",
+            "its parameters are (from, to, tile, mode) in the bindings, but now (from, to, mode, tile)",
         ),
         (
             "float scale;",
             "int scale;",
-            "`tile.scale` is `f32` in the file, and `i32`",
+            "`tile.scale` is `f32` in the bindings, but now `i32`",
         ),
         (
             "int rows; float scale;",
             "float scale; int rows;",
-            "the fields of `tile` are (rows at 0, scale at 4) in the file, and (scale at 0, rows at 4)",
+            "the fields of `tile` are (rows at 0, scale at 4) in the bindings, but now (scale at 0, rows at 4)",
         ),
         (
             "Add,",
             "Add = 5,",
-            "the enum of `mode` has (Add = 0, Multiply = 1) in the file, and (Add = 5, Multiply = 6)",
+            "the enum of `mode` has (Add = 0, Multiply = 1) in the bindings, but now (Add = 5, Multiply = 6)",
         ),
         (
             "(128)",
             "(64)",
-            "its launch bound is 128 in the file, and 64",
+            "its launch bound is 128 in the bindings, but now 64",
         ),
         (
             "(128)",
             "(256)",
-            "its launch bound is 128 in the file, and 256",
+            "its launch bound is 128 in the bindings, but now 256",
         ),
         (" scale(", " grow(", ""),
     ];
@@ -171,7 +171,7 @@ fn a_build_refuses_each_change_to_a_kernels_interface() {
     let changed = changed.map(|(number, (old, new, _))| copy(number, &OPS.replace(old, new)));
     p.write("kernels/ops.cu", changed.collect::<String>());
     let mut run = refused(p.build(""), "the kernel `scale8` (`Scale8`) is gone")
-        .says("the bindings lack `grow`, which `ops` has for gfx90a, sm_80");
+        .says("the bindings lack the kernel `grow` of the module `ops` for gfx90a, sm_80");
     for (number, (.., difference)) in changes[..8].iter().enumerate() {
         // A raised bound is a finding about all targets together.
         let targets = if number == 7 {
@@ -208,7 +208,7 @@ fn a_constant_has_the_value_that_the_compiler_gets_and_no_rule_may_change() {
     );
     refused(
         p.with("NVCC_APPEND_FLAGS", "-DTILE=8").build(""),
-        "`TILE` is 16_u32 in the file, and 8_u32 for sm_80",
+        "`TILE` is 16_u32 in the bindings, but now 8_u32 for sm_80",
     );
 }
 
@@ -258,7 +258,7 @@ fn a_build_with_fewer_or_other_targets_passes() {
     }
     p.build("--arch sm_120")
         .ok()
-        .says("warning: the bindings lack `_Z5newerv`");
+        .says("warning: the bindings lack the kernel `_Z5newerv`");
 }
 
 #[test]
@@ -272,7 +272,7 @@ fn a_kernel_behind_a_feature_may_be_missing_and_must_be_bound() {
         &(OPS.to_owned() + "#if MORE\nextern \"C\" __global__ void more() {}\n#endif\n"),
     );
     p.gpu("bindings").ok();
-    refused(p.build("-F more"), "the bindings lack `more`");
+    refused(p.build("-F more"), "the bindings lack the kernel `more`");
     p.gpu("bindings -F more").ok();
     p.build("").ok();
 }
@@ -297,7 +297,7 @@ fn the_build_script_runs_again_and_sees_an_edit_to_the_file() {
     assert!(first.is_due(&p));
     Script::Engine
         .run(&p, &[])
-        .fails("`from` is `In<f64>` in the file");
+        .fails("`from` is `In<f64>` in the bindings");
     Script::Engine
         .run(&p.with("GPU_BUILD_STUB", "1"), &[])
         .passes();
@@ -323,7 +323,7 @@ fn a_checkouts_line_ends_do_not_matter_and_another_file_is_never_overwritten() {
 
     p.write(FILE, "fn mine() {}\n");
     p.gpu("bindings")
-        .fails(2, "is not a file of bindings, and would be lost");
+        .fails(2, "is not a file of bindings, and would be overwritten");
     std::fs::remove_file(p.root.join(FILE)).unwrap();
     refused(p.build(""), "No such file");
     let p = p.manifest("archs = 'sm_80'");

@@ -131,7 +131,7 @@ fn every_build_checks_a_launcher_of_relocatable_code_too() {
     for backend in ["hip", "cuda"] {
         refused(
             p.build(&format!("--backend {backend}")),
-            "the function `scale`: `n` is `i64` in the file, and `i32` in host/l.cu",
+            "the function `scale`: `n` is `i64` in the bindings, but now `i32` in host/l.cu",
         );
     }
 }
@@ -168,20 +168,20 @@ fn a_build_refuses_each_change_to_a_functions_interface() {
     p.write("host/a.c", source("b"));
     let mut run = refused(p.build(""), "the function `old` is gone");
     for difference in [
-        "`width`: `n` is `c_long` in the file, and `i32` in host/a.c",
-        "`order`: its parameters are (rows, columns) in the file, and (columns, rows)",
-        "`count`: its parameters are (a) in the file, and (a, b)",
-        "`result`: its result is `i32` in the file, and `f64`",
-        "`writes`: `x` is `*const f32` in the file, and `*mut f32`",
-        "`field`: `tile.scale` is `f32` in the file, and `i32`",
-        "`aligned`: the alignment of `quad` is 4 in the file, and 16",
-        "`unit`: it takes `Meters` in the file, and now `Feet`",
-        "`mode`: the enum of `mode` has (ADD = 0) in the file, and (ADD = 1)",
-        "`variadic`: it is not variadic in the file, and variadic",
-        "`callback`: `done` is `Option<unsafe extern \"C\" fn(i32)>` in the file",
-        "`bytes`: `header` is `*mut Header` with a `Header` of 4 bytes in the file",
+        "`width`: `n` is `c_long` in the bindings, but now `i32` in host/a.c",
+        "`order`: its parameters are (rows, columns) in the bindings, but now (columns, rows)",
+        "`count`: its parameters are (a) in the bindings, but now (a, b)",
+        "`result`: its result is `i32` in the bindings, but now `f64`",
+        "`writes`: `x` is `*const f32` in the bindings, but now `*mut f32`",
+        "`field`: `tile.scale` is `f32` in the bindings, but now `i32`",
+        "`aligned`: the alignment of `quad` is 4 in the bindings, but now 16",
+        "`unit`: it takes `Meters` in the bindings, but now `Feet`",
+        "`mode`: the enum of `mode` has (ADD = 0) in the bindings, but now (ADD = 1)",
+        "`variadic`: it is not variadic in the bindings, but now variadic",
+        "`callback`: `done` is `Option<unsafe extern \"C\" fn(i32)>` in the bindings",
+        "`bytes`: `header` is `*mut Header` with a `Header` of 4 bytes in the bindings",
         "of 4 opaque bytes (its numbers are big-endian)",
-        "`promoted`: `x` is `f32` in the file, and `f64`",
+        "`promoted`: `x` is `f32` in the bindings, but now `f64`",
         "`registers` of host/a.c can no longer be bound",
         "the bindings lack `new`, which host/a.c defines",
     ] {
@@ -339,5 +339,5 @@ fn under_a_stub_a_call_links_and_stops_with_its_cause() {
     Script::Light.run(&p, &[]).fails("src/kernels.rs changed");
     Script::Engine
         .run(&p, &[])
-        .fails("`count` is `i64` in the file");
+        .fails("`count` is `i64` in the bindings");
 }

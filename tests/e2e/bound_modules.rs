@@ -56,8 +56,8 @@ fn either_compiler_binds_each_variable_that_a_program_can_write() {
         edits.iter().fold(VARIABLES.to_owned(), edit),
     );
     refused(p.build(""), "the variable `counter` (`COUNTER`) is gone")
-        .says("`rope` is `[f32; 64]` in the file, and `[f32; 32]` for gfx90a, sm_80, compute_80")
-        .says("`params.n` is `i32` in the file, and `f32`")
+        .says("`rope` is `[f32; 64]` in the bindings, but now `[f32; 32]` for gfx90a, sm_80, compute_80")
+        .says("`params.n` is `i32` in the bindings, but now `f32`")
         .says("warning: the bindings lack the variable `total` of `ops`");
 }
 
@@ -172,5 +172,19 @@ fn one_rust_function_serves_the_instances_of_a_template_under_their_old_names_to
 
     let changed = TEMPLATES.replace("int n;", "float n;");
     p.write("kernels/ops_int.cu", changed + "ATTN(int, 2, true)");
-    refused(p.build("--backend cuda"), "`params.n` is `i32` in the file");
+    refused(
+        p.build("--backend cuda"),
+        "`params.n` is `i32` in the bindings",
+    );
+}
+
+#[test]
+fn a_template_with_no_instance_gets_a_warning() {
+    let p = project("archs = 'sm_80'\nbindings = 'src/k.rs'").file(
+        "kernels/k.cu",
+        "template <class T> __global__ void k(T *) {}",
+    );
+    let hint = "only if the source instantiates it";
+    p.gpu("bindings").says(hint);
+    p.build("").says(hint);
 }

@@ -98,7 +98,7 @@ fn an_enum_in_a_template_gives_the_kernel_its_name_and_may_not_be_renumbered() {
     );
     p.build("").fails(
         1,
-        "its template's `Add` is 0 in the file, and no longer for gfx90a, sm_80",
+        "its template argument `Add` is 0 in the bindings, but has changed for gfx90a, sm_80",
     );
 }
 
@@ -167,7 +167,7 @@ fn either_compiler_alone_sees_a_change_that_keeps_every_size() {
         (
             "Meters m, Feet f",
             "Feet m, Meters f",
-            "takes `Meters` in the file, and now `Feet`",
+            "takes `Meters` in the bindings, but now `Feet`",
         ),
         ("Handle *h", "Other *h", "`h` is `Out<Handle>`"),
         (
@@ -189,7 +189,7 @@ fn either_compiler_alone_sees_a_change_that_keeps_every_size() {
         ("Op { Add, Max }", "Op { Max, Add }"),
         ("Op::Add", "Op::Max"),
     ]);
-    differences.push("its template's `Add` is 0 in the file, and no longer");
+    differences.push("its template argument `Add` is 0 in the bindings, but has changed");
     // The order of a union's members means nothing.
     edits.insert(0, &[("int whole; float real;", "float real; int whole;")]);
 
@@ -233,12 +233,12 @@ fn either_compiler_alone_sees_a_change_among_base_classes() {
         (
             "Rows, ns::Dim<1>",
             "ns::Dim<1>, Rows",
-            "`s.n` belongs to `Rows` in the file, and `ns::Dim<1>` for gfx90a, compute_80",
+            "`s.n` belongs to `Rows` in the bindings, but now `ns::Dim<1>` for gfx90a, compute_80",
         ),
         (
             "float v",
             "int v",
-            "`b.v` is `f32` in the file, and `i32` for gfx90a, compute_80",
+            "`b.v` is `f32` in the bindings, but now `i32` for gfx90a, compute_80",
         ),
     ] {
         p.write("kernels/types.cu", source.replace(old, new));
@@ -319,7 +319,7 @@ fn a_name_that_several_want_goes_to_none_of_them_with_a_warning() {
     p.write("kernels/types.cu", format!("{first}{more}"));
     p.gpu("bindings")
         .ok()
-        .says("several names come to `AddOne`, so `add_one` is `add_one`")
+        .says("several C++ names would be `AddOne` in Rust, so `add_one` is `add_one`")
         .says("so `AddOne` is `AddOne_`")
         .says("`Sort` is a type, so the kernel `sort` is `SortKernel`")
         .says("`hidden` is not bound: it is in an anonymous namespace");

@@ -119,7 +119,7 @@ fn a_bare_list_needs_no_package() {
     p.gpu("coverage --arch sm_80 --gpu 8.7")
         .exits(1)
         .says("Jetson Orin no")
-        .says("reports conflict")
+        .says("a Jetson might not run")
         .says("sm_87 or PTX");
     let row = p
         .gpu("coverage --arch compute_52 --gpu 8.6 --message-format json")

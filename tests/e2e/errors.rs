@@ -105,3 +105,14 @@ fn links_that_loop_or_dangle_and_files_that_cannot_be_read_are_named() {
     let p = link("loop.h", "kernels/loop.h").file("kernels/k.cu", "#include \"loop.h\"");
     p.build("").fails(101, "loop.h");
 }
+
+#[test]
+fn a_variable_in_defines_gets_advice_that_works() {
+    let p = simple("archs = 'sm_80'\ndefines.TILE = '${TILE:-4}'")
+        .file("kernels/k.cu", &kernel("TILE"));
+    p.build("")
+        .fails(101, "move the macro to `flags`, as \"-DTILE=${TILE:-4}\"");
+    p.manifest("archs = 'sm_80'\nflags = '-DTILE=${TILE:-4}'")
+        .build("")
+        .ok();
+}

@@ -148,7 +148,7 @@ fn a_folder_that_lacks_a_file_or_its_record_is_fetched_again() {
     ] {
         std::fs::remove_file(lost).unwrap();
         p.build("--offline")
-            .fails(2, "cannot be shown to hold all the pinned files");
+            .fails(2, "no record that it holds all of the pinned files");
         p.gpu("fetch").ok().says("Fetching");
         assert_eq!(files_in(&folder), pinned);
     }
@@ -291,9 +291,9 @@ fn a_file_in_git_lfs_is_named_and_no_kernel_may_read_it() {
         "Cargo.toml",
         p.read("Cargo.toml").replace("sm_80", "gfx90a"),
     );
-    p.build("")
-        .ok()
-        .says("Git LFS, which stay pointers that no kernel may read: include/table.bin");
+    p.build("").ok().says(
+        "Git LFS, which are not downloaded, so no kernel may include them: include/table.bin",
+    );
     let table = fetched_folder(&p).join("include/table.bin");
     let table = format!("constexpr char table[] = {{\n#embed {table:?}\n}};\n");
     p.write("kernels/k.cu", format!("{table}{}", kernel("table[0]")));

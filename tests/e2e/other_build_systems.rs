@@ -9,7 +9,7 @@ fn a_package_with_no_sources_has_a_list() {
     p.gpu("targets -q --as CUDAARCHS").prints("80\n");
     p.gpu("targets -q --as GPU_TARGETS").prints("gfx90a\n");
     p.gpu("targets --as CUDA_ARCHS")
-        .fails(2, "the dialect of `CUDA_ARCHS` is not known");
+        .fails(2, "how the variable `CUDA_ARCHS` spells");
     p.gpu("coverage --gpu sm_86,gfx90a")
         .says("compatible sm_80");
     p.gpu("coverage --gpu gfx942")
@@ -29,7 +29,7 @@ fn a_toolkits_library_must_be_known_and_is_listed_in_the_pin() {
         .fails(2, "did you mean `cublas`?");
     let p = pinning("['cublas']");
     p.gpu("toolchain install --with cufft")
-        .fails(2, "is pinned, so the manifest lists");
+        .fails(2, "is pinned, so its libraries must be listed");
     p.gpu("toolchain install --with rocblas")
         .fails(2, "not a library that comes with cuda");
     p.gpu("toolchain install --locked")

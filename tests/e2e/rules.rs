@@ -27,7 +27,7 @@ fn a_declared_minimum_leaves_a_pair_out_and_an_undeclared_one_is_fatal() {
         Err(error @ gpu_bundle::Error::NoImage { .. }) => error.to_string(),
         _ => panic!("{gpu} has an image"),
     };
-    assert!(advice("sm_75").contains("sm_75, which is listed: a rule"));
+    assert!(advice("sm_75").contains("sm_75: that target is listed, but a rule"));
     assert!(advice("sm_61").contains("add \"sm_61\" to `archs`"));
 }
 

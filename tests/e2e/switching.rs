@@ -143,7 +143,7 @@ fn a_toolkits_version_chooses_flags_and_a_prebuilt_bundle_remembers_it() {
     let bare = p.clone().without("NVCC");
     bare.gpu("--dry-run")
         .ok()
-        .says("no rule with `toolkit` holds");
+        .says("the rules that test its `toolkit` version are left out");
     p.gpu("prebuild").ok();
     bare.gpu("prebuild --check").ok();
 }

@@ -130,7 +130,7 @@ fn why_skipped(path: &Path) -> Option<String> {
         (Err(error), Ok(target)) => format!("it is a link to {}: {error}", target.display()),
         (Err(error), _) => error.to_string(),
         _ if start.starts_with(b"\x7fELF") && start[4] != OWN_CLASS => return None,
-        _ => "the loader passes it over, as it does a library for another processor".to_owned(),
+        _ => "the loader skips it, perhaps because it was built for another processor".to_owned(),
     };
     Some(format!("{} does not load: {fault}", path.display()))
 }

@@ -60,9 +60,15 @@ fn start() -> Result<(), String> {
         manifest: keys::parse_manifest(&manifest_text)?,
     };
     script.deliver().map_err(|reasons| {
-        let mut message = format!("the prebuilt kernels of {} cannot be used\nnote: {reasons}", script.package);
+        let mut message = format!(
+            "the prebuilt kernels of {} cannot be used\nnote: {reasons}",
+            script.package
+        );
         if let Some(feature) = script.feature_for_source() {
-            message += &format!("\nhelp: to build them from source, turn on its feature `{feature}`; its author runs `cargo gpu-build prebuild`");
+            message += &format!(
+                "\nhelp: to build them from source, turn on its feature `{feature}`; if you are \
+                 its author, run `cargo gpu-build prebuild`"
+            );
         }
         message
     })

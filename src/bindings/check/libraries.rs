@@ -102,7 +102,10 @@ pub fn check_fallbacks(library: &CompiledLibrary) -> Result<()> {
     Err(if missing.0.is_empty() {
         error
     } else {
-        error.help("to leave one out, give the rule a `cfg` and call it only under that")
+        error.help(
+            "to leave a function out, give the rule a `cfg` key, and put the Rust that calls the \
+             function under that cfg",
+        )
     })
 }
 

@@ -151,7 +151,7 @@ impl Mismatches {
     ) {
         let unexplained = verdicts.flatten().map(|renamed| &renamed - &bound.renamed);
         for Renamed { known, seen } in unexplained.min_by_key(BTreeSet::len).unwrap_or_default() {
-            let sentence = format!("{title}: it takes `{known}` in the file, and now `{seen}`");
+            let sentence = format!("{title}: it takes `{known}` in the bindings, but now `{seen}`");
             self.errors.add(sentence, None);
         }
     }
@@ -180,7 +180,7 @@ fn in_the_file(difference: &Difference) -> String {
         known,
         seen,
     } = difference;
-    format!("{subject} {known} in the file, and {seen}")
+    format!("{subject} {known} in the bindings, but now {seen}")
 }
 
 #[cfg(test)]

@@ -50,7 +50,8 @@ impl Sentences {
         let symbols: BTreeSet<&str> = kernels.map(|kernel| kernel.symbols.of(backend)).collect();
         for symbol in image.signatures.kernels.keys() {
             if !symbols.contains(symbol.as_str()) {
-                let sentence = format!("the bindings lack `{symbol}`, which `{module}` has");
+                let sentence =
+                    format!("the bindings lack the kernel `{symbol}` of the module `{module}`");
                 self.add(sentence, Some(image.target));
             }
         }
@@ -106,7 +107,7 @@ impl Sentences {
                 changed_bound(kernel, signature.max_threads)
             } else if kernel.module != format!("{module:?}") {
                 format!(
-                    "its module is {} in the file, and {module:?}",
+                    "its module is {} in the bindings, but now {module:?}",
                     kernel.module
                 )
             } else {
@@ -143,7 +144,7 @@ impl Sentences {
             let now = image.constants.get(name);
             if now != Some(constant) {
                 let now = now.map_or("no constant".to_owned(), ToString::to_string);
-                let sentence = format!("`{name}` is {constant} in the file, and {now}");
+                let sentence = format!("`{name}` is {constant} in the bindings, but now {now}");
                 self.add(sentence, Some(image.target));
             }
         }
@@ -224,7 +225,7 @@ fn changed_name(kernel: &BoundKernel, symbol: &str, enums: &Enums) -> Option<Str
     let mut recorded = kernel.enumerators.iter();
     if let Some((name, value)) = recorded.find(|each| current.next() != Some(each)) {
         return Some(format!(
-            "its template's `{name}` is {value} in the file, and no longer"
+            "its template argument `{name}` is {value} in the bindings, but has changed"
         ));
     }
     let is_named = names::may_be_named(&kernel.name, symbol, enums);
@@ -239,5 +240,5 @@ fn title(kernel: &BoundKernel) -> String {
 fn changed_bound(kernel: &BoundKernel, now: Option<u32>) -> String {
     let [before, now] = [kernel.signature.max_threads, now]
         .map(|bound| bound.map_or("none".to_owned(), |threads| threads.to_string()));
-    format!("its launch bound is {before} in the file, and {now}")
+    format!("its launch bound is {before} in the bindings, but now {now}")
 }

@@ -123,6 +123,12 @@ fn check_module_names(interfaces: &Interfaces) -> Result<()> {
 fn warn_of_gaps(module: &CompiledModule, merged: &MergedModule, reporter: &mut dyn Reporter) {
     let backends: BTreeSet<_> = module.images.iter().map(|it| it.target.backend()).collect();
     let module = &module.name;
+    if merged.kernels.is_empty() && merged.anonymous.is_empty() && merged.variables.is_empty() {
+        reporter.warn(format!(
+            "`{module}` has no kernel to bind; a template becomes a kernel only if the source \
+             instantiates it"
+        ));
+    }
     let mut warn =
         |name: &str, text: &str| reporter.warn(format!("in `{module}`, `{name}` {text}"));
     for (key, kernel) in &merged.kernels {
@@ -147,12 +153,15 @@ fn warn_of_gaps(module: &CompiledModule, merged: &MergedModule, reporter: &mut d
             Some(Definition::Incomplete(_)) => "has no size or fields",
             _ => "is not checked for every target",
         };
-        warn(key, &format!("{result}: a compiler does not define it"));
+        warn(
+            key,
+            &format!("{result}, since a compiler gives no definition of it"),
+        );
     }
 }
 
-const UNMATCHED: &str = "is bound for one vendor only: its symbol is not fully understood, so the \
-    other vendor's instance is another struct";
+const UNMATCHED: &str = "is bound for one vendor only: its mangled name cannot be matched with the other vendor's, \
+     which gets a struct of its own";
 const TYPE_VARIES: &str = "its type differs between targets";
 
 fn variables(

@@ -80,7 +80,7 @@ fn settle(
                     name.push('_');
                 }
                 warn(format!(
-                    "several names come to `{wish}`, so `{cpp}` is `{name}`"
+                    "several C++ names would be `{wish}` in Rust, so `{cpp}` is `{name}`"
                 ));
             }
             names.insert(cpp.clone(), name);

@@ -72,7 +72,7 @@ fn generate(
         || invocation.options.lists.backend.is_some()
     {
         terminal.warn(format!(
-            "the bindings will lack any kernel or function that only other targets than {} have",
+            "the bindings will lack any kernel or function that is not built for {}",
             text::short_list(&list.targets)
         ));
     }
@@ -94,7 +94,7 @@ fn update(path: &Path, code: &str, only_check: bool, terminal: &mut Terminal) ->
     }
     if !is_ours(old.as_bytes()) {
         let error = Error::input(format!(
-            "{name} is not a file of bindings, and would be lost"
+            "{name} is not a file of bindings, and would be overwritten"
         ));
         return Err(error
             .note(format!(
@@ -111,8 +111,14 @@ fn update(path: &Path, code: &str, only_check: bool, terminal: &mut Terminal) ->
     }
     if only_check {
         let error = Error::check(format!("{name} is not up to date"));
+        let difference = first_difference(old, code);
+        let cause = difference.iter().any(|it| it.contains("align(")).then_some(
+            "toolkits can align a type differently, as CUDA 12 and 13 do for `CUtensorMap`, so \
+             check the file with the toolkit that wrote it",
+        );
         return Err(error
-            .notes(first_difference(old, code))
+            .notes(difference)
+            .notes(cause)
             .help(format!("run `{COMMAND}`")));
     }
     owned::write(path, code.as_bytes(), is_ours)?;

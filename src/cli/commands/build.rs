@@ -291,7 +291,8 @@ fn check_tuning(
     let mut own = deliveries.iter().filter(is_own).peekable();
     if own.peek().is_none() {
         return Err(Error::input(format!(
-            "`{tuning}` is for the workspace's own kernels, and this build has only dependencies'"
+            "`{tuning}` is for the workspace's own kernels, but all kernels of this build belong \
+             to dependencies"
         )));
     }
     match own.find(|it| !it.bundle.is_tuned() && !it.bundle.index.stub) {

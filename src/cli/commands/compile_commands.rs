@@ -49,7 +49,7 @@ pub fn run(invocation: &Invocation<'_>, terminal: &mut Terminal) -> Result<(), S
     for entry in parse(&earlier).map_err(|why| {
         Error::input(format!("{} is not a compilation database", path.display()))
             .note(why)
-            .help("mend it, or move it away")
+            .help("fix or remove the file, and run the command again")
     })? {
         let is_renewed = entry["file"]
             .as_str()

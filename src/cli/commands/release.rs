@@ -81,7 +81,7 @@ pub fn check_size(bundle: &BundleFile, manifest: &Manifest) -> Result<()> {
         text::bytes(limit)
     );
     Err(Error::check(message).note(sizes::table(&bundle.index)).help(
-        "drop targets that a generic one or PTX covers, limit large modules with `only`, or ship \
-         `dist --split`",
+        "drop the targets that a generic target or PTX covers, or build large modules for fewer \
+         targets with a rule's `only`, or raise `max-size`",
     ))
 }

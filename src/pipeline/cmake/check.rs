@@ -56,7 +56,7 @@ pub fn compilers(
             ours.program.display()
         );
         let Some(pin) = work.package.manifest.toolchains.get(&backend) else {
-            reporter.warn(message + ", so nothing of that is cached");
+            reporter.warn(message + ", so those compilations are not cached");
             continue;
         };
         return Err(Error::input(message).at(&pin.location).help(format!(

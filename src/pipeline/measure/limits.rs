@@ -42,7 +42,8 @@ impl Measured {
         if !unchecked.is_empty() {
             let keys = BTreeSet::from_iter(unchecked.iter().map(|it| it.resource));
             reporter.warn(format!(
-                "{} cannot be checked for {}, since only the driver makes that machine code",
+                "{} cannot be checked for {}, since PTX becomes machine code only when the driver \
+                 loads it",
                 text::list(keys.iter().map(|it| format!("`{}`", it.key()))),
                 text::list(BTreeSet::from_iter(unchecked.iter().map(|it| it.target)))
             ));

@@ -141,7 +141,7 @@ fn unrecorded_variable(
         None => first,
     };
     Some(format!(
-        "{suspect} may lead elsewhere than when the kernels were built"
+        "{suspect} may lead to other files than it did when the kernels were built"
     ))
 }
 

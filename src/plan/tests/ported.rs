@@ -58,7 +58,7 @@ fn a_variable_may_have_anothers_dialect() {
     assert_eq!(ours, ("sm_80, sm_90".into(), vec![]));
     let (_, warnings) = targets("archs = '80+PTX'\narchs-from = 'MINE'", env);
     assert!(warnings[0].contains("MINE names no PTX"), "{warnings:?}");
-    case("archs-from = 'MINE as CUDAARCH'", "").fails("dialect of `CUDAARCH` is not known");
+    case("archs-from = 'MINE as CUDAARCH'", "").fails("how the variable `CUDAARCH` spells");
 }
 
 #[test]

@@ -162,14 +162,16 @@ impl Toolchain for Cuda {
         if let Some(last) = arch.sm.row().and_then(|row| row.last_cuda)
             && last < *version
         {
-            return Err(error.help(format!("CUDA {last} is the last toolkit that has it")));
+            return Err(error.help(format!(
+                "remove {target} from the list, or use CUDA {last}, the last toolkit that has it"
+            )));
         }
         let Some(first) = first_toolkit(arch).filter(|first| first > version) else {
             return Err(error.suggest(&target.to_string(), targets));
         };
         let error = error
             .note("the toolkit is older than this target")
-            .help(format!("it takes CUDA {first} or later"));
+            .help(format!("use CUDA {first} or later"));
         let runs_there = |other: &&Target| match other.kind() {
             Kind::Ptx(ptx) => ptx.suffix == Suffix::Plain && ptx.sm <= arch.sm,
             _ => false,

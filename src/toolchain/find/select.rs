@@ -129,7 +129,7 @@ impl Selected {
         let wanted = match &pin.locked {
             _ if !is_admitted => format!("{backend}@{}", pin.release),
             Some(name) if !installed.is_some_and(|ours| ours.satisfies(backend, pin)) => {
-                format!("{name}, whose files {} names", Lock::FILE_NAME)
+                format!("{name}, exactly as {} pins it", Lock::FILE_NAME)
             }
             _ => return Ok(()),
         };

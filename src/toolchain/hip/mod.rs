@@ -134,15 +134,16 @@ impl Toolchain for Hip {
             return Err(error.suggest(&target.to_string(), &self.compiler.targets));
         };
         Err(match (row.first_llvm, row.first_rocm) {
-            (None, _) => error.note("no released compiler is known to"),
+            (None, _) => error.note("no released compiler is known to support this target"),
             (Some(llvm), _) if llvm < self.installation.llvm => error.help(format!(
-                "its support was dropped, or its device library is missing; LLVM {llvm} has it"
+                "LLVM has had this target since version {llvm}, so this compiler has dropped it or \
+                 lacks its device library; install rocm-device-libs, or use an older ROCm"
             )),
-            (Some(llvm), Some(rocm)) if rocm > self.compiler.release => {
-                error.help(format!("it takes ROCm {rocm} (LLVM {llvm}) or later"))
-            }
+            (Some(_), Some(rocm)) if rocm > self.compiler.release => error.help(format!(
+                "use ROCm {rocm} or later, which `cargo gpu-build toolchain install hip` gets"
+            )),
             (Some(llvm), _) => error.help(format!(
-                "it takes LLVM {llvm} or later, and device libraries that know it"
+                "use LLVM {llvm} or later, with device libraries that support {target}"
             )),
         })
     }

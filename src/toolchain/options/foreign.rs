@@ -19,7 +19,7 @@ const UNSUITABLE: &[(&[&str], &str)] = &[
     ),
     (
         &["-Werror", "-pedantic", "-pedantic-errors", "-Wpedantic"],
-        "the code that GPU compilers generate does not meet it",
+        "the code that GPU compilers generate would trigger it",
     ),
 ];
 

@@ -95,7 +95,7 @@ fn it_compiles_one_module_for_one_target_and_shows_the_image_that_ships() {
         "23130",
     );
     p.gpu("asm k")
-        .says("this is for gfx90a; `--arch` can choose sm_80");
+        .says("this is for gfx90a; use `--arch` to see sm_80");
     p.gpu("asm nothing")
         .fails(2, "no kernel's name has `nothing`");
     p.gpu("asm k --ptx --arch gfx90a")

@@ -79,7 +79,10 @@ pub fn run(
                 list(&images, &found, terminal);
                 return Err(
                     Error::input(format!("{} kernels match `{name}`", found.len()))
-                        .help("give more of the name, the symbol, or the source as in `FILE:NAME`")
+                        .help(
+                            "give a longer part of the name, or the mangled name, or the source \
+                             too, as `FILE:NAME`",
+                        )
                         .into(),
                 );
             }
@@ -89,7 +92,7 @@ pub fn run(
         if !is_typed {
             let rest = text::short_list(targets.iter().filter(|it| **it != target));
             if !rest.is_empty() {
-                terminal.note(&format!("this is for {target}; `--arch` can choose {rest}"));
+                terminal.note(&format!("this is for {target}; use `--arch` to see {rest}"));
             }
             break;
         }
@@ -104,7 +107,10 @@ pub fn run(
     let error = error
         .notes((!others.is_empty()).then(|| format!("there is {}", text::short_list(&others))));
     Err(error
-        .help("`cargo gpu-build asm` lists the kernels. A template needs an instance")
+        .help(
+            "`cargo gpu-build asm` lists the kernels; a template is among them only if the source \
+             instantiates it",
+        )
         .into())
 }
 

@@ -122,7 +122,7 @@ impl Search<'_> {
             settings(self.target).find(|own| !settings(ptx).any(|it| it == *own))
         {
             return Err(Error::input(format!(
-                "rules treat {} and {ptx} differently for {}, so its PTX cannot be made apart",
+                "cannot show the PTX of {}: the manifest's rules give {ptx} other settings for {}",
                 self.target,
                 source.display()
             )));

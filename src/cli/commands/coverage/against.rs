@@ -52,7 +52,7 @@ pub fn check(
     }
     for (runtime, gpus) in newer_runtimes {
         terminal.warn(format!(
-            "{runtime} is now needed for {}, where an older one would do",
+            "{runtime} is now needed for {}; the earlier release ran on an older version",
             text::short_list(gpus)
         ));
     }

@@ -94,12 +94,17 @@ fn of_project(
     let index = bundle.map(|bundle| &bundle.index);
     let built = bundle.and_then(|bundle| built_contents(project, profile, bundle));
     if built.is_none() && project.plan().backends_in_use().contains(&Backend::Cuda) {
-        terminal
-            .note("until this list has been built, `needs` leaves the toolkit's own demands out");
+        terminal.note(
+            "until this list has been built, the column `needs` may be too low, since it also \
+                 depends on the toolkit's version",
+        );
     }
     let mut sources = project.plan().libraries.iter().flat_map(|it| &it.sources);
     if built.is_none() && sources.any(|source| !source.excused_targets.is_empty()) {
-        terminal.note("the kernels that `host` keys keep from a target are named once this list has been built");
+        terminal.note(
+            "a rule's `host` key may hide kernels from some targets; build this list first to see \
+             which",
+        );
     }
     let coverage = Coverage::of_plan(project.plan(), &built.unwrap_or_default());
     if query.is_only_about_required {

@@ -48,8 +48,8 @@ pub fn show(
     show_mismatches(coverage, gpus, file, terminal);
     for gpu in disputed {
         terminal.note(&format!(
-            "reports conflict on whether Jetson parts run another chip's machine code; {} or PTX \
-             settles it",
+            "a Jetson might not run machine code that was built for another chip; to be sure, add \
+             {} or PTX",
             gpu.target()
         ));
     }

@@ -112,7 +112,10 @@ pub fn add(
         }
     }
     if script.compiles_cuda_with_cc && adopted.files.len() > 1 {
-        terminal.note("`cc` links device code across files unasked; here that takes `rdc = true`");
+        terminal.note(
+            "`cc` links device code across files by default; if your sources share device \
+             functions or variables, set `rdc = true` in the library's table",
+        );
     }
     if let Some(file) = cmake_file {
         terminal.note(&format!(
@@ -137,7 +140,10 @@ fn announce(adopted: &Adopted, terminal: &mut Terminal) {
             "these are left out, since other files include them: {parts}"
         ));
     }
-    terminal.note("`cargo gpu-build --dry-run` shows them; move their flags over from build.rs");
+    terminal.note(
+        "`cargo gpu-build --dry-run` shows them; if they need compiler flags, add `flags` under \
+         [package.metadata.gpu]",
+    );
 }
 
 /// Ties each backend to the package's feature of its name, and returns those features.
@@ -177,13 +183,15 @@ fn choose_backend(
 ) -> Result<()> {
     match (adopted.library_has_cu_files, adopted.library_has_hip_files) {
         (true, false) => {
-            terminal.note("a library has one backend in a build, so its `backend` is \"cuda\"");
+            terminal.note(
+                "a library is built for only one vendor at a time, so its `backend` is \"cuda\"",
+            );
             insert(document, &LIBRARY, "backend", Backend::Cuda.name())
         }
         (true, true) => {
             terminal.note(
-                "a library has one backend in a build, so both are `optional`, and the first that \
-                 has a compiler is taken",
+                "a library is built for only one vendor at a time, so both backends are \
+                 `optional`, and the first that has a compiler is used",
             );
             let table = |backend: &Backend| [&TABLE[..], &[backend.name()]].concat();
             (Backend::ALL.iter()).try_for_each(|it| insert(document, &table(it), "optional", true))

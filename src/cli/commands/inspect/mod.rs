@@ -149,7 +149,8 @@ fn list(
         });
     }
     if inspection.has_summarised {
-        terminal.note("this is a summary; `--arch`, `--kernel` or `--full` lists kernels");
+        terminal
+            .note("this is a summary; to list the kernels, add `--arch`, `--kernel` or `--full`");
     }
     let modules = text::count(inspection.modules, "module");
     terminal.status(

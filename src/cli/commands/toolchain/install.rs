@@ -111,7 +111,8 @@ fn add_libraries(names: &[String], requests: &mut [ToolchainRequest]) -> Result<
                 && request.is_pinned
                 && !request.libraries.contains(name)
             {
-                let message = format!("{request} is pinned, so the manifest lists its libraries");
+                let message =
+                    format!("{request} is pinned, so its libraries must be listed in the manifest");
                 let libraries = Vec::from_iter(request.libraries.iter().chain([name]));
                 return Err(Error::input(message).help(format!(
                     "write `toolchain.{backend} = {{ version = \"{release}\", libraries = {libraries:?} }}`"

@@ -155,6 +155,6 @@ pub fn gives_the_same_code(recipe: Recipe) -> PchCondition {
         recipe,
         file: VERDICT,
         contents: true.to_string(),
-        objection: "that changes its code, as it does if its host code uses a device variable",
+        objection: "precompiling would change its code, as happens if its host code uses a device variable",
     }
 }
