@@ -12,7 +12,6 @@ mod library;
 #[cfg(feature = "cli")]
 pub mod limits;
 mod linking;
-mod plain_library;
 mod precompiled;
 mod rules;
 mod search;

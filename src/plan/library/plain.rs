@@ -2,10 +2,11 @@
 
 use std::collections::BTreeSet;
 
-use super::rules::{EnabledRule, Rules};
-use super::sources::{LibraryFiles, is_c};
-use super::{Language, LibraryPlan, LibrarySource, Row};
+use super::{Language, LibraryPlan, LibrarySource};
 use crate::manifest::{Library, Rule};
+use crate::plan::Row;
+use crate::plan::rules::{EnabledRule, Rules};
+use crate::plan::sources::{LibraryFiles, is_c};
 use crate::support::error::Result;
 
 /// Returns `None` if rules skip every source.
