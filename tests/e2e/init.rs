@@ -59,8 +59,7 @@ fn sources_in_any_folder_can_include_the_portable_header() {
         let p = library("");
         let source = "#if !__has_include(\"portable.h\")\n#error\n#endif\nextern \"C\" __global__ void k() {}\n";
         p.write(&format!("{folder}/k.cu"), source);
-        // No compiler accepts the source before the header is there.
-        p.gpu("init --arch sm_80 --portable --treat-as module").ok();
+        p.gpu("init --arch sm_80 --portable").ok();
         p.gpu("init --portable").ok().says("set up already");
         p.gpu("--kernels-only").ok();
     }

@@ -9,7 +9,7 @@ fn the_header_builds_for_both_vendors_and_knows_each_images_wave_size() {
     let p = project("archs = 'gfx90a gfx1100 sm_80'")
         .with_all_headers()
         .file("kernels/portable.cu", include_str!("../data/portable.cu"));
-    p.gpu("init --portable --treat-as module")
+    p.gpu("init --portable")
         .ok()
         .says("Created kernels/portable.h");
     p.gpu("init --portable").ok().says("set up already");

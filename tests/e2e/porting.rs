@@ -193,7 +193,10 @@ fn init_asks_each_compiler_about_host_code_that_the_text_does_not_show() {
                 "#include \"start.h\"\ntemplate __global__ void k(int *);",
             )
             .without(missing);
-        p.gpu("init").ok().says("Adopted 4 sources").lacks("`cc`");
+        p.gpu("init")
+            .says("Adopted 4 sources")
+            .lacks("guess")
+            .lacks("`cc`");
         assert_eq!(
             adopted(&p, "-F cuda"),
             [
@@ -238,18 +241,17 @@ fn init_drops_no_host_code_and_links_the_device_code_that_is_shared() {
 }
 
 #[test]
-fn with_no_compiler_init_asks_what_a_source_is_and_asks_only_once() {
-    for (kind, planned) in [("library", "launchers: kernels/k.cu"), ("module", "k")] {
-        let p = simple("archs = 'sm_80'").without("NVCC HIPCC");
-        let before = p.read("Cargo.toml");
-        p.gpu("init")
-            .fails(2, "no compiler here can compile kernels/k.cu")
-            .says(&format!("`--treat-as {kind}`"));
-        assert_eq!(p.read("Cargo.toml"), before);
-        p.gpu(&format!("init --treat-as {kind}")).ok();
-        assert_eq!(adopted(&p, ""), [planned]);
-        p.gpu("init").says("was set up already");
-    }
+fn with_no_compiler_init_warns_of_a_module_unless_it_is_told_the_kind() {
+    let fresh = || simple("archs = 'sm_80'").without("NVCC HIPCC");
+    let p = fresh();
+    p.gpu("init")
+        .says("no compiler here can compile kernels/k.cu");
+    assert_eq!(adopted(&p, ""), ["k"]);
+    p.gpu("init").says("was set up already").lacks("guesses");
+
+    let p = fresh();
+    p.gpu("init --treat-as library").lacks("guesses");
+    assert_eq!(adopted(&p, ""), ["launchers: kernels/k.cu"]);
 }
 
 #[test]

@@ -222,8 +222,7 @@ fn init_adopts_the_sources_that_a_crate_has() {
         )
         .file("cuda/part.cu", "__global__ void k() {}")
         .file("cuda/tables.cu", "__constant__ int table[4];");
-    p.gpu("init").fails(2, "can compile src/by_macro.cu\n");
-    p.gpu("init --treat-as module").says("Adopted 5 sources");
+    p.gpu("init").ok().says("Adopted 5 sources");
     assert!(!p.root.join("kernels").exists());
     let plan = p
         .gpu("--dry-run --message-format json")

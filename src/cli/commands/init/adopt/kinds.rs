@@ -86,7 +86,7 @@ impl Survey<'_> {
             });
         }
 
-        self.settle_doubts(&contents, &mut kinds)?;
+        self.settle_doubts(&contents, &mut kinds, reporter)?;
         warn_of_clashes(&contents, reporter);
         Ok(Sorted {
             kinds,
@@ -125,12 +125,13 @@ impl Survey<'_> {
         shares_device_code
     }
 
-    /// A module drops its source's host code. So where no compiler can rule host code out, the user
-    /// must decide.
+    /// A module drops its source's host code, so the user must decide if an `#if` hides some. A source
+    /// that shows none only gets a warning, since `init` must work before a compiler is installed.
     fn settle_doubts(
         &self,
         contents: &ContentsOf<'_>,
         kinds: &mut BTreeMap<&Path, SourceKind>,
+        reporter: &mut dyn Reporter,
     ) -> Result<()> {
         let (mut conditional, mut uncompiled) = (Vec::new(), Vec::new());
         for (path, kind) in kinds.iter_mut().filter(|it| *it.1 == SourceKind::Module) {
@@ -149,29 +150,21 @@ impl Survey<'_> {
                 None => doubts.push(path.display()),
             }
         }
-        if conditional.is_empty() && uncompiled.is_empty() {
-            return Ok(());
-        }
-        let mut error = Error::input(
-            "`init` cannot tell whether some sources have host code, such as a function that \
-             launches a kernel",
-        );
         if !conditional.is_empty() {
             let sources = text::short_list(conditional);
-            error = error.note(format!("{sources} may have host code under an `#if`"));
+            let message = format!("{sources} may have host code under an `#if`");
+            return Err(Error::input(message)
+                .help("to keep that code, add `--treat-as library`")
+                .help("to keep only the kernels, add `--treat-as module`"));
         }
         if !uncompiled.is_empty() {
-            let sources = text::short_list(uncompiled);
-            error = error
-                .note(format!("no compiler here can compile {sources}"))
-                .help(
-                    "if you have no GPU compiler, first run `cargo gpu-build toolchain install \
-                     cuda`, or the same with `hip`",
-                );
+            reporter.warn(format!(
+                "no compiler here can compile {}, so `init` guesses that each has only kernels; if \
+                 one has host code too, list it under [package.metadata.gpu.library.NAME]",
+                text::short_list(uncompiled)
+            ));
         }
-        Err(error
-            .help("to keep the host code of those sources, add `--treat-as library`")
-            .help("to keep only their kernels, add `--treat-as module`"))
+        Ok(())
     }
 
     /// nvcc is asked first, and HIP's compiler gets what is left.
