@@ -189,6 +189,67 @@ fn the_tutorial_ends_in_a_checked_result_with_no_gpu_and_on_pretend_ones() {
             .count("agrees with the CPU"),
         3
     );
+    the_guide_to_testing_finds_its_bug(&p);
+}
+
+/// `docs/testing.md` goes on in the tutorial's crate.
+fn the_guide_to_testing_finds_its_bug(p: &Project) {
+    let guide = blocks("docs/testing.md");
+    let block = |language: &str| &guide.iter().find(|(each, _)| each == language).unwrap().1;
+    let (program, kernel) = (p.read("src/main.rs"), p.read("kernels/square.cu"));
+    let test = block("rust,ignore");
+    p.write("src/main.rs", format!("{program}\n{test}"));
+    let overrun = kernel.replace("i < count", "i <= count");
+    p.write("kernels/square.cu", overrun);
+    let run = p.gpu("test --emulate gfx90a").exits(101);
+    assert!(run.stderr.contains(block("text")), "{}", run.stderr);
+}
+
+/// The fragments that lead to a page's headings, as GitHub spells them.
+fn anchors(text: &str) -> Vec<String> {
+    let prose = text.split("\n```").step_by(2).flat_map(str::lines);
+    let headings = prose.filter_map(|line| line.strip_prefix('#'));
+    headings
+        .map(|heading| {
+            let words = heading.trim_start_matches('#').trim().to_lowercase();
+            let kept = words.replace(|c: char| !c.is_alphanumeric() && !" -_".contains(c), "");
+            kept.replace(' ', "-")
+        })
+        .collect()
+}
+
+#[test]
+fn every_link_leads_to_a_file_and_a_heading() {
+    let mut links = 0;
+    let mut broken = Vec::new();
+    let others = ["CONTRIBUTING.md", "CHANGELOG.md"].map(str::to_owned);
+    for page in pages().into_iter().chain(others) {
+        let path = std::path::Path::new(REPOSITORY).join(&page);
+        let text = std::fs::read_to_string(&path).unwrap();
+        let prose = text.split("\n```").step_by(2);
+        for rest in prose.flat_map(|part| part.split("](").skip(1)) {
+            let link = rest.split(')').next().unwrap();
+            if link.starts_with("https://") {
+                continue;
+            }
+            links += 1;
+            let (file, anchor) = link.split_once('#').unwrap_or((link, ""));
+            let linked = match file {
+                "" => path.clone(),
+                _ => path.with_file_name(file),
+            };
+            let has_anchor = |text: String| anchors(&text).iter().any(|each| each == anchor);
+            let leads_there = match anchor {
+                "" => linked.exists(),
+                _ => std::fs::read_to_string(linked).is_ok_and(has_anchor),
+            };
+            if !leads_there {
+                broken.push(format!("{page}: {link}"));
+            }
+        }
+    }
+    assert!(broken.is_empty(), "{broken:#?}");
+    assert!(links > 100, "{links}");
 }
 
 #[test]

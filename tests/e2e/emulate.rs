@@ -57,7 +57,7 @@ fn each_problem_is_shown_once_and_fails_the_command(p: &Project) {
         .says("--max-steps 50000")
         .says("cannot launch \"agree\" in clusters of [2, 1, 1]: a launch in clusters cannot be emulated")
         .says(&format!("helpers.h:2, inlined at {}/kernels/k.cu:{call}: thread 4", p.root.display()));
-    let manual = include_str!("../../docs/testing.md");
+    let manual = include_str!("../../docs/emulator.md");
     let example = manual
         .split("```text\n")
         .nth(1)

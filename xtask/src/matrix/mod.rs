@@ -6,6 +6,7 @@ mod aarch64;
 mod bindings;
 mod clangd;
 mod emulator;
+mod python;
 mod rust_analyzer;
 mod windows;
 
@@ -54,6 +55,7 @@ const OTHER_TRIALS: &[(&str, OtherTrial)] = &[
     ("windows", windows::run),
     ("clangd", clangd::run),
     ("emulator", emulator::run),
+    ("python", python::run),
     ("rust-analyzer", rust_analyzer::run),
 ];
 
