@@ -6,7 +6,7 @@ use std::path::Path;
 use super::Engine;
 use super::run::Run;
 use crate::exec::process::{self, Ending, Exit};
-use crate::job::Command;
+use crate::job::{Command, Wrapping};
 use crate::support::error::Error;
 use crate::support::hash::Hash;
 use crate::support::{os, text};
@@ -31,8 +31,8 @@ pub enum Cause {
 }
 
 impl Run<'_> {
-    /// Runs a command, and returns what it printed. Without a `cache_key` the result must not be
-    /// cached, so the command does not go through the user's wrapper, which has a cache of its own.
+    /// Runs a command, and returns what it printed. The command goes through the user's wrapper
+    /// only with a `cache_key`, since a wrapper has a cache of its own.
     pub fn command(
         &mut self,
         command: &Command,
@@ -46,15 +46,17 @@ impl Run<'_> {
             time_limit,
             ..
         } = *self.engine;
-        let mut process = match wrapper.zip(cache_key) {
+        let wrapper = wrapper.filter(|_| !matches!(command.wrapping, Wrapping::Never));
+        let (mut process, wrappers_args) = match wrapper.zip(cache_key) {
             // A wrapper may start a server, which must not be given a folder that is about to go.
-            Some((wrapper, key)) if command.is_wrappable => {
-                environment.wrapped_process(&wrapper.program, &command.program, key)
-            }
-            _ => {
+            Some((wrapper, key)) => (
+                environment.wrapped_process(&wrapper.program, &command.program, key),
+                wrapper.args_for(&command.wrapping),
+            ),
+            None => {
                 let mut process = environment.process(&command.program);
                 process.envs(self.folder.variables());
-                process
+                (process, &[][..])
             }
         };
         let mut folder = self.folder.to_string_lossy();
@@ -66,6 +68,7 @@ impl Run<'_> {
         process
             .args(command.words(&folder))
             .args(extra_args)
+            .args(wrappers_args)
             .envs(command.env.iter().cloned());
         self.work.commands.push(process::display(&process));
 

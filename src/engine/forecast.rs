@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use super::Engine;
 use super::history::History;
-use crate::job::{Action, Job, Wrapper};
+use crate::job::{Job, Step, Wrapper};
 
 /// What a job takes of this machine's memory while a server compiles it.
 const SCAN_AND_CLIENT_MEMORY: u64 = 32 << 20;
@@ -39,9 +39,8 @@ impl<'a> Forecast<'a> {
 }
 
 pub fn is_compiled_elsewhere(job: &Job, engine: &Engine<'_>) -> bool {
-    let mut actions = job.recipe.steps.iter().flat_map(|step| &step.actions);
     engine.wrapper.is_some_and(Wrapper::is_sccache)
-        && actions.any(|action| matches!(action, Action::Run(command) if command.is_wrappable))
+        && job.recipe.steps.iter().any(Step::is_wrappable)
 }
 
 /// With no history, a source is judged by its length, and by its lines that only call a macro or

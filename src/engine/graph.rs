@@ -143,6 +143,7 @@ impl<'a> Graph<'a> {
             record,
             made: Vec::new(),
             caching: Caching::Job,
+            worker_failure: None,
         });
         Ok(())
     }
@@ -183,6 +184,7 @@ impl<'a> Graph<'a> {
                     record,
                     made: work.made,
                     caching: work.caching,
+                    worker_failure: work.worker_failure,
                 });
             }
             Err(fault) if job.may_fail() && fault.cause == Cause::Rejected => {}

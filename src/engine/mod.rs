@@ -25,6 +25,7 @@ mod scan;
 mod search;
 mod sharing;
 mod snapshot;
+mod step;
 
 use std::path::Path;
 use std::time::Duration;

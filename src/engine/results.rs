@@ -28,6 +28,7 @@ pub struct Done {
     /// The files that did not come from the cache.
     pub made: Vec<String>,
     pub caching: Caching,
+    pub worker_failure: Option<String>,
 }
 
 /// A file that a job read or looked for.
@@ -95,6 +96,16 @@ impl Results {
                 .is_ok_and(|done| done.caching == Caching::Nothing)
         });
         untracked.map(|(id, _)| &self.jobs[*id])
+    }
+
+    /// Each job that failed on a worker and then succeeded here, with what the worker printed.
+    pub fn worker_failures(&self) -> impl Iterator<Item = (&Job, &str)> {
+        self.endings.iter().filter_map(|(id, ending)| {
+            Some((
+                &self.jobs[*id],
+                ending.as_ref().ok()?.worker_failure.as_deref()?,
+            ))
+        })
     }
 
     /// Each job that succeeded, with what its compiler printed.

@@ -6,17 +6,17 @@ use std::time::Duration;
 use serde::{Deserialize, Serialize};
 
 use super::Engine;
-use super::command::{Cause, Fault, keeps_changing, wrote_nothing};
+use super::command::{Cause, Fault, keeps_changing};
 use super::inputs::Caching;
-use super::key::{self, JobFiles, JobKey};
+use super::key::{self, JobFiles, JobKey, SourceKey};
 use super::lookup::{Lookup, Record};
 use super::pch::BuiltPch;
 use super::scan::{Scanned, Scans};
 use super::snapshot::Change;
+use super::step::{Execution, Made};
 use crate::cache::Section;
 use crate::exec::{Outcome, TempFolder};
-use crate::image;
-use crate::job::{Action, Command, Expected, JobId, Recipe, SourceUse, Step};
+use crate::job::{JobId, Recipe, SourceUse, Step};
 use crate::support::error::{Error, Result};
 use crate::support::files;
 use crate::support::hash::Hash;
@@ -52,6 +52,8 @@ pub struct Work {
     pub followed: Option<String>,
     /// The leader whose PTX was rejected for this job, and that failure.
     pub rejected_leader: Option<(JobId, Fault)>,
+    /// What a worker printed as it failed a step, which then ran on this machine.
+    pub worker_failure: Option<String>,
 }
 
 /// One step's result, as the cache keeps it.
@@ -222,7 +224,13 @@ impl<'a> Run<'a> {
             return Ok(result);
         }
         let reads_sources = step.sources != SourceUse::None;
-        let result = self.execute_with_pch(step, cache_key, files, pch.filter(|_| reads_sources));
+        let execution = Execution {
+            step,
+            cache_key,
+            is_text_enough: matches!(scans.own.sources.whole, SourceKey::Digest(_)),
+            extra_args: &[],
+        };
+        let result = self.execute_with_pch(execution, files, pch.filter(|_| reads_sources));
         // Check for edits before reporting a failure, which an edit may have caused.
         if reads_sources {
             self.check_inputs_are_unchanged(scans)?;
@@ -243,14 +251,17 @@ impl<'a> Run<'a> {
 
     fn execute_with_pch(
         &mut self,
-        step: &Step,
-        cache_key: Option<Hash>,
+        execution: Execution<'_>,
         files: &JobFiles,
         pch: Option<&BuiltPch>,
     ) -> Result<StepResult, Fault> {
         if let (Some(_), Some(pch)) = (&self.recipe.pch, pch) {
             let pch_args = Vec::from_iter(pch.args.iter().map(String::as_str));
-            match self.execute(step, cache_key, files, &pch_args) {
+            let with_pch = Execution {
+                extra_args: &pch_args,
+                ..execution
+            };
+            match self.execute(with_pch, files) {
                 // If the compile fails with the PCH, retry without it.
                 Err(fault) if !fault.log.is_empty() && fault.cause != Cause::OutOfMemory => {}
                 Err(fault) => return Err(fault),
@@ -260,49 +271,19 @@ impl<'a> Run<'a> {
                 }
             }
         }
-        self.execute(step, cache_key, files, &[])
+        self.execute(execution, files)
     }
 
-    fn execute(
-        &mut self,
-        step: &Step,
-        cache_key: Option<Hash>,
-        files: &JobFiles,
-        extra_args: &[&str],
-    ) -> Result<StepResult, Fault> {
+    fn execute(&mut self, execution: Execution<'_>, files: &JobFiles) -> Result<StepResult, Fault> {
         let store = &self.engine.cache.store;
-        for (name, hash) in files.iter().filter(|(name, _)| step.reads.contains(name)) {
+        let reads = &execution.step.reads;
+        for (name, hash) in files.iter().filter(|(name, _)| reads.contains(name)) {
             files::write(self.folder.join(name), store.known_blob(*hash)?)?;
         }
-        for output in &step.writes {
-            files::remove(self.folder.join(&output.name)).ok();
-        }
-        let mut log = String::new();
-        let mut last_command = &Command::default();
-        for action in &step.actions {
-            match action {
-                Action::Run(command) => {
-                    log += &self.command(command, cache_key, extra_args)?;
-                    last_command = command;
-                }
-                Action::Call { work, .. } => work(&self.folder)?,
-            }
-        }
+        let Made { files, log, .. } = self.make(execution)?;
         let mut outputs = JobFiles::new();
-        for output in &step.writes {
-            let bytes = fs_err::read(self.folder.join(&output.name)).unwrap_or_default();
-            if bytes.is_empty() {
-                return Err(wrote_nothing(last_command, "output"));
-            }
-            match &output.expected {
-                Expected::Anything => {}
-                Expected::Image(target) => {
-                    image::read_for(*target, &bytes)?;
-                }
-                Expected::Archive(expected) => expected.check(&bytes)?,
-            }
-            let (hash, _) = store.put_blob(&bytes)?;
-            outputs.insert(output.name.clone(), hash);
+        for (name, bytes) in files {
+            outputs.insert(name, store.put_blob(&bytes)?.0);
         }
         Ok(StepResult { outputs, log })
     }

@@ -5,15 +5,15 @@ use std::path::{Path, PathBuf};
 
 use serde::Serialize;
 
-use super::{PortablePath, Roots};
+use super::{PortablePath, Roots, Wrapping};
 
 #[derive(Clone, Default)]
 pub struct Command {
     pub program: PathBuf,
     pub args: Vec<Arg>,
     pub env: Vec<(String, String)>,
-    /// Whether to run the command through `GPU_BUILD_WRAPPER`.
-    pub is_wrappable: bool,
+    /// How to run the command through `GPU_BUILD_WRAPPER`. No key depends on this.
+    pub wrapping: Wrapping,
     /// Whether the command runs in the job's folder. Otherwise it runs in the package's.
     pub is_in_job_folder: bool,
 }
@@ -87,8 +87,8 @@ impl Command {
         self
     }
 
-    pub fn wrappable(mut self) -> Self {
-        self.is_wrappable = true;
+    pub fn wrapped(mut self, wrapping: Wrapping) -> Self {
+        self.wrapping = wrapping;
         self
     }
 

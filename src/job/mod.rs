@@ -32,7 +32,7 @@ pub use self::recipe::{
     Summarise,
 };
 pub use self::roots::{PortablePath, Roots};
-pub use self::wrapper::Wrapper;
+pub use self::wrapper::{Driver, WorkerCommand, Wrapper, Wrapping};
 use crate::support::hash::Hash;
 use crate::support::text;
 

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use gpu_bundle::Target;
 
-use super::{Artifact, Command, Compiler, JobId, PchBuilder, Roots};
+use super::{Artifact, Command, Compiler, JobId, PchBuilder, Roots, Wrapping};
 use crate::image::archive;
 use crate::support::error::Result;
 use crate::support::hash::Hash;
@@ -115,6 +115,8 @@ pub struct StepOutput {
 pub enum Expected {
     Anything,
     Image(Target),
+    /// A host's object, which may hold images.
+    Object,
     Archive(archive::ExpectedArchive),
 }
 
@@ -189,6 +191,18 @@ impl Step {
             writes: vec![output],
         }
     }
+
+    /// How each of the step's commands goes through a wrapper.
+    pub fn wrappings(&self) -> impl Iterator<Item = &Wrapping> {
+        self.actions.iter().filter_map(|action| match action {
+            Action::Run(command) => Some(&command.wrapping),
+            Action::Call { .. } => None,
+        })
+    }
+
+    pub fn is_wrappable(&self) -> bool {
+        self.wrappings().any(|it| !matches!(it, Wrapping::Never))
+    }
 }
 
 impl StepOutput {
@@ -203,6 +217,13 @@ impl StepOutput {
         Self {
             name: name.to_owned(),
             expected: Expected::Image(target),
+        }
+    }
+
+    pub fn object(name: &str) -> Self {
+        Self {
+            name: name.to_owned(),
+            expected: Expected::Object,
         }
     }
 }

@@ -40,6 +40,7 @@ pub fn report(finished: &Finished<'_>, reporter: &mut dyn Reporter) -> Result<()
         }
     }
 
+    warn_of_workers(results, reporter);
     let mut merged = MergedDiagnostics::default();
     for (job, log) in results.successes() {
         merged.add(job, log, false);
@@ -80,6 +81,19 @@ pub fn report(finished: &Finished<'_>, reporter: &mut dyn Reporter) -> Result<()
         }
         Some((_, fault)) => Err(fault.error.clone()),
     }
+}
+
+/// A broken farm tends to fail every job in the same way, so only the first message is shown.
+fn warn_of_workers(results: &Results, reporter: &mut dyn Reporter) {
+    const SHOWN_LINES: usize = 4;
+    let Some((_, log)) = results.worker_failures().next() else {
+        return;
+    };
+    let jobs = text::short_list(results.worker_failures().map(|(job, _)| job.label()));
+    let start = Vec::from_iter(log.lines().take(SHOWN_LINES)).join("\n");
+    reporter.warn(format!(
+        "the build farm could not compile {jobs}, so this machine did\n{start}"
+    ));
 }
 
 fn failed_sources(results: &Results) -> String {

@@ -3,7 +3,7 @@
 use std::os::unix::process::CommandExt;
 use std::process::Stdio;
 
-use crate::support::{Project, TOOL, files_in, simple, wait_for};
+use crate::support::{Project, TOOL, files_in, kernel, project, simple, wait_for};
 
 fn with_fault(body: &str) -> Project {
     simple("archs = ['gfx90a']").faulty_clang(body)
@@ -30,7 +30,7 @@ fn a_compiler_that_crashes_floods_or_writes_nothing_gets_a_clear_message() {
 fn a_compiler_that_hangs_is_stopped() {
     let p = with_fault("[ -e $home/well ] || sleep 600; real \"$@\"").file("../well", "");
     p.build("").ok();
-    p.write("kernels/k.cu", crate::support::kernel("2"));
+    p.write("kernels/k.cu", kernel("2"));
     std::fs::remove_file(p.home.join("well")).unwrap();
     p.with("GPU_BUILD_TIMEOUT", "5")
         .build("")
@@ -60,6 +60,60 @@ fn only_a_bare_code_object_of_the_right_target_is_accepted() {
         p.build("").fails(101, expected);
         assert!(!p.root.join("target/gpu/debug").exists());
     }
+}
+
+#[test]
+fn an_image_that_a_wrapper_returns_without_its_kernels_is_refused_and_not_cached() {
+    let source = format!("#ifndef LOST\n{}\n#endif\n", kernel("1"));
+    let hides_the_kernel = ("wrapper", "exec \"$@\" -DLOST");
+    // sccache is given cicc and ptxas, which read no macros.
+    let cuts_the_ptx = ("sccache", r#""$@" && sed -i '/[.]entry/,$d' kernel.ptx"#);
+    let library = "\nlibrary.l = { sources = 'kernels/k.cu', runtime = 'none' }";
+    for (target, library, (name, fault)) in [
+        ("gfx90a", "", hides_the_kernel),
+        ("sm_80", "", hides_the_kernel),
+        ("compute_80", "", cuts_the_ptx),
+        ("sm_80", library, hides_the_kernel),
+    ] {
+        let p = project(&format!("archs = '{target}'{library}")).file("kernels/k.cu", &source);
+        let wrapped = p.with("GPU_BUILD_WRAPPER", p.script(name, fault));
+        wrapped
+            .build("")
+            .fails(101, "returned an image without the source's kernels")
+            .says(&format!("kernels/k.cu for {target}"));
+
+        // The commands have the same keys as before, so a cached image would be taken.
+        p.script(name, "exec \"$@\"");
+        wrapped.build("").ok().lacks("no kernel");
+        if library.is_empty() {
+            assert_eq!(p.entry_points("k", target), ["k"]);
+        }
+    }
+}
+
+#[test]
+fn a_source_with_no_kernel_builds_through_a_wrapper() {
+    project("archs = 'gfx90a sm_80'")
+        .file("kernels/k.cu", "")
+        .env("GPU_BUILD_WRAPPER", "env")
+        .build("")
+        .says("`k` has no kernel for gfx90a")
+        .says("`k` has no kernel for sm_80");
+}
+
+#[test]
+fn a_step_that_fails_on_a_worker_runs_on_this_machine() {
+    let p = simple("archs = 'compute_80'");
+    let fault = "echo 'sccache: Job failed on server 127.0.0.1:1:'; echo disk full; exit 1";
+    let p = p.with("GPU_BUILD_WRAPPER", p.script("sccache", fault));
+    p.build("")
+        .says("the build farm could not compile kernels/k.cu [compute_80]")
+        .says("disk full");
+    assert_eq!(p.entry_points("k", "compute_80"), ["k"]);
+    p.build("").lacks("farm");
+
+    p.write("kernels/k.cu", kernel("missing"));
+    p.build("").fails(101, "\"missing\"").lacks("disk full");
 }
 
 /// Signals the tool's group, as a terminal does, or the tool alone.

@@ -8,7 +8,7 @@ use gpu_bundle::Version;
 use super::nvcc::Nvcc;
 use super::replay::{self, Replay};
 use super::{ArchGroup, Cuda, host_kernels};
-use crate::job::{Arg, JobId, Jobs, Note, Part, Recipe, Step, StepOutput};
+use crate::job::{Arg, JobId, Jobs, Note, Part, Recipe, Step, StepOutput, Wrapping};
 use crate::plan::{LibraryPlan, LibrarySource};
 use crate::support::error::{Error, Result};
 use crate::support::text;
@@ -172,8 +172,8 @@ fn single_command(nvcc: &Nvcc<'_>, groups: &[ArchGroup<'_>]) -> Result<Recipe> {
             .args(nvcc.stable_path_flag("-Xcudafe"));
         nvcc.with_source(command)
     };
-    let command = compile()?.output(OBJECT).wrappable();
-    recipe.steps = vec![Step::compile(command, StepOutput::file(OBJECT))];
+    let command = compile()?.output(OBJECT).wrapped(Wrapping::Anywhere);
+    recipe.steps = vec![Step::compile(command, StepOutput::object(OBJECT))];
     if !nvcc.is_msvc && !nvcc.is_verbatim() {
         let skips_code = nvcc.compiler().version >= Version::new(12, 8);
         let command = compile()?

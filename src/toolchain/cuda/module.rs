@@ -11,7 +11,7 @@ use super::printed_steps::placeholder;
 use super::signatures::{describing_step, lowering_flag};
 use super::{ArchGroup, Cuda, printed};
 use crate::job::{
-    Arg, Artifact, Command, JobId, Jobs, Part, Recipe, Roots, Scan, Step, StepOutput,
+    Arg, Artifact, Command, JobId, Jobs, Part, Recipe, Roots, Scan, Step, StepOutput, Wrapping,
 };
 use crate::plan::Unit;
 use crate::support::error::{Error, Result};
@@ -179,7 +179,7 @@ impl<'a> Commands<'a> {
         let output = output_for(target);
         let command = nvcc.with_source(command.args(nvcc.stable_naming()))?;
         Ok(Step::compile(
-            command.output(&output.name).wrappable(),
+            command.output(&output.name).wrapped(Wrapping::Anywhere),
             output,
         ))
     }

@@ -5,7 +5,7 @@ use std::path::Path;
 use super::dry_run::{DryRun, PrintedCommand};
 use super::nvcc::Nvcc;
 use super::printed_steps::placeholder;
-use crate::job::{Command, Compiler};
+use crate::job::{Command, Compiler, Wrapping};
 use crate::support::error::{Error, Result};
 use crate::toolchain::JobContext;
 use crate::toolchain::find::probe::Probed;
@@ -75,7 +75,7 @@ pub fn command(printed: &PrintedCommand, run: &DryRun, nvcc: &Nvcc<'_>) -> Comma
 pub fn device_tool(printed: &PrintedCommand, run: &DryRun, nvcc: &Nvcc<'_>) -> Command {
     let command = command(printed, run, nvcc);
     if nvcc.wraps_device_tools() {
-        command.in_job_folder().wrappable()
+        command.in_job_folder().wrapped(Wrapping::Anywhere)
     } else {
         nvcc.with_stable_folder(command)
     }

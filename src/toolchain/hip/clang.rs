@@ -6,11 +6,12 @@ use std::sync::Arc;
 use gpu_bundle::Target;
 use gpu_bundle::internal::{Kind, Processor};
 
+use super::farm::Shipment;
 use super::pch::ClangPch;
 use super::{Hip, options, setup, signatures};
 use crate::job::{
-    Arg, Artifact, Command, Compiler, DEPFILE, Jobs, Part, Recipe, Roots, Scan, Step, StepOutput,
-    digest,
+    Arg, Artifact, Command, Compiler, DEPFILE, Driver, Jobs, Part, Recipe, Roots, Scan, Step,
+    StepOutput, Wrapping, digest,
 };
 use crate::plan::{LibraryPlan, LibrarySource, Settings, Unit};
 use crate::support::error::Result;
@@ -22,7 +23,7 @@ use crate::toolchain::options::{CompilerOptions, Effect, Opt, OptionOrigin, Shor
 use crate::toolchain::signatures::verifying_step;
 use crate::toolchain::{JobContext, Probe};
 
-const IMAGE: &str = "image.hsaco";
+pub const IMAGE: &str = "image.hsaco";
 const FIRST_LLVM_WITH_TWO_DRIVERS: u32 = 19;
 const FIRST_LLVM_WITH_NAMED_BUNDLES: u32 = 20;
 
@@ -170,15 +171,18 @@ impl<'a> Clang<'a> {
 
     /// Adds the job that compiles a unit to a bare code object.
     pub fn add_image(&self, unit: &Unit, jobs: &mut Jobs) -> Result<Artifact> {
-        self.add_device_job(unit, StepOutput::image(IMAGE, unit.target), jobs)
+        let flags = self.flags(&unit.source, &unit.settings, None)?;
+        let recipe = self.image_recipe(&flags, unit.target)?;
+        Ok(jobs
+            .add(&unit.source, vec![Part::Device(unit.target)], recipe)
+            .file(IMAGE))
     }
 
     /// The same for a module, whose kernels may have bindings.
     pub fn add_module_image(&self, unit: &Unit, jobs: &mut Jobs) -> Result<Artifact> {
         let Unit { source, target, .. } = unit;
         let flags = self.flags(source, &unit.settings, None)?;
-        let pass = self.device_pass(&flags, *target);
-        let mut recipe = self.recipe(pass, &flags, StepOutput::image(IMAGE, *target));
+        let mut recipe = self.image_recipe(&flags, *target)?;
         if self.context.plan.bindings.is_some() {
             signatures::add_step(&mut recipe, self, &flags, *target);
             recipe.steps.push(verifying_step(IMAGE, *target));
@@ -186,6 +190,18 @@ impl<'a> Clang<'a> {
         Ok(jobs
             .add(source, vec![Part::Device(*target)], recipe)
             .file(IMAGE))
+    }
+
+    /// An image is the only output of clang that a build farm can make.
+    fn image_recipe(&self, flags: &Flags, target: Target) -> Result<Recipe> {
+        let pass = self.device_pass(flags, target);
+        let output = || StepOutput::image(IMAGE, target);
+        let mut recipe = self.recipe(pass.clone(), flags, output());
+        if let Some(shipment) = Shipment::find(self.hip, self.context)? {
+            let compile = self.with_source(pass, flags).arg("-c");
+            recipe.steps = vec![Step::compile(shipment.offer(compile), output())];
+        }
+        Ok(recipe)
     }
 
     /// Adds the job that only parses a unit. It shares its precompiled headers with a build.
@@ -277,7 +293,8 @@ impl<'a> Clang<'a> {
         recipe.scans = vec![scan];
         // Compiling the preprocessed text would exit 0 and write no kernels, so the step reads the
         // source again.
-        let command = whole.arg("-c").output(&output.name).wrappable();
+        let command = whole.arg("-c").output(&output.name);
+        let command = command.wrapped(Wrapping::Local(Driver::Clang));
         recipe.steps = vec![Step::compile(command, output)];
         recipe
     }

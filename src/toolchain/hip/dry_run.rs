@@ -1,5 +1,6 @@
 //! Reads the commands that hipcc or clang prints for `-###`.
 
+use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
 use crate::exec::process::Exit;
@@ -113,14 +114,20 @@ impl ClangDryRun {
     /// A hash of the compiler's configuration. Configuration files contain this machine's paths, so
     /// this hashes the commands that they lead to, and not their text.
     pub fn effect(&self, roots: &Roots) -> Hash {
-        let varies_by_run =
-            |word: &&String| text::contains_any(word, &["-cuid=", "-compilation-dir=", "empty"]);
-        let words = self.commands.iter().take(2).flatten();
-        let args: Vec<Arg> = words
-            .filter(|word| !varies_by_run(word))
-            .map(Arg::path)
-            .collect();
+        let args = Vec::from_iter(self.stable_words().map(Arg::path));
         Hash::of(&args.iter().map(|arg| arg.key(roots)).collect::<Vec<_>>())
+    }
+
+    /// Whether both runs give the front end and the linker the same words, in any order.
+    pub fn acts_as(&self, other: &Self) -> bool {
+        let [ours, theirs] = [self, other].map(|run| BTreeSet::from_iter(run.stable_words()));
+        ours == theirs
+    }
+
+    /// The words of the front end and the linker, without those that differ from run to run.
+    fn stable_words(&self) -> impl Iterator<Item = &String> {
+        let words = self.commands.iter().take(2).flatten();
+        words.filter(|word| !text::contains_any(word, &["-cuid=", "-compilation-dir=", "empty"]))
     }
 
     fn values_of(&self, flags: &[&str]) -> Vec<PathBuf> {

@@ -6,7 +6,9 @@ use gpu_bundle::Target;
 use super::clang::{self, Clang};
 use super::embed::{self, DEVICE_OBJECT};
 use super::{Hip, container, host_kernels};
-use crate::job::{Arg, Artifact, Command, Jobs, Note, Part, Recipe, Step, StepOutput};
+use crate::job::{
+    Arg, Artifact, Command, Driver, Jobs, Note, Part, Recipe, Step, StepOutput, Wrapping,
+};
 use crate::plan::{LibraryPlan, LibrarySource};
 use crate::support::error::Result;
 use crate::toolchain::find::probe::Probed;
@@ -157,8 +159,8 @@ pub fn add_single_job(
         .with_source(all_passes, flags)
         .arg("-c")
         .output(HOST_OBJECT)
-        .wrappable();
-    recipe.steps = vec![Step::compile(command, StepOutput::file(HOST_OBJECT))];
+        .wrapped(Wrapping::Local(Driver::Clang));
+    recipe.steps = vec![Step::compile(command, StepOutput::object(HOST_OBJECT))];
     recipe.notes.push(Note::Verbose(format!(
         "{} is compiled by one command for all targets",
         source.path.display()

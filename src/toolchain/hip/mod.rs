@@ -10,6 +10,7 @@ mod dry_run;
 mod editor;
 mod embed;
 mod emulation;
+mod farm;
 mod host_kernels;
 mod library;
 #[cfg(feature = "cmake")]

@@ -7,7 +7,8 @@ use std::sync::Arc;
 use gpu_bundle::{Backend, Version};
 
 use crate::job::{
-    Arg, Artifact, Command, Compiler, DEPFILE, Jobs, Part, Recipe, Scan, Step, StepOutput,
+    Arg, Artifact, Command, Compiler, DEPFILE, Driver, Jobs, Part, Recipe, Scan, Step, StepOutput,
+    Wrapping,
 };
 use crate::plan::{Language, LibraryPlan, LibrarySource, Settings};
 use crate::support::env::Env;
@@ -99,7 +100,13 @@ impl HostCompiler {
         let (command, flags) = self.command_for(source, &source.host_settings, library, context)?;
         let mut recipe = flags.recipe(&self.compiler);
         recipe.scans = vec![scan(command.clone(), &flags)];
-        let compile = command.arg("-c").output(OBJECT).wrappable();
+        // Nothing tells here whether the preprocessed text would give the same bytes on a worker.
+        let driver = if self.is_clang {
+            Driver::Clang
+        } else {
+            Driver::Gcc
+        };
+        let compile = (command.arg("-c").output(OBJECT)).wrapped(Wrapping::Local(driver));
         recipe.steps = vec![Step::compile(compile, StepOutput::file(OBJECT))];
         Ok(jobs
             .add(&source.path, vec![Part::Host], recipe)
