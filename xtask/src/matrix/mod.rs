@@ -1,11 +1,12 @@
 //! `cargo xtask matrix`: many releases of each compiler build modules, a library of two sources
 //! and one of relocatable code, which are then linked into a program and run. Each writes
-//! bindings too. More trials stand for other systems and for editors.
+//! bindings too. More trials stand for other systems, for editors and for a build farm.
 
 mod aarch64;
 mod bindings;
 mod clangd;
 mod emulator;
+mod farm;
 mod python;
 mod rust_analyzer;
 mod windows;
@@ -56,6 +57,7 @@ const OTHER_TRIALS: &[(&str, OtherTrial)] = &[
     ("clangd", clangd::run),
     ("emulator", emulator::run),
     ("python", python::run),
+    ("farm", farm::run),
     ("rust-analyzer", rust_analyzer::run),
 ];
 

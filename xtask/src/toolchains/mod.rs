@@ -46,6 +46,8 @@ pub enum Toolchain {
     /// Three releases of uv that each answer in another way, in folders named by version.
     OldUv,
     BenchTools,
+    /// sccache and sccache-dist, and the sandbox in which a worker compiles.
+    Farm,
     Clangd,
     /// The stub of NVIDIA's driver to link with, and the headers of CUTLASS.
     PortTools,
@@ -93,6 +95,7 @@ impl Toolchain {
             Self::Uv => "uv",
             Self::OldUv => "uv-old",
             Self::BenchTools => "bench-tools",
+            Self::Farm => "farm",
             Self::Clangd => "clangd",
             Self::PortTools => "port-tools",
             Self::VendorLibraries => "vendor-libraries",
@@ -172,6 +175,11 @@ impl Toolchain {
                 .iter()
                 .try_for_each(|it| pip(&prefix.join(it), &[&format!("uv=={it}")])),
             Self::BenchTools => conda(prefix, &["cmake", "ninja", "ccache"]),
+            Self::Farm => {
+                conda(prefix, &["bubblewrap"])?;
+                // The sccache of conda-forge and of Debian testing comes without sccache-dist.
+                pip(&prefix.join("wheel"), &["sccache==0.16.0"])
+            }
             // clangd needs the headers that come with the clang of its release.
             Self::Clangd => conda(prefix, &["clang-tools=22", "clang=22"]),
             Self::PortTools => {
