@@ -3,19 +3,23 @@
 //! A console sends Ctrl-C to all of its processes, so compilers stop by themselves. The next build
 //! removes their temporary files.
 
+mod process;
+
 use std::fs::{Metadata, OpenOptions};
+use std::io;
 use std::os::windows::fs::OpenOptionsExt;
 use std::os::windows::io::AsRawHandle;
 use std::path::Path;
-use std::process::{Child, Command, ExitStatus};
-use std::time::{Duration, Instant, UNIX_EPOCH};
-use std::{io, thread};
+use std::process::ExitStatus;
+use std::time::{Duration, UNIX_EPOCH};
 
 use windows_sys::Win32::Storage::FileSystem::{
     BY_HANDLE_FILE_INFORMATION, FILE_BASIC_INFO, FILE_FLAG_BACKUP_SEMANTICS,
     FILE_FLAG_OPEN_REPARSE_POINT, FILE_READ_ATTRIBUTES, FileBasicInfo, GetFileInformationByHandle,
     GetFileInformationByHandleEx,
 };
+
+pub use self::process::ProcessGroup;
 
 pub fn is_executable(_metadata: &Metadata) -> bool {
     true
@@ -97,30 +101,6 @@ pub fn find_bytes(haystack: &[u8], needle: &[u8]) -> Option<usize> {
     haystack
         .windows(needle.len())
         .position(|window| window == needle)
-}
-
-pub struct ProcessGroup(Child);
-
-impl ProcessGroup {
-    pub fn spawn(command: &mut Command) -> io::Result<Self> {
-        command.spawn().map(Self)
-    }
-
-    pub fn exits_within(&mut self, time: Duration) -> bool {
-        let start = Instant::now();
-        while matches!(self.0.try_wait(), Ok(None)) {
-            if start.elapsed() >= time {
-                return false;
-            }
-            thread::sleep(Duration::from_millis(5));
-        }
-        true
-    }
-
-    pub fn finish(mut self) -> io::Result<(ExitStatus, u64)> {
-        self.0.kill().ok();
-        Ok((self.0.wait()?, 0))
-    }
 }
 
 pub fn was_killed(_status: ExitStatus) -> bool {
