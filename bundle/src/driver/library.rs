@@ -57,27 +57,20 @@ pub fn of(backend: Backend) -> Result<&'static Opened, DriverError> {
 /// the process has already loaded comes first, since two HIP runtimes must not share a process.
 fn open(backend: Backend, names: &[&str], places: &Places) -> Result<Opened, DriverError> {
     let mut passed_over = None;
-    if let Some(library) = names.iter().find_map(|name| already_loaded(name)) {
+    let loaded = names.iter().find_map(|name| already_loaded(name));
+    if let Some(library) = loaded.or_else(|| load_first(places.preferred(names), &mut passed_over))
+    {
         return Ok(Opened {
             library,
             passed_over,
         });
     }
     for name in names {
-        for path in places.paths_of(name) {
-            // SAFETY: these are the vendors' libraries, whose initialisers may run at any time.
-            let reason = match unsafe { load(&path) } {
-                Ok(library) => {
-                    return Ok(Opened {
-                        library,
-                        passed_over,
-                    });
-                }
-                Err(error) => error.source().unwrap_or(&error).to_string(),
-            };
-            if !is_absent(&path, &reason) {
-                passed_over.get_or_insert(format!("{} does not load: {reason}", path.display()));
-            }
+        if let Some(library) = load_first(places.paths_of(name), &mut passed_over) {
+            return Ok(Opened {
+                library,
+                passed_over,
+            });
         }
         if cfg!(target_os = "linux") && passed_over.is_none() {
             let folders = loader_folders()
@@ -92,6 +85,21 @@ fn open(backend: Backend, names: &[&str], places: &Places) -> Result<Opened, Dri
         Some(fault) => DriverError::broken(backend, fault),
         None => DriverError::absent(backend, why_absent(names, places)),
     })
+}
+
+/// Keeps in `passed_over` why the first library that exists does not load.
+fn load_first(paths: Vec<PathBuf>, passed_over: &mut Option<String>) -> Option<Library> {
+    for path in paths {
+        // SAFETY: these are the vendors' libraries, whose initialisers may run at any time.
+        let reason = match unsafe { load(&path) } {
+            Ok(library) => return Some(library),
+            Err(error) => error.source().unwrap_or(&error).to_string(),
+        };
+        if !is_absent(&path, &reason) {
+            passed_over.get_or_insert(format!("{} does not load: {reason}", path.display()));
+        }
+    }
+    None
 }
 
 fn why_absent(names: &[&str], places: &Places) -> String {

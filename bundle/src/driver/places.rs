@@ -61,18 +61,19 @@ impl Places {
         }
     }
 
-    /// The paths to try for a library, in order. The bare name stands for the loader's own search.
+    /// The libraries that win over the loader's own, even over a newer one.
+    pub fn preferred(&self, names: &[&str]) -> Vec<PathBuf> {
+        let folders = self.before_loader.iter();
+        let paths = folders.flat_map(|folder| names.iter().map(|name| folder.join(name)));
+        paths.filter(|path| path.exists()).collect()
+    }
+
+    /// The other paths to try for a library, in order. The bare name stands for the loader's own
+    /// search.
     pub fn paths_of(&self, name: &str) -> Vec<PathBuf> {
-        let existing = |folders: &[PathBuf]| {
-            let paths = folders.iter().map(|folder| folder.join(name));
-            Vec::from_iter(paths.filter(|path| path.exists()))
-        };
-        [
-            existing(&self.before_loader),
-            vec![name.into()],
-            existing(&self.after_loader),
-        ]
-        .concat()
+        let paths = self.after_loader.iter().map(|folder| folder.join(name));
+        let existing = paths.filter(|path| path.exists());
+        [name.into()].into_iter().chain(existing).collect()
     }
 }
 
