@@ -140,7 +140,8 @@ fn launcher(command: &str, program: &Path) -> Result<()> {
     )
 }
 
-fn mingw(source: &str, flags: &[&str], output: &Path) -> Result<()> {
+/// Compiles one of the C files of this folder for Windows.
+pub fn mingw(source: &str, flags: &[&str], output: &Path) -> Result<()> {
     fs_err::create_dir_all(output.with_file_name(""))?;
     let source = repository().join("xtask/src/toolchains/wine").join(source);
     let args = [source.as_path(), Path::new("-o"), output]
