@@ -75,6 +75,7 @@ pub fn deliver(
             }
         }
     }
+    let own_loader = built.own_loader();
     let mut loader_folders = built.loader_folders(&package.config);
     for archive in &built.prebuilt_libraries {
         loader_folders.extend(loader_folders_of_prebuilt(archive, package).unwrap_or_default());
@@ -161,6 +162,7 @@ pub fn deliver(
         compiled: built.compiled,
         libraries,
         loader_folders,
+        own_loader,
         has_handed_over: plan.only_lists_targets && !plan.targets.is_empty(),
         variables: variables.chain(config.script_variables.clone()).collect(),
         texts,

@@ -61,18 +61,19 @@ fn a_shared_runtime_is_found_under_a_wheels_versioned_name() {
 #[test]
 fn hip_links_its_runtime_alone_and_a_launch_returns_its_error() {
     let p = launching_with_cpp("gfx90a gfx1100", "").with_all_headers();
-    p.cargo("build").ok();
+    p.gpu("").ok();
     let runtime = format!("libamdhip64.so.{}", tools::hip_major_version());
     assert_eq!(
         p.needed(&p.binary()),
         [&runtime, "libc.so.6", "libgcc_s.so.1", "libstdc++.so.6"]
     );
-    let (loader, libraries) = tools::rocm_loader();
-    p.exec(
-        loader,
-        &["--library-path", &libraries, p.binary().to_str().unwrap()],
-    )
-    .prints("100\n");
+    // Debian's runtime needs its own C library, and the advice on that can be followed.
+    let refusal = p.gpu("run").exits(127).says("needs their own C library");
+    let advice = refusal
+        .stderr
+        .lines()
+        .find_map(|it| it.split_once(", add "));
+    p.gpu(&format!("run {}", advice.unwrap().1)).prints("100\n");
     p.gpu(&format!("inspect {}", p.binary().display()))
         .says("gfx90a")
         .says("gfx1100")

@@ -152,6 +152,10 @@ fn the_hip_runtime_of_an_installed_toolchain_is_found() {
     );
     toolchain.write("gpu-build-receipt.toml", "");
     p.gpu("targets --detect").prints("gfx90a\ngfx1100\n");
+
+    // Only a toolchain from Debian has this folder, and its runtime needs another C library.
+    toolchain.write("usr/bin/hipcc", "");
+    p.gpu("targets --detect").fails(2, "no GPU");
 }
 
 /// What `--dry-run` names after `init`.

@@ -12,6 +12,7 @@ use crate::cli::invocation::Invocation;
 use crate::cli::output::results::ResultsFolder;
 use crate::cli::output::{Terminal, shortened};
 use crate::cli::project::{Project, nothing_to_build};
+use crate::exec::process;
 use crate::image::gpub::BundleFile;
 use crate::pipeline::handover::Report;
 use crate::support::env::Env;
@@ -19,6 +20,8 @@ use crate::support::error::{Error, Result};
 use crate::support::event::Reporter;
 
 const LOADER_PATH: &str = "LD_LIBRARY_PATH";
+/// The exit status of a program whose shared libraries cannot be loaded.
+const LOADER_HAS_FAILED: u8 = 127;
 
 /// A command of cargo's that builds a program and starts it.
 #[derive(Clone, Copy, PartialEq)]
@@ -111,7 +114,11 @@ pub fn launch(
         .flag("--", !options.trailing.is_empty())
         .words(&options.trailing);
     let Some(mut emulation) = emulation else {
-        return cargo.launch(command, args, terminal);
+        let outcome = cargo.launch(command, args, terminal);
+        if matches!(outcome, Err(Stop::Status(LOADER_HAS_FAILED))) {
+            suggest_own_loader(&scripts, terminal);
+        }
+        return outcome;
     };
     emulation.start(&mut cargo, terminal)?;
     let outcome = cargo.launch(command, args, terminal);
@@ -137,6 +144,29 @@ fn loader_path(scripts: &BTreeSet<ScriptOutput>, env: &Env) -> Option<String> {
     }
     folders.splice(..0, env.get_unwatched(LOADER_PATH).map(String::from));
     Some(folders.join(":"))
+}
+
+/// Says how to start a program that links the HIP runtime of a toolchain from Debian. The tool does
+/// not use that toolchain's loader unasked, since it would replace the user's own runner, and
+/// `std::env::current_exe` would then name the loader.
+fn suggest_own_loader(scripts: &BTreeSet<ScriptOutput>, terminal: &mut Terminal) {
+    let mut reports = scripts.iter().filter_map(|script| script.out_dir.report());
+    let Some(loader) = reports.find_map(|report| report.own_loader) else {
+        return;
+    };
+    let folder = loader.parent().unwrap_or(&loader);
+    let words = [loader.as_path(), Path::new("--library-path"), folder];
+    let runner = toml_edit::Array::from_iter(words.map(|it| it.display().to_string()));
+    let setting = format!("target.\"cfg(unix)\".runner={runner}");
+    terminal.error(
+        &Error::input("the program links a HIP runtime that this system's loader cannot load")
+            .note("that runtime is from Debian's packages, and needs their own C library")
+            .help(format!(
+                "to start the program with that C library, add --config {}",
+                process::quote(&setting)
+            ))
+            .help("or build with AMD's toolchain: pin `toolchain.hip = \"10\"`, and run `cargo gpu-build toolchain install`"),
+    );
 }
 
 /// Returns the scripts that have built kernels.

@@ -143,6 +143,13 @@ impl Built {
         items.filter_map(|item| loader::folder_of(&item)).collect()
     }
 
+    /// The loader that the linked HIP runtime needs in place of the system's.
+    pub fn own_loader(&self) -> Option<PathBuf> {
+        let links = self.libraries.iter().flat_map(|it| &it.link).flatten();
+        let mut items = links.chain(&self.dependencies.runtime_of_another_build);
+        items.find_map(loader::own_loader_of)
+    }
+
     /// The name and bytes of the bundle and of each archive.
     #[cfg(feature = "cli")]
     pub fn files(&self) -> impl Iterator<Item = (&str, &[u8])> {

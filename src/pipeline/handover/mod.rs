@@ -26,7 +26,7 @@ use crate::support::env::Env;
 use crate::targets::{Detection, Device};
 
 /// Raise this when the encoding of an event, a request or the report changes.
-const FORMAT: &str = "9";
+const FORMAT: &str = "10";
 
 /// What a script tells cargo once the subcommand has the real error.
 pub const FAILED: &str = "the GPU kernels were not built";

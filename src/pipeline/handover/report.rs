@@ -31,6 +31,8 @@ pub struct Report {
     pub libraries: Vec<LibraryFile>,
     /// Where a program's loader must look for the shared libraries that the build has found.
     pub loader_folders: Vec<PathBuf>,
+    /// The loader that the linked HIP runtime needs, if the system's cannot load that runtime.
+    pub own_loader: Option<PathBuf>,
     /// Whether the script has handed some targets to another build system.
     pub has_handed_over: bool,
     /// Present under `--emulate`.

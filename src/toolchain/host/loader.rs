@@ -8,8 +8,11 @@ use super::link_items::{LinkItem, find_in, search_path};
 use crate::job::Compiler;
 use crate::plan::Platform;
 use crate::support::env::Env;
+use crate::support::files::newest_first;
 use crate::support::os;
 use crate::toolchain::vendor;
+
+const SYSTEM_FOLDERS: &[&str] = &["/lib", "/lib64", "/usr/lib", "/usr/lib64"];
 
 /// The folder of a shared library, unless the loader must not be given it.
 pub fn folder_of(item: &LinkItem) -> Option<PathBuf> {
@@ -21,6 +24,19 @@ pub fn folder_of(item: &LinkItem) -> Option<PathBuf> {
     // belongs to another distribution, and then no program of this one would start.
     let is_harmful = folder.ends_with("stubs") || folder.join("libc.so.6").exists();
     (!is_harmful).then_some(folder)
+}
+
+/// If `item` is a HIP runtime that was unpacked from Debian's packages, returns those packages' loader.
+pub fn own_loader_of(item: &LinkItem) -> Option<PathBuf> {
+    let file = match item {
+        LinkItem::Shared { name, file } if name == vendor(Backend::Hip).shared_runtime => file,
+        _ => return None,
+    };
+    let folder = os::real_path(file).ok()?.parent()?.to_owned();
+    let is_the_systems = SYSTEM_FOLDERS.iter().any(|it| folder.starts_with(it));
+    newest_first(&folder, "ld-linux*.so.*")
+        .pop()
+        .filter(|_| !is_the_systems)
 }
 
 /// Where a toolkit has a shared library that a prebuilt library needs.
