@@ -21,6 +21,7 @@ const OTHER_REPOSITORY: &[&str] = &[
 
 const SETTINGS: &[&str] = &[
     "core.symlinks=true",
+    // Without this, Git for Windows refuses a path of over 260 characters.
     "core.longpaths=true",
     "core.sparseCheckout=false",
     "core.fsmonitor=false",
