@@ -163,7 +163,7 @@ pub fn driver_branch(cuda: Version) -> Option<u32> {
 }
 
 /// The ROCm release that has this version of HIP. ROCm 10.0 came after 7.14, and HIP counted on.
-#[cfg(feature = "launch")]
+#[cfg(any(test, feature = "launch"))]
 pub fn rocm_of_hip(hip: Version) -> Version {
     match (hip.major, hip.minor) {
         (7, minor @ 15..) => Version::new(10, minor - 15),
@@ -214,7 +214,7 @@ const fn nvidia(
     }
 }
 
-#[cfg(all(test, feature = "launch"))]
+#[cfg(test)]
 mod tests {
     use super::*;
 
