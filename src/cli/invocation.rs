@@ -70,6 +70,12 @@ impl<'a> Invocation<'a> {
         })
     }
 
+    /// A further build of the same command, with other options.
+    pub fn with_options<'b>(&self, options: &'b Common) -> Result<Invocation<'b>> {
+        let jobserver = self.jobserver.clone();
+        Invocation::new(options, self.tuning.clone(), Env::capture(), jobserver)
+    }
+
     pub fn env(&self) -> &Env {
         &self.machine.env
     }

@@ -8,6 +8,7 @@ pub mod limits;
 pub mod lock;
 mod parse;
 mod pattern;
+mod programs;
 pub mod toml;
 mod toolchain;
 mod toolkit;
@@ -23,6 +24,7 @@ pub use self::features::FeatureTest;
 pub use self::fetch::{Fetch, Pin};
 use self::limits::Limits;
 pub use self::pattern::{Pattern, Variable, expand_variables};
+pub use self::programs::ProgramSet;
 #[cfg(feature = "cli")]
 pub use self::toolchain::backend_of_library;
 pub use self::toolchain::{Release, ToolchainPin, ToolchainPins, ToolkitLibraries};
@@ -55,7 +57,7 @@ pub struct Manifest {
     pub lists: Lists,
     /// The keys of [`Lists`] whose values came from the workspace.
     pub inherited: BTreeSet<ListKey>,
-    /// The backends that the package's own `archs` and `sets` name.
+    /// The backends that the package's own `archs`, `sets` and `programs` name.
     pub named_backends: BTreeSet<Backend>,
     pub sources: Option<Vec<Located<Pattern>>>,
     pub settings: SettingsLayer,
@@ -74,6 +76,7 @@ pub struct Manifest {
     pub rules: Vec<Rule>,
     pub libraries: Vec<Library>,
     pub fetches: Vec<Fetch>,
+    pub programs: Vec<ProgramSet>,
     /// The pinned toolchains. Pins are ignored when the package is built as someone else's
     /// dependency.
     pub toolchains: ToolchainPins,

@@ -11,8 +11,8 @@ use super::lock::{Component, Lock};
 use super::toml::{Document, Table, TomlField};
 use super::{
     BackendTable, FeatureTest, Fetch, Library, ListKey, Lists, Located, MISTAKEN_TABLE_NAMES,
-    Manifest, Pattern, Rule, SettingsLayer, TABLE_NAME, VersionTest, copy, limits, toolchain,
-    values, workspace,
+    Manifest, Pattern, ProgramSet, Rule, SettingsLayer, TABLE_NAME, VersionTest, copy, limits,
+    toolchain, values, workspace,
 };
 use crate::support::error::{Error, Result};
 use crate::support::text;
@@ -30,6 +30,7 @@ const PACKAGE_KEYS: &[&str] = &[
     "rule",
     "library",
     "fetch",
+    "programs",
     "toolchain",
 ];
 const CONDITION_KEYS: &[&str] = &["sources", "targets", "feature", "platform", "toolkit"];
@@ -155,7 +156,11 @@ impl Manifest {
                 self.limit_rules.push((rule(&table, features)?, limits));
             }
         }
+        for field in table.fields_of("programs")? {
+            self.programs.push(ProgramSet::parse(&field)?);
+        }
         let lists = self.lists.archs.iter().chain(self.lists.sets.values());
+        let lists = lists.chain(self.programs.iter().map(|set| &set.archs));
         let items = lists.chain(self.rules.iter().flat_map(|rule| &rule.archs));
         self.named_backends = items
             .flatten()

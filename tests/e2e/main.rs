@@ -47,6 +47,7 @@ mod prebuilt_judge;
 mod prebuilt_libraries;
 mod prebuilt_without_engine;
 mod precompile;
+mod programs;
 mod quick;
 mod races;
 mod random_layouts;

@@ -11,7 +11,7 @@ use crate::inputs::hash;
 use crate::shared::FETCH_KEY;
 
 /// These keys affect no image and no archive.
-const IGNORED_KEYS: &[&str] = &["max-size", "require", "toolchain"];
+const IGNORED_KEYS: &[&str] = &["max-size", "programs", "require", "toolchain"];
 /// Nor do these, which may also stand in a rule.
 const LIMIT_KEYS: &[&str] = &["max-spills", "max-registers", "max-stack", "max-shared"];
 const CONDITION_KEYS: &[&str] = &["sources", "targets", "feature", "platform", "toolkit"];
@@ -105,7 +105,7 @@ mod tests {
 
     #[test]
     fn the_spelling_of_a_manifest_changes_no_hash() {
-        let typed = "[package.metadata.gpu]\ndefines = { B = 0x10, A = 1e3, C = true }\nrule = [{ only = 'sm_80' }]\nrequire = 'sm_80'";
+        let typed = "[package.metadata.gpu]\ndefines = { B = 0x10, A = 1e3, C = true }\nrule = [{ only = 'sm_80' }]\nrequire = 'sm_80'\nprograms.a = 'sm_80'";
         let packaged = "[package.metadata.gpu.defines]\nA = 1000.0\nB = 16\nC = true\n[[package.metadata.gpu.rule]]\nonly = \"sm_80\"\n";
         assert_eq!(key_hashes(typed), key_hashes(packaged));
         assert_ne!(key_hashes(typed), key_hashes(&packaged.replace("16", "17")));

@@ -179,6 +179,23 @@ pub struct Asm {
 }
 
 #[derive(Args)]
+pub struct Dist {
+    /// The folder to write to. For several packages, write a path such as 'dist/{package}'
+    #[arg(long, value_name = "DIR")]
+    pub out: PathBuf,
+    /// Also write one bundle for each target
+    #[arg(long)]
+    pub split: bool,
+    /// Leave out the programs that the manifest lists
+    #[arg(long)]
+    pub kernels_only: bool,
+    #[command(flatten)]
+    pub common: Common,
+    #[command(flatten)]
+    pub tuning: TuningOptions,
+}
+
+#[derive(Args)]
 pub struct Init {
     /// Depend on this checkout of cargo-gpu-build
     #[arg(long, value_name = "DIR", conflicts_with = "git")]
@@ -195,7 +212,7 @@ pub struct Init {
     /// Write kernels/portable.h, which lets one source build for both vendors, even if the crate has kernels
     #[arg(long)]
     pub portable: bool,
-    /// Also pin the toolchains, and write a GitHub workflow that releases the kernels
+    /// Also pin the compilers, and write a GitHub workflow that tests pull requests and releases tags
     #[arg(long)]
     pub ci: bool,
     #[command(flatten)]

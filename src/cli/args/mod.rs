@@ -150,18 +150,7 @@ pub enum CliCommand {
     /// Write release artifacts, with a manifest and checksums
     #[command(after_help = "Example:\n  cargo gpu-build dist --out dist --split")]
     #[command(mut_args = Groups::compiling().without(&[Detection]).only())]
-    Dist {
-        /// The folder to write to
-        #[arg(long, value_name = "DIR")]
-        out: PathBuf,
-        /// Also write one bundle for each target
-        #[arg(long)]
-        split: bool,
-        #[command(flatten)]
-        common: Common,
-        #[command(flatten)]
-        tuning: TuningOptions,
-    },
+    Dist(Dist),
     /// Write compile_commands.json, so that clangd understands the kernels
     #[command(after_help = "Example:\n  cargo gpu-build compile-commands --arch gfx1100")]
     #[command(mut_args = Groups::planning().without(&[Json]).only())]
@@ -226,7 +215,7 @@ impl CliCommand {
             | Self::Doctor(common)
             | Self::Fetch(common)
             | Self::Prebuild { common, .. }
-            | Self::Dist { common, .. }
+            | Self::Dist(Dist { common, .. })
             | Self::CompileCommands(common) => Some(common),
             Self::Toolchain { action } => Some(action.common()),
             Self::Cache { .. } | Self::Completions { .. } => None,

@@ -9,7 +9,7 @@ use std::sync::mpsc::{self, Receiver, RecvTimeoutError};
 use std::time::Duration;
 
 use anstream::adapter::strip_str;
-use cargo_metadata::{Message, PackageId};
+use cargo_metadata::{Artifact, BuildScript, Message, PackageId};
 
 use super::{CargoArgs, Package, variables};
 use crate::cli::invocation::{Invocation, Variables};
@@ -26,6 +26,8 @@ pub struct Cargo<'a> {
     tuning: Vec<(String, String)>,
     /// Whether cargo will run once more, to launch what it has built. It says "Finished" then.
     pub is_preparing: bool,
+    /// What cargo has compiled so far, or has found up to date.
+    pub artifacts: Vec<Artifact>,
     listener: Listener,
     /// The kind of the first script's error, if any has failed.
     failure: Option<ErrorKind>,
@@ -58,6 +60,7 @@ impl<'a> Cargo<'a> {
             variables,
             tuning: invocation.tuning_variables()?,
             is_preparing: false,
+            artifacts: Vec::new(),
             listener,
             failure: None,
             asked: None,
@@ -121,7 +124,13 @@ impl<'a> Cargo<'a> {
                 Ok(OutputLine::Progress(line)) => terminal.show_cargos_progress(&line),
                 Ok(OutputLine::Stderr(line)) => terminal.line(&line),
                 Ok(OutputLine::Stdout(line)) => {
-                    scripts.extend(ScriptOutput::from_message(&line));
+                    match serde_json::from_str(&line) {
+                        Ok(Message::BuildScriptExecuted(script)) => {
+                            scripts.extend(ScriptOutput::of(script))
+                        }
+                        Ok(Message::CompilerArtifact(artifact)) => self.artifacts.push(artifact),
+                        _ => {}
+                    }
                     if terminal.is_json && self.asked.is_none() {
                         terminal.print(&line);
                     }
@@ -245,10 +254,7 @@ impl<'a> Cargo<'a> {
 }
 
 impl ScriptOutput {
-    fn from_message(line: &str) -> Option<Self> {
-        let Message::BuildScriptExecuted(script) = serde_json::from_str(line).ok()? else {
-            return None;
-        };
+    fn of(script: BuildScript) -> Option<Self> {
         // Check the variable, and not the files in `OUT_DIR`, which an earlier version of the
         // script may have left.
         if !script

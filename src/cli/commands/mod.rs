@@ -74,7 +74,7 @@ pub fn dispatch(
         CliCommand::Asm(options) => asm::run(invocation, options, terminal)?,
         CliCommand::Doctor(_) => doctor::run(invocation, terminal)?,
         CliCommand::Prebuild { check, .. } => prebuild::run(invocation, *check, terminal)?,
-        CliCommand::Dist { out, split, .. } => dist::run(invocation, out, *split, terminal)?,
+        CliCommand::Dist(options) => dist::run(invocation, options, terminal)?,
         CliCommand::CompileCommands(_) => compile_commands::run(invocation, terminal)?,
         CliCommand::Fetch(_) => fetch::run(invocation, terminal)?,
         CliCommand::Toolchain { action } => toolchain::run(invocation, action, terminal)?,

@@ -106,7 +106,7 @@ fn choose_targets<'a>(
             planned.clone(),
             Fit::Stale(format!("it was not built with `{tuning}`")),
         ),
-        Goal::Embed => prebuilt::fit(planned, &mut checked, reporter),
+        Goal::Embed if !must_compile(planned) => prebuilt::fit(planned, &mut checked, reporter),
         _ => (planned.clone(), Fit::Unused),
     };
     let is_prebuilt = matches!(prebuilt, Fit::Whole(_));
@@ -129,6 +129,14 @@ fn choose_targets<'a>(
         emulated: BTreeSet::new(),
         selected: BTreeSet::new(),
     })
+}
+
+fn must_compile(package: &PlannedPackage<'_>) -> bool {
+    let PlannedPackage {
+        manifest, config, ..
+    } = package;
+    manifest.prebuilt.is_some()
+        && config.env.get(super::handover::FROM_SOURCE_VARIABLE) == Some(&manifest.package)
 }
 
 /// Leaves out each optional backend that is needed and has no compiler. A library may then turn to

@@ -43,6 +43,7 @@ pub fn has_header(contents: &[u8], header: &str) -> bool {
 #[derive(Default)]
 pub struct WriteBatch<'a> {
     writes: Vec<(PathBuf, &'a [u8])>,
+    programs: Vec<PathBuf>,
 }
 
 impl<'a> WriteBatch<'a> {
@@ -71,6 +72,14 @@ impl<'a> WriteBatch<'a> {
         Ok(true)
     }
 
+    /// Makes a file of this batch executable, unless it replaces one and so keeps that one's mode.
+    #[cfg(feature = "cli")]
+    pub fn mark_as_program(&mut self, path: &Path) {
+        if !files::is_taken(path) {
+            self.programs.push(path.to_owned());
+        }
+    }
+
     pub fn commit(self) -> io::Result<()> {
         let staged: Vec<Staged> = self
             .writes
@@ -78,6 +87,9 @@ impl<'a> WriteBatch<'a> {
             .map(|(destination, bytes)| Staged::new(destination, bytes))
             .collect::<io::Result<_>>()?;
         for (file, (destination, _)) in staged.iter().zip(&self.writes) {
+            if self.programs.contains(destination) {
+                os::make_executable(&file.0)?;
+            }
             fs_err::rename(&file.0, destination)?;
         }
         Ok(())

@@ -7,7 +7,7 @@ use gpu_bundle::{Gpu, Version};
 use super::Query;
 use super::collection::Collection;
 use crate::cli::output::json::Message;
-use crate::cli::output::{Terminal, needs};
+use crate::cli::output::{Columns, Terminal, needs};
 use crate::plan::coverage::Grade;
 use crate::support::error::{Error, Result};
 use crate::support::event::Reporter;
@@ -20,6 +20,7 @@ pub fn check(
     terminal: &mut Terminal,
 ) -> Result<()> {
     let gpus = query.gpus(&(&old.targets() | &new.targets()));
+    show_changes(old, new, &gpus, terminal);
     let mut worse = BTreeSet::new();
     let mut notes = Vec::new();
     let mut newer_runtimes: BTreeMap<String, Vec<Gpu>> = BTreeMap::new();
@@ -66,6 +67,23 @@ pub fn check(
         text::short_list(worse)
     );
     Err(Error::check(message).notes(notes.into_iter().take(SHOWN_NOTES)))
+}
+
+/// Shows each GPU whose verdict has changed, for better or for worse.
+fn show_changes(old: &Collection, new: &Collection, gpus: &[Gpu], terminal: &mut Terminal) {
+    let mut rows = vec![text::strings(["GPU", "before", "now"])];
+    for &gpu in gpus {
+        let (before, now) = (old.verdicts(gpu).grade(), new.verdicts(gpu).grade());
+        if before != now {
+            rows.push(vec![gpu.to_string(), before.to_string(), now.to_string()]);
+        }
+    }
+    if rows.len() > 1 {
+        if !terminal.is_markdown {
+            terminal.show("");
+        }
+        terminal.table(rows, Columns::keys(&[0]));
+    }
 }
 
 /// Each verdict that has become worse: for the whole release, and for each binary or module that

@@ -5,7 +5,8 @@ use std::path::Path;
 
 use gpu_bundle::{Gpu, Target};
 
-use crate::cli::binaries::{self, Unread};
+use crate::cli::binaries::{self, FoundBinary, Unread};
+use crate::cli::commands::dist::PROGRAMS_FOLDER;
 use crate::cli::output::Terminal;
 use crate::plan::coverage::{Coverage, Grade, Verdicts};
 use crate::support::error::{Error, Result};
@@ -23,8 +24,27 @@ pub struct Binary {
     /// The path within its archive or folder.
     pub member: Option<String>,
     pub coverage: Coverage,
-    /// The package's name, if this is a `.gpub` file.
-    bundle_of: Option<String>,
+    variant_of: Option<Variants>,
+}
+
+/// The same code built for different targets, of which a machine uses only one.
+#[derive(PartialEq, Eq, PartialOrd, Ord)]
+enum Variants {
+    /// The `.gpub` files of this package, as from `dist --split`.
+    Bundle(String),
+    /// A release's programs of this name.
+    Program(String),
+}
+
+impl Variants {
+    fn of(found: &FoundBinary<'_>) -> Option<Self> {
+        let parts = Vec::from_iter(found.file.rsplit(['/', '\\']).take(3));
+        match (&found.contents.bundle_of, &parts[..]) {
+            (Some(package), _) => Some(Self::Bundle(package.clone())),
+            (None, &[name, _set, PROGRAMS_FOLDER]) => Some(Self::Program(name.to_owned())),
+            _ => None,
+        }
+    }
 }
 
 impl Collection {
@@ -34,7 +54,7 @@ impl Collection {
             binaries: vec![Binary {
                 member: None,
                 coverage,
-                bundle_of: None,
+                variant_of: None,
             }],
             unread: Vec::new(),
         }
@@ -43,13 +63,13 @@ impl Collection {
     /// The result has at least one binary.
     pub fn read(input: &Path, terminal: &mut Terminal) -> Result<Self> {
         let mut binaries = Vec::new();
-        let unread = binaries::for_each(input, terminal, |mut found, _| {
-            let bundle_of = found.contents.bundle_of.take();
+        let unread = binaries::for_each(input, terminal, |found, _| {
+            let variant_of = Variants::of(&found);
             if let Some(coverage) = Coverage::of_file(found.contents) {
                 binaries.push(Binary {
                     member: Some(found.file).filter(|_| found.is_member),
                     coverage,
-                    bundle_of,
+                    variant_of,
                 });
             }
             Ok(())
@@ -102,26 +122,25 @@ impl Collection {
         names
     }
 
-    /// The binaries that count for `gpu`. A package may have several bundles, as from
-    /// `dist --split`. A program opens only one of those, so only the best counts.
+    /// The binaries that count for `gpu`. Of several variants, only the best counts.
     fn loaded_by(&self, gpu: Gpu) -> Vec<&Binary> {
         let mut loaded = Vec::new();
-        let mut bundles: BTreeMap<&str, &Binary> = BTreeMap::new();
+        let mut chosen: BTreeMap<&Variants, &Binary> = BTreeMap::new();
         let rank = |binary: &Binary| {
             let verdicts = binary.coverage.verdicts(gpu);
             (verdicts.with_machine_code(), verdicts.grade())
         };
         for binary in &self.binaries {
-            let Some(package) = &binary.bundle_of else {
+            let Some(variants) = &binary.variant_of else {
                 loaded.push(binary);
                 continue;
             };
-            let best = bundles.entry(package).or_insert(binary);
+            let best = chosen.entry(variants).or_insert(binary);
             if rank(binary) > rank(best) {
                 *best = binary;
             }
         }
-        loaded.extend(bundles.into_values());
+        loaded.extend(chosen.into_values());
         loaded
     }
 

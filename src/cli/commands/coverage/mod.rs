@@ -51,7 +51,10 @@ pub fn run(
     if !inputs.is_empty() {
         for input in inputs {
             let collection = Collection::read(input, terminal)?;
-            files::show(input, &collection, inputs.len() > 1, query, terminal);
+            // A pull request's summary is about what has changed, and a folder's tables are long.
+            if old.is_none() || !terminal.is_markdown {
+                files::show(input, &collection, inputs.len() > 1, query, terminal);
+            }
             outcome = outcome.and(files::check(input, &collection, query));
             shown.add(collection);
         }

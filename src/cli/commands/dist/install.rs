@@ -4,7 +4,7 @@
 use std::path::{Component, Path};
 
 use super::manifest::EarlierRelease;
-use super::{CHECKSUMS, MANIFEST, ReleaseFiles, escaped, sha256};
+use super::{CHECKSUMS, MANIFEST, PROGRAMS_FOLDER, ReleaseFiles, escaped, sha256};
 use crate::cli::output::shortened;
 use crate::support::error::{Error, ErrorKind, Result};
 use crate::support::files;
@@ -46,6 +46,9 @@ pub fn replace_contents(out: &Path, package: &str, new: &ReleaseFiles) -> Result
                 ErrorKind::Input => error.help("or choose another `--out`"),
                 _ => error,
             })?;
+        if Path::new(name).starts_with(PROGRAMS_FOLDER) {
+            batch.mark_as_program(&out.join(name));
+        }
     }
     batch.commit()?;
 

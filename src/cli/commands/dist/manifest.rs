@@ -7,7 +7,8 @@ use gpu_bundle::Verdict;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
-use super::{ReleaseFiles, sha256};
+use super::programs::PlannedSet;
+use super::{PROGRAMS_FOLDER, ReleaseFiles, sha256};
 use crate::cli::output::json;
 use crate::cli::project::Project;
 use crate::image::inspect::{self, Depth};
@@ -33,7 +34,12 @@ pub struct EarlierRelease {
     pub files: Vec<ReleaseFile>,
 }
 
-pub fn write(project: &Project<'_>, outputs: &Built, files: &ReleaseFiles) -> Result<Vec<u8>> {
+pub fn write(
+    project: &Project<'_>,
+    outputs: &Built,
+    sets: &[PlannedSet<'_>],
+    files: &ReleaseFiles,
+) -> Result<Vec<u8>> {
     let index = &outputs.bundle.index;
     let compilers = outputs.compilers.iter().map(|setup| {
         let compiler = &setup.compiler;
@@ -61,6 +67,12 @@ pub fn write(project: &Project<'_>, outputs: &Built, files: &ReleaseFiles) -> Re
         let names: Vec<&str> = missing.filter_map(|served| served.name).collect();
         json!({ "gpu": gpu, "verdict": coverage.grade(gpu), "missing_modules": names })
     });
+    let host = project.invocation.platform(!sets.is_empty())?.triple;
+    let programs = sets.iter().map(|PlannedSet { set, targets, .. }| {
+        let folder = format!("{PROGRAMS_FOLDER}/{}/", set.name);
+        let paths = Vec::from_iter(files.keys().filter(|path| path.starts_with(&folder)));
+        json!({ "name": set.name, "host": host, "targets": targets, "files": paths })
+    });
     let files = files.iter().map(|(path, bytes)| ReleaseFile {
         path: path.clone(),
         bytes: bytes.len(),
@@ -76,6 +88,7 @@ pub fn write(project: &Project<'_>, outputs: &Built, files: &ReleaseFiles) -> Re
         "min_runtimes": BTreeMap::from_iter(min_runtimes),
         "images": Value::from_iter(images),
         "coverage": Value::from_iter(verdicts),
+        "programs": Value::from_iter(programs),
         "files": Vec::from_iter(files),
     }))?)
 }

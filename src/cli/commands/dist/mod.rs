@@ -2,37 +2,96 @@
 
 mod install;
 mod manifest;
+mod programs;
 mod split;
 
 use std::collections::BTreeMap;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use gpu_prebuilt::internal::sha256;
 
+use self::programs::PlannedSet;
+pub use self::programs::{FOLDER as PROGRAMS_FOLDER, targets_of as targets_of_programs};
 use super::release;
 use crate::cli::Stop;
+use crate::cli::args::Dist;
 use crate::cli::invocation::Invocation;
 use crate::cli::output::json::{LossyPath, Message};
 use crate::cli::output::{Terminal, shortened};
+use crate::cli::project::Project;
 use crate::pipeline::goals::{self, WithContainers};
+use crate::support::error::{Error, Result};
 use crate::support::event::Reporter;
 use crate::support::text;
 use crate::targets;
 
 const MANIFEST: &str = "manifest.json";
 const CHECKSUMS: &str = "SHA256SUMS";
+/// A folder of this name in `--out` stands for each package's name.
+const PACKAGE_PLACEHOLDER: &str = "{package}";
 
 /// Contents by path within the folder.
 type ReleaseFiles = BTreeMap<String, Vec<u8>>;
 
 pub fn run(
     invocation: &Invocation<'_>,
-    out: &Path,
-    split: bool,
+    options: &Dist,
     terminal: &mut Terminal,
 ) -> Result<(), Stop> {
-    let out = std::path::absolute(out)?;
-    let project = release::plan(invocation, invocation.one_package("dist")?, terminal)?;
+    let mut packages = invocation.packages_to_plan()?;
+    if packages.len() > 1 {
+        if !options.out.iter().any(|part| part == PACKAGE_PLACEHOLDER) {
+            let names = text::list(packages.iter().map(|package| &package.name));
+            let each = options.out.join(PACKAGE_PLACEHOLDER);
+            return Err(Error::input("`dist` takes one package for each folder")
+                .help(format!("choose with `-p` among {names}"))
+                .help(format!("or release all with `--out '{}'`", each.display()))
+                .into());
+        }
+        let mut with_work = Vec::new();
+        for &package in &packages {
+            match Project::load(invocation, package, terminal)?
+                .plan()
+                .has_work()
+            {
+                true => with_work.push(package),
+                false => terminal.warn(format!(
+                    "`{}` is not released, since it has nothing to build with these features",
+                    package.name
+                )),
+            }
+        }
+        if !with_work.is_empty() {
+            packages = with_work;
+        }
+    }
+    for package in packages {
+        let name = Path::new(&package.name).as_os_str();
+        let parts = options.out.iter();
+        let parts = parts.map(|part| {
+            if part == PACKAGE_PLACEHOLDER {
+                name
+            } else {
+                part
+            }
+        });
+        let out = std::path::absolute(PathBuf::from_iter(parts))?;
+        let project = release::plan(invocation, package, terminal)?;
+        release_package(&project, &out, options, terminal)?;
+    }
+    Ok(())
+}
+
+fn release_package(
+    project: &Project<'_>,
+    out: &Path,
+    options: &Dist,
+    terminal: &mut Terminal,
+) -> Result<(), Stop> {
+    let sets = project.manifest().programs.iter();
+    let sets = sets.filter(|_| !options.kernels_only);
+    let sets = sets.map(|set| PlannedSet::new(set, project));
+    let sets = sets.collect::<Result<Vec<_>>>()?;
     let WithContainers { built, containers } = project.run(goals::dist, terminal)?;
     let bundle = &built.bundle;
     release::check_size(bundle, project.manifest())?;
@@ -52,24 +111,28 @@ pub fn run(
             library.archive.clone(),
         );
     }
-    if split && !bundle.index.images.is_empty() {
+    if options.split && !bundle.index.images.is_empty() {
         for &target in &bundle.index.targets {
             let name = format!("split/{package}-{}.gpub", targets::file_name(target));
             files.insert(name, split::bundle_for(target, bundle)?.bytes);
         }
     }
+    for set in &sets {
+        let programs = set.build(project, terminal)?.into_iter();
+        files.extend(programs.map(|program| (program.path, program.bytes)));
+    }
     files.insert(
         MANIFEST.to_owned(),
-        manifest::write(&project, &built, &files)?,
+        manifest::write(project, &built, &sets, &files)?,
     );
     files.insert(CHECKSUMS.to_owned(), checksum_lines(&files).into_bytes());
-    install::replace_contents(&out, package, &files)?;
+    install::replace_contents(out, package, &files)?;
 
     let count = text::count(files.len(), "file");
     let size = text::bytes(files.values().map(|bytes| bytes.len() as u64).sum());
     terminal.status(
         "Released",
-        format!("{count} in {} ({size})", shortened(&out)),
+        format!("{count} in {} ({size})", shortened(out)),
     );
     terminal.json(Message::Bundle {
         package,
