@@ -65,4 +65,5 @@ mod toolchains;
 mod tuning;
 mod users_files;
 mod watching;
+mod workflow;
 mod workspaces;

@@ -507,8 +507,11 @@ fn remove_checks_every_name_first() {
 fn init_ci_pins_what_is_installed_and_keeps_an_existing_workflow() {
     let p = installed("archs = 'gfx90a'").manifest("archs = 'gfx90a sm_70'\nprebuilt = 'k.gpub'");
     let path = ".github/workflows/gpu-release.yml";
+    let before = p.read("Cargo.toml");
     p.gpu("init --ci").fails(2, "init --ci --git URL");
-    assert!(!p.root.join(path).exists() && p.read("Cargo.toml").contains("path ="));
+    p.gpu("init --ci --git https://token@localhost/tool")
+        .fails(2, "has a user or a password");
+    assert!(!p.root.join(path).exists() && p.read("Cargo.toml") == before);
 
     let (url, commit) = p.repository_of_the_tool();
     p.gpu(&format!("init --ci --git {url}"))

@@ -27,9 +27,11 @@ const WRITERS: &[&str] = &[
     "dist --out dist --split",
     "compile-commands",
 ];
+/// With one source for the tool's crates, `--ci` has no text to replace, and only adds.
 const INITS: &[&str] = &[
-    "init --arch compute_80",
-    "init --arch compute_80 --prebuilt",
+    "init --arch compute_80 --git TOOL",
+    "init --arch compute_80 --git TOOL --prebuilt",
+    "init --arch compute_80 --git TOOL --ci",
 ];
 const OTHERS: &[&str] = &[
     "--kernels-only --timings",
@@ -148,6 +150,8 @@ fn paths_below(folder: &Path) -> Vec<PathBuf> {
 /// One home that all cases use in turn, so that the cache's hashes of the compilers stay valid.
 struct World {
     p: Project,
+    /// What `TOOL` stands for in a command.
+    tool_url: String,
     /// The user's own files before any salt.
     originals: BTreeSet<PathBuf>,
     /// The tool's names, grouped by area so that the cache's many do not crowd the others out.
@@ -172,6 +176,7 @@ impl World {
         p.write("Cargo.toml", package);
         let mut world = Self {
             p: p.clone(),
+            tool_url: p.repository_of_the_tool().0,
             originals: BTreeSet::new(),
             names: Vec::new(),
         };
@@ -196,7 +201,9 @@ impl World {
         world.save("used");
         let pinned = p.read("Cargo.toml").replace("{ hip", "{ cuda = '13', hip");
         p.write("Cargo.toml", pinned);
-        p.gpu(INITS[1]).ok();
+        for command in &INITS[1..] {
+            p.gpu(&command.replace("TOOL", &world.tool_url)).ok();
+        }
         p.gpu("prebuild").ok();
         world.save("published");
 
@@ -204,14 +211,22 @@ impl World {
         names.extend(MORE_NAMES.iter().map(|name| p.home.join(name)));
         let mut areas: BTreeMap<_, Vec<PathBuf>> = BTreeMap::new();
         for name in names {
-            let area = ["dist", "toolchains", "fetched", ".cache", "user", "tmp"]
-                .into_iter()
-                .find(|area| {
-                    name.strip_prefix(&p.home)
-                        .unwrap()
-                        .iter()
-                        .any(|part| part == *area)
-                });
+            let area = [
+                ".github",
+                "dist",
+                "toolchains",
+                "fetched",
+                ".cache",
+                "user",
+                "tmp",
+            ]
+            .into_iter()
+            .find(|area| {
+                name.strip_prefix(&p.home)
+                    .unwrap()
+                    .iter()
+                    .any(|part| part == *area)
+            });
             areas.entry(area).or_default().push(name);
         }
         world.names = areas.into_values().collect();
@@ -400,7 +415,7 @@ fn run_case(world: &World, seed: u64, tally: &mut BTreeMap<&str, [u32; 2]>) {
         if stage != "bare" && case.random.bool() {
             case.edit_kernel(command == "bindings");
         }
-        let run = p.gpu(command);
+        let run = p.gpu(&command.replace("TOOL", &world.tool_url));
         history.push(command);
         let context = || format!("seed {seed}, {stage}, after {history:?}:\n{}", run.stderr);
         assert!(!run.stderr.contains("panicked"), "{}", context());

@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 use std::path::Path;
 
 use gpu_bundle::Backend;
-use toml_edit::{Array, DocumentMut, InlineTable, Item, Table, Value};
+use toml_edit::{Array, DocumentMut, InlineTable, Item, Table, TableLike, Value};
 
 use super::adopt::KERNELS;
 use super::source::DependencySource;
@@ -130,6 +130,22 @@ pub fn add_patches(document: &mut DocumentMut, source: &DependencySource) -> Res
         insert(document, &["patch", "crates-io"], name, patch)?;
     }
     Ok(())
+}
+
+/// Changes a dependency's keys. A dependency that is only a version becomes a table first.
+pub fn edit_dependency(dependency: &mut Item, edit: impl FnOnce(&mut dyn TableLike)) {
+    if let Some(version) = dependency.as_value().filter(|it| it.is_str()) {
+        let mut table = InlineTable::from_iter([("version", version.clone())]);
+        // A comment may follow the version.
+        *table.decor_mut() = version.decor().clone();
+        *dependency = Item::Value(table.into());
+    }
+    if let Some(table) = dependency.as_table_like_mut() {
+        edit(table);
+    }
+    if let Some(table) = dependency.as_inline_table_mut() {
+        table.fmt();
+    }
 }
 
 /// Sets a key that is not set. The tables on the way to it are made in the style of their parents.

@@ -14,7 +14,7 @@ mod workflow;
 
 use self::edit::Edit;
 use self::root::Root;
-use self::source::DependencySource;
+pub use self::source::DependencySource;
 use crate::cli::args::Init;
 use crate::cli::invocation::Invocation;
 use crate::cli::output::Terminal;
@@ -28,6 +28,8 @@ pub fn run(invocation: &Invocation<'_>, options: &Init, terminal: &mut Terminal)
             .help("run it in the package's folder, or choose with `-p`"));
     };
     let current = Manifest::load(&package.manifest_path)?;
+    let ci = (options.ci).then(|| workflow::Setup::find(invocation, options));
+    let ci = ci.transpose()?;
     let mut manifest_edit = Edit::open(&package.manifest_path)?;
     let mut document = manifest_edit.toml()?;
 
@@ -96,10 +98,9 @@ pub fn run(invocation: &Invocation<'_>, options: &Init, terminal: &mut Terminal)
     manifest_edit.set_toml(&document)?;
     edits.splice(..0, [manifest_edit, script]);
     let mut changed_files = edit::apply(&edits, terminal)?;
-    if options.ci {
+    if let Some(setup) = ci {
         // The workflow follows from the plan, which needs the files above.
-        let edits = workflow::edits(invocation, package, options, terminal)?;
-        changed_files += edit::apply(&edits, terminal)?;
+        changed_files += workflow::write(setup, invocation, package, terminal)?;
     }
     let summary = match found.feature {
         _ if changed_files == 0 => "was set up already".to_owned(),

@@ -1,11 +1,11 @@
 //! `init --prebuilt`: makes `cargo-gpu-build` an optional build dependency, and uses `gpu-prebuilt`
 //! by default.
 
-use toml_edit::{Array, DocumentMut, InlineTable, Item, value};
+use toml_edit::{Array, DocumentMut, value};
 
 use super::code::{self, Code};
 use super::edit::Edit;
-use super::manifest::insert;
+use super::manifest::{edit_dependency, insert};
 use super::script::{CALL, THIS_CRATE};
 use super::source::DependencySource;
 use crate::cli::args::Init;
@@ -71,7 +71,9 @@ pub fn add(
         FEATURE,
         Array::from_iter([format!("dep:{THIS_PACKAGE}")]),
     )?;
-    make_optional(document)?;
+    edit_dependency(&mut document["build-dependencies"][THIS_PACKAGE], |keys| {
+        keys.insert("optional", value(true));
+    });
     let source = DependencySource::choose(options)?;
     insert(
         document,
@@ -81,21 +83,4 @@ pub fn add(
     )?;
     terminal.note("`cargo gpu-build prebuild` writes the files that plain cargo now needs");
     Ok(true)
-}
-
-fn make_optional(document: &mut DocumentMut) -> Result<()> {
-    let dependency: &mut Item = &mut document["build-dependencies"][THIS_PACKAGE];
-    if let Some(version) = dependency.as_str() {
-        *dependency = value(InlineTable::from_iter([("version", version)]));
-    }
-    insert(
-        document,
-        &["build-dependencies", THIS_PACKAGE],
-        "optional",
-        true,
-    )?;
-    if let Some(table) = document["build-dependencies"][THIS_PACKAGE].as_inline_table_mut() {
-        table.fmt();
-    }
-    Ok(())
 }

@@ -79,7 +79,7 @@ impl DependencySource {
     /// Where this binary came from, according to the `.crates.toml` that `cargo install` writes.
     /// Returns `None` for a local folder. A line of that file reads
     /// `"NAME VERSION (KIND+ADDRESS)" = [..]`.
-    fn installed() -> Option<Self> {
+    pub fn installed() -> Option<Self> {
         let binary = std::env::current_exe().ok()?;
         let listing =
             fs_err::read_to_string(binary.parent()?.with_file_name(".crates.toml")).ok()?;

@@ -1,185 +1,188 @@
-//! `init --ci`: a GitHub workflow for releases, and the pins that it installs.
+//! `init --ci`: a GitHub workflow that tests and releases a workspace, and the pins that it installs.
 
+mod pins;
+mod template;
 mod tool;
 
-use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
-use gpu_bundle::{Backend, Target, Version};
-use toml_edit::{DocumentMut, InlineTable};
-
+use self::template::Workflow;
 use self::tool::{ToolSource, below};
-use super::edit::Edit;
-use super::manifest::insert;
-use super::source::DependencySource;
+use super::edit::{self, Edit};
 use crate::cli::args::Init;
-use crate::cli::cargo::Package;
-use crate::cli::commands::toolchain::last_release_for;
+use crate::cli::cargo::{Package, Workspace, requested_features};
 use crate::cli::invocation::Invocation;
 use crate::cli::output::{Terminal, shortened};
-use crate::cli::project::Project;
-use crate::exec::process::quote;
-use crate::manifest::lock::{self, Component, Lock};
-use crate::manifest::{Manifest, Release, TABLE_NAME};
+use crate::cli::project::{Project, nothing_to_build};
+use crate::manifest::lock::Lock;
 use crate::support::env::Env;
-use crate::support::error::{Error, Result};
+use crate::support::error::Result;
 use crate::support::event::Reporter;
-use crate::support::files;
-use crate::toolchain::installed;
+use crate::support::{files, owned, text};
 
-const PATH: &str = ".github/workflows/gpu-release.yml";
-const NEWEST_CUDA: Release = Release {
-    major: 13,
-    minor: None,
-};
-const NEWEST_HIP: Release = Release {
-    major: 7,
-    minor: None,
-};
+const FOLDER: &str = ".github/workflows";
+const FILE_NAME: &str = "gpu-release.yml";
 
-pub fn edits(
+/// Where the workflow goes, and where it gets the tool. `init` finds this before it writes any file,
+/// so that a refusal leaves no dependency that a runner cannot get.
+pub struct Setup {
+    repository: PathBuf,
+    path: PathBuf,
+    existing: Existing,
+    tool: ToolSource,
+}
+
+/// What lies at the workflow's path.
+enum Existing {
+    Nothing,
+    /// A workflow exactly as `init --ci` wrote it.
+    Generated(Edit),
+    /// Anything else, which is never replaced.
+    Users,
+}
+
+impl Setup {
+    pub fn find(invocation: &Invocation<'_>, options: &Init) -> Result<Self> {
+        let workspace = invocation.workspace()?;
+        let mut folders = workspace.root.ancestors();
+        let repository = folders.find(|folder| folder.join(".git").exists());
+        let repository = repository.unwrap_or(&workspace.root);
+        let path = repository.join(FOLDER).join(FILE_NAME);
+        let old = Edit::open(&path).ok();
+        let old_text = old.as_ref().map_or("", |old| &old.text);
+        let pinned = ToolSource::pinned(&manifests(workspace)?, old_text)?;
+        let existing = match old {
+            Some(old) if template::is_unedited(&old.text) => Existing::Generated(old),
+            _ if files::is_taken(&path) => Existing::Users,
+            _ => Existing::Nothing,
+        };
+        let names_source = options.git.is_some() || options.path.is_some();
+        let tool = match pinned {
+            // The crates must stay at the commit that a workflow which is kept installs.
+            Some(pinned) if !names_source || matches!(existing, Existing::Users) => pinned,
+            _ => ToolSource::new(options, repository, invocation.env())?,
+        };
+        Ok(Self {
+            repository: repository.to_owned(),
+            path,
+            existing,
+            tool,
+        })
+    }
+}
+
+/// Returns how many files have changed. `package` is the member that `init` has just set up.
+pub fn write(
+    setup: Setup,
     invocation: &Invocation<'_>,
     package: &Package,
-    options: &Init,
     terminal: &mut Terminal,
-) -> Result<Vec<Edit>> {
-    let project = Project::load(invocation, package, terminal)?;
-    let manifest = project.manifest();
-    let targets = BTreeSet::from_iter(project.plan().all_targets());
-    let mut manifest_edit = Edit::open(&package.manifest_path)?;
-    let mut document = manifest_edit.toml()?;
-    let mut needs_conda = false;
-    let mut pins = Vec::new();
-    for backend in BTreeSet::from_iter(targets.iter().map(|target| target.backend())) {
-        let release = match manifest.toolchains.get(&backend) {
-            Some(pin) => pin.release,
-            None => add_pin(&mut document, backend, &targets, invocation.env())?,
-        };
-        pins.push(format!("{backend}@{release}"));
-        needs_conda |= backend == Backend::Cuda && release < NEWEST_CUDA;
+) -> Result<usize> {
+    let (repository, path, tool) = (&*setup.repository, setup.path, setup.tool);
+    let workspace = invocation.workspace()?;
+    let mut projects = Vec::new();
+    for member in &workspace.members {
+        if member.id == package.id || member.has_opted_in() {
+            projects.push(Project::load(invocation, member, terminal)?);
+        }
     }
-    manifest_edit.set_toml(&document)?;
+    if !projects.iter().any(|project| project.plan().has_work()) {
+        let help = "if the kernels need a feature, give it to the workflow with `--features`";
+        return Err(nothing_to_build().help(help));
+    }
 
-    let workspace: &Path = &invocation.workspace()?.root;
-    let lock = Lock::read(&workspace.join(Lock::FILE_NAME))?;
-    needs_conda |= lock
-        .sets
-        .iter()
-        .any(|set| set.source == lock::Repository::CondaForge);
-    let repository = workspace
-        .ancestors()
-        .find(|folder| folder.join(".git").exists())
-        .unwrap_or(workspace);
-    let path: PathBuf = repository.join(PATH);
-    if files::is_taken(&path) {
-        terminal.note(&format!(
-            "{} is kept; remove it to have it written anew",
-            shortened(&path)
-        ));
-        return Ok(vec![manifest_edit]);
-    }
-    let mut selection = vec!["--package".to_owned(), package.name.clone()];
-    if workspace != repository {
-        selection.extend([
-            "--manifest-path".to_owned(),
-            below(repository, &workspace.join("Cargo.toml")).unwrap_or_default(),
-        ]);
-    }
-    let tool = ToolSource::new(
-        DependencySource::choose(options)?,
-        repository,
-        invocation.env(),
-    )?;
-    pins.push(format!("the tool and its crates to {tool}"));
-    terminal.status("Pinned", pins.join(", "));
-    let mut edits = vec![manifest_edit];
-    if workspace != manifest.root {
-        edits.push(Edit::open(&workspace.join("Cargo.toml"))?);
-    }
+    let mut edits = manifests(workspace)?;
     for edit in &mut edits {
         tool.redirect_dependencies(edit, repository)?;
     }
-    let text = workflow(
-        manifest,
-        &command_line(&selection)?,
-        &command_line(&tool.install_args())?,
-        needs_conda,
-    );
-    edits.push(Edit::create(path, &text)?);
-    terminal.note(
-        "the workflow needs gpu-build.lock: run `cargo gpu-build toolchain install`, and commit it",
-    );
-    Ok(edits)
-}
+    let pins = pins::add(&projects, &mut edits)?;
 
-/// Pins the release that is installed here, or else the newest that builds the targets.
-fn add_pin(
-    document: &mut DocumentMut,
-    backend: Backend,
-    targets: &BTreeSet<Target>,
-    env: &Env,
-) -> Result<Release> {
-    let last = last_release_for(backend, targets);
-    let in_use = installed::all(env)
-        .into_iter()
-        .find(|each| each.is(Component::Gpu(backend), last));
-    let in_use = in_use
-        .and_then(|each| Version::parse_start(&each.version))
-        .map(Release::from);
-    let newest = if backend == Backend::Cuda {
-        NEWEST_CUDA
-    } else {
-        NEWEST_HIP
-    };
-    let release = in_use.or(last).unwrap_or(newest);
-    insert(
-        document,
-        &["package", "metadata", TABLE_NAME],
-        "toolchain",
-        InlineTable::new(),
-    )?;
-    insert(
-        document,
-        &["package", "metadata", TABLE_NAME, "toolchain"],
-        backend.name(),
-        release.to_string(),
-    )?;
-    Ok(release)
-}
-
-/// Quotes words for a shell command inside YAML inside a GitHub template. A word that cannot be
-/// safe in all three is refused.
-fn command_line(words: &[String]) -> Result<String> {
-    let is_unfit = |word: &&String| {
-        word.contains(['{', '}', '#']) || word.contains(": ") || word.contains(char::is_control)
-    };
-    if let Some(word) = words.iter().find(is_unfit) {
-        return Err(Error::input(format!("a workflow cannot hold {word:?}")));
+    let has = |key: fn(&Project<'_>) -> bool| projects.iter().any(key);
+    let text = Workflow {
+        workspace: below(repository, &workspace.root).unwrap_or_default(),
+        features: features(invocation, &projects),
+        tool: tool.install_args(),
+        has_submodules: repository.join(".gitmodules").is_file(),
+        has_lfs: uses_lfs(repository, invocation.env()),
+        has_bindings: has(|project| project.manifest().bindings.is_some()),
+        has_prebuilt: has(|project| project.manifest().prebuilt.is_some()),
     }
-    let quoted: Vec<String> = words.iter().map(|word| quote(word)).collect();
-    Ok(quoted.join(" "))
+    .text()?;
+    let is_users = matches!(setup.existing, Existing::Users);
+    match setup.existing {
+        Existing::Nothing => edits.push(Edit::create(path.clone(), &text)?),
+        Existing::Generated(old) => edits.push(old.with_text(text.clone())),
+        Existing::Users => {}
+    }
+    let changed = edit::apply(&edits, terminal)?;
+
+    let pins = text::list(pins.iter().map(|(backend, it)| format!("{backend}@{it}")));
+    terminal.status("Pinned", format!("{pins}, and the tool to {tool}"));
+    if let Some(warning) = tool.warning() {
+        terminal.warn(warning);
+    }
+    if is_users {
+        let proposal = invocation.gpu_folder()?.join(FILE_NAME);
+        owned::write(&proposal, text.as_bytes(), |old| {
+            owned::has_header(old, template::HEADER)
+        })?;
+        terminal.note(&format!(
+            "{} is kept, since it may hold your edits; compare it with {}, which is what `init --ci` writes now",
+            shortened(&path),
+            shortened(&proposal)
+        ));
+        terminal.note(
+            "to move to another commit of the tool, change it in both the workflow and Cargo.toml",
+        );
+    }
+    if changed > 0 {
+        terminal.note(&format!(
+            "run `cargo gpu-build toolchain install`, and commit the {} that it writes",
+            Lock::FILE_NAME
+        ));
+    }
+    Ok(changed)
 }
 
-fn workflow(manifest: &Manifest, selection: &str, tool: &str, needs_conda: bool) -> String {
-    let mut checks = String::new();
-    for (command, file) in [
-        ("bindings", &manifest.bindings),
-        ("prebuild", &manifest.prebuilt),
-    ] {
-        if file.is_some() {
-            checks += &format!("      - run: cargo gpu-build {command} {selection} --check\n");
+/// Any member may depend on the tool's crates, and the workspace's own manifest may name them too.
+fn manifests(workspace: &Workspace) -> Result<Vec<Edit>> {
+    let members = workspace.members.iter();
+    let mut paths = Vec::from_iter(members.map(|member| member.manifest_path.clone()));
+    paths.push(workspace.root.join("Cargo.toml"));
+    paths.sort();
+    paths.dedup();
+    paths.iter().map(|path| Ok(Edit::open(path)?)).collect()
+}
+
+/// The command's options about features, as they must be spelt for the whole workspace.
+fn features(invocation: &Invocation<'_>, projects: &[Project<'_>]) -> Vec<String> {
+    let typed = &invocation.options.cargo.features;
+    let mut words = Vec::new();
+    for name in requested_features(typed) {
+        let owners = projects.iter().map(|project| project.package);
+        let owners = owners.filter(|package| package.features.contains_key(name));
+        let qualified = Vec::from_iter(owners.map(|it| format!("--features={}/{name}", it.name)));
+        if qualified.is_empty() {
+            words.push(format!("--features={name}"));
         }
+        words.extend(qualified);
     }
-    let conda = if needs_conda {
-        "      - uses: mamba-org/setup-micromamba@v2\n"
-    } else {
-        ""
-    };
-    include_str!("release.yml")
-        .replace("{setup}", include_str!("setup.yml").trim_end())
-        .replace("{conda}", conda)
-        .replace("{checks}", &checks)
-        .replace("{package}", &manifest.package)
-        .replace("{selection}", selection)
-        .replace("{tool}", tool)
+    words.extend(typed.all_features.then(|| "--all-features".to_owned()));
+    words.extend((typed.no_default_features).then(|| "--no-default-features".to_owned()));
+    words
+}
+
+/// Whether any `.gitattributes` of the repository gives files to Git LFS, committed or not.
+fn uses_lfs(repository: &Path, env: &Env) -> bool {
+    let listing = env.find_program("git").and_then(|git| {
+        let kinds = ["--cached", "--others", "--exclude-standard"];
+        let args = ["ls-files", "-z"].iter().chain(&kinds);
+        let command = duct::cmd(git, args.chain(&["--", "*.gitattributes"]));
+        command.dir(repository).stderr_null().read().ok()
+    });
+    let is_lfs = |line: &str| !line.trim_start().starts_with('#') && line.contains("filter=lfs");
+    let mut names = listing.as_deref().unwrap_or(".gitattributes").split('\0');
+    names.any(|name| {
+        fs_err::read_to_string(repository.join(name)).is_ok_and(|text| text.lines().any(is_lfs))
+    })
 }

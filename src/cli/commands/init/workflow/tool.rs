@@ -4,24 +4,31 @@
 use std::fmt;
 use std::path::Path;
 
-use toml_edit::{Item, value};
+use toml_edit::{DocumentMut, Item, value};
 
 use super::super::edit::Edit;
+use super::super::manifest::edit_dependency;
 use super::super::source::DependencySource;
+use crate::cli::args::Init;
 use crate::support::env::Env;
 use crate::support::error::{Error, Result};
 
 const NAME: &str = env!("CARGO_PKG_NAME");
+const VERSION: &str = env!("CARGO_PKG_VERSION");
 /// Each crate, and its folder in a checkout.
 const CRATES: [(&str, &str); 3] = [
     (NAME, ""),
     ("gpu-bundle", "/bundle"),
     ("gpu-prebuilt", "/prebuilt"),
 ];
-const DEPENDENCY_TABLES: [&[&str]; 5] = [
+/// The tables of a manifest that list dependencies. `*` stands for any key.
+const DEPENDENCY_TABLES: [&[&str]; 8] = [
     &["dependencies"],
     &["build-dependencies"],
     &["dev-dependencies"],
+    &["target", "*", "dependencies"],
+    &["target", "*", "build-dependencies"],
+    &["target", "*", "dev-dependencies"],
     &["workspace", "dependencies"],
     &["patch", "crates-io"],
 ];
@@ -37,13 +44,14 @@ pub enum ToolSource {
 }
 
 impl ToolSource {
-    pub fn new(source: DependencySource, repository: &Path, env: &Env) -> Result<Self> {
-        match source {
+    pub fn new(options: &Init, repository: &Path, env: &Env) -> Result<Self> {
+        match DependencySource::choose(options)? {
             DependencySource::Registry => Ok(Self::Registry),
-            DependencySource::Git { url, revision } => Ok(Self::Commit {
-                commit: revision.map_or_else(|| head_of(&url, env), Ok)?,
-                url,
-            }),
+            DependencySource::Git { url, revision } => {
+                refuse_credentials(&url)?;
+                let commit = revision.map_or_else(|| head_of(&url, env), Ok)?;
+                Ok(Self::Commit { url, commit })
+            }
             DependencySource::Folders(folders) => {
                 let path = below(repository, &folders.tool).filter(|_| folders.are_one_checkout());
                 path.map(Self::Folder).ok_or_else(|| {
@@ -56,10 +64,38 @@ impl ToolSource {
         }
     }
 
+    /// The commit that the manifests pin already. Of several, it is the one that `workflow` installs.
+    pub fn pinned(manifests: &[Edit], workflow: &str) -> Result<Option<Self>> {
+        let mut pins = Vec::new();
+        for manifest in manifests {
+            for_each_of_ours(&mut manifest.toml()?, |dependency, _| {
+                let text = |key: &str| Some(dependency.get(key)?.as_str()?.to_owned());
+                pins.extend(text("git").zip(text("rev")));
+            });
+        }
+        // `rev` may also name a branch, which moves.
+        pins.retain(|(_, commit)| commit.bytes().all(|digit| digit.is_ascii_hexdigit()));
+        let pin = (pins.into_iter()).min_by_key(|(_, commit)| !workflow.contains(commit));
+        let Some((url, commit)) = pin else {
+            return Ok(None);
+        };
+        refuse_credentials(&url)?;
+        Ok(Some(Self::Commit { url, commit }))
+    }
+
+    pub fn warning(&self) -> Option<String> {
+        match self {
+            Self::Commit { url, .. } if !url.starts_with("https://") => Some(format!(
+                "GitHub's runners may not be able to fetch {url}; for those, pass a public https URL to `--git`"
+            )),
+            _ => None,
+        }
+    }
+
     /// The arguments for `cargo install`.
     pub fn install_args(&self) -> Vec<String> {
         match self {
-            Self::Registry => vec![format!("{NAME}@{}", env!("CARGO_PKG_VERSION"))],
+            Self::Registry => vec![format!("{NAME}@{VERSION}")],
             Self::Commit { url, commit } => {
                 vec![
                     NAME.to_owned(),
@@ -76,23 +112,23 @@ impl ToolSource {
         let below = manifest.path.strip_prefix(repository);
         let up = "../".repeat(below.map_or(0, |path| path.iter().count() - 1));
         let mut document = manifest.toml()?;
-        for (tables, (name, folder)) in DEPENDENCY_TABLES
-            .iter()
-            .flat_map(|it| CRATES.map(|each| (it, each)))
-        {
-            let mut keys = tables.iter().chain([&name]);
-            let dependency = keys.try_fold(document.as_item_mut(), |item, key| {
-                item.as_table_like_mut()?.get_mut(key)
-            });
+        for_each_of_ours(&mut document, |dependency, folder| {
             let source = match self {
                 Self::Registry => Vec::new(),
                 Self::Commit { url, commit } => vec![("git", url.clone()), ("rev", commit.clone())],
-                Self::Folder(path) => vec![("path", format!("{up}{path}{folder}"))],
+                Self::Folder(path) => {
+                    let path = path.strip_prefix("./").unwrap_or(path);
+                    vec![("path", format!("{up}{path}{folder}"))]
+                }
             };
-            if let Some(dependency) = dependency.filter(|it| it.get("workspace").is_none()) {
-                set_source(dependency, source);
+            set_source(dependency, &source);
+            // A dependency that had only a path or a URL would now name no source at all.
+            if source.is_empty() && !dependency.is_str() && dependency.get("version").is_none() {
+                edit_dependency(dependency, |keys| {
+                    drop(keys.insert("version", value(VERSION)))
+                });
             }
-        }
+        });
         manifest.set_toml(&document)
     }
 }
@@ -100,27 +136,56 @@ impl ToolSource {
 impl fmt::Display for ToolSource {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
-            Self::Registry => write!(f, "version {}", env!("CARGO_PKG_VERSION")),
+            Self::Registry => write!(f, "version {VERSION}"),
             Self::Commit { commit, .. } => write!(f, "commit {commit}"),
             Self::Folder(path) => f.write_str(path),
         }
     }
 }
 
-fn set_source(dependency: &mut Item, source: Vec<(&str, String)>) {
-    if let Some(version) = dependency.as_str() {
-        *dependency = value(toml_edit::InlineTable::from_iter([("version", version)]));
-    }
-    if let Some(table) = dependency.as_table_like_mut() {
-        for key in ["path", "git", "rev", "branch", "tag"] {
-            table.remove(key);
+/// Visits each dependency on one of our crates that names its own source, with that crate's folder.
+fn for_each_of_ours(document: &mut DocumentMut, mut visit: impl FnMut(&mut Item, &str)) {
+    for path in DEPENDENCY_TABLES {
+        let mut items = vec![("".to_owned(), document.as_item_mut())];
+        for step in path.iter().chain(&["*"]) {
+            let tables = items.into_iter().filter_map(|it| it.1.as_table_like_mut());
+            items = (tables.flat_map(|table| table.iter_mut()))
+                .filter(|(key, _)| *step == "*" || key.get() == *step)
+                .map(|(key, item)| (key.get().to_owned(), item))
+                .collect();
         }
-        for (key, text) in source {
-            table.insert(key, value(text));
+        for (key, dependency) in items {
+            let name = dependency.get("package").and_then(Item::as_str);
+            let ours = CRATES.iter().find(|it| it.0 == name.unwrap_or(&key));
+            if let Some((_, folder)) = ours.filter(|_| dependency.get("workspace").is_none()) {
+                visit(dependency, folder);
+            }
         }
     }
-    if let Some(table) = dependency.as_inline_table_mut() {
-        table.fmt();
+}
+
+/// A dependency that has this source already keeps its spelling.
+fn set_source(dependency: &mut Item, source: &[(&str, String)]) {
+    for key in ["path", "git", "rev", "branch", "tag"] {
+        let wanted = source.iter().find(|it| it.0 == key).map(|it| &*it.1);
+        if dependency.get(key).and_then(Item::as_str) != wanted {
+            edit_dependency(dependency, |keys| match wanted {
+                Some(text) => drop(keys.insert(key, value(text))),
+                None => drop(keys.remove(key)),
+            });
+        }
+    }
+}
+
+/// The URL goes into files that are committed, and into the runners' logs.
+fn refuse_credentials(url: &str) -> Result<()> {
+    let rest = url.strip_prefix("https://").or(url.strip_prefix("http://"));
+    match rest.and_then(|rest| rest.split('/').next()) {
+        Some(host) if host.contains('@') => Err(Error::input(
+            "the URL of the tool's repository has a user or a password, which the workflow would show",
+        )
+        .help("pass the URL to `--git` without them")),
+        _ => Ok(()),
     }
 }
 
@@ -136,5 +201,55 @@ fn head_of(url: &str, env: &Env) -> Result<String> {
 
 pub fn below(repository: &Path, path: &Path) -> Option<String> {
     let relative = path.strip_prefix(repository).ok()?;
-    Some(format!("./{}", relative.display()).replace('\\', "/"))
+    let parts = relative.iter().map(|part| format!("/{}", part.display()));
+    Some(format!(".{}", String::from_iter(parts)))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn every_dependency_on_our_crates_gets_the_source() {
+        let mut document: DocumentMut = "\
+[dependencies]
+gpu-bundle = '0.1' # Mine.
+other = { path = 'other' }
+[build-dependencies]
+cargo-gpu-build.workspace = true
+[target.'cfg(unix)'.build-dependencies]
+renamed = { package = 'gpu-prebuilt', git = 'old', branch = 'main' }
+"
+        .parse()
+        .unwrap();
+        for_each_of_ours(&mut document, |dependency, folder| {
+            set_source(dependency, &[("path", format!("tool{folder}"))])
+        });
+        let expected = r#"[dependencies]
+gpu-bundle = { version = '0.1', path = "tool/bundle" } # Mine.
+other = { path = 'other' }
+[build-dependencies]
+cargo-gpu-build.workspace = true
+[target.'cfg(unix)'.build-dependencies]
+renamed = { package = 'gpu-prebuilt', path = "tool/prebuilt" }
+"#;
+        assert_eq!(document.to_string(), expected);
+    }
+
+    #[test]
+    fn a_dependency_that_moves_to_the_registry_gets_a_version() {
+        let text = "[dependencies]\ngpu-bundle = { path = '/tool/bundle' }\n";
+        let mut manifest = Edit::create("/no/such/Cargo.toml".into(), text).unwrap();
+        let redirected = ToolSource::Registry.redirect_dependencies(&mut manifest, Path::new("/"));
+        redirected.unwrap();
+        let expected = format!("[dependencies]\ngpu-bundle = {{ version = \"{VERSION}\" }}\n");
+        assert_eq!(manifest.text, expected);
+    }
+
+    #[test]
+    fn a_url_with_credentials_is_refused() {
+        assert!(refuse_credentials("https://token@example.org/tool").is_err());
+        assert!(refuse_credentials("https://example.org/@me/tool").is_ok());
+        assert!(refuse_credentials("ssh://git@example.org/tool").is_ok());
+    }
 }
