@@ -52,6 +52,9 @@ pub fn run(
         if package.is_publishable {
             let is_fetched = pinned_hash(project.manifest()).is_some();
             packaging::warn_of_problems(invocation, package, &path, is_fetched, &file, terminal)?;
+            if !only_check {
+                packaging::note_unpublished_crates(package, terminal);
+            }
         }
         terminal.json(Message::Bundle {
             package: &package.name,

@@ -4,7 +4,8 @@ use std::path::{Path, PathBuf};
 
 use gpu_prebuilt::internal::{Base, FETCH_KEY, PrebuiltFile, lock_path};
 
-use crate::cli::cargo::{CargoArgs, Package};
+use crate::cli::cargo::{CargoArgs, Package, Script};
+use crate::cli::commands::init::DependencySource;
 use crate::cli::invocation::Invocation;
 use crate::cli::output::{Terminal, shortened};
 use crate::pipeline::prebuilt::settings;
@@ -15,6 +16,21 @@ use crate::support::{os, text};
 
 /// The largest crate that crates.io takes.
 const REGISTRY_LIMIT: u64 = 10 << 20;
+
+/// Cargo takes every dependency of a published crate from the registry. Our crates are known to be
+/// there only if this tool came from there.
+pub fn note_unpublished_crates(package: &Package, terminal: &mut Terminal) {
+    let is_published = matches!(
+        DependencySource::installed(),
+        Some(DependencySource::Registry)
+    );
+    if package.script == Script::Ours && !is_published {
+        terminal.note(&format!(
+            "`{}` cannot be published until cargo-gpu-build and its crates are; others can depend on it by `git` or `path`",
+            package.name
+        ));
+    }
+}
 
 /// Asks cargo itself what the published crate would hold, and how large it would be.
 pub fn warn_of_problems(
