@@ -10,6 +10,7 @@ mod farm;
 mod python;
 mod rust_analyzer;
 mod windows;
+mod workflow;
 
 use std::path::{Path, PathBuf};
 
@@ -59,6 +60,7 @@ const OTHER_TRIALS: &[(&str, OtherTrial)] = &[
     ("python", python::run),
     ("farm", farm::run),
     ("rust-analyzer", rust_analyzer::run),
+    ("workflow", workflow::run),
 ];
 
 const SCRIPT_THAT_LINKS_HIP: &str = r#"fn main() {
