@@ -66,6 +66,21 @@ fn sources_in_any_folder_can_include_the_portable_header() {
 }
 
 #[test]
+fn a_second_run_leaves_the_modules_of_a_crate_that_is_set_up() {
+    let p = library("");
+    p.write("kernels/attn/fwd.cu", "__global__ void k() {}");
+    p.gpu("init --arch sm_80").ok();
+    let manifest = p.read("Cargo.toml");
+    p.write(
+        "kernels/gemm.cu",
+        "__global__ void k() {}\nvoid f() { k<<<1, 1>>>(); }",
+    );
+    p.write("notes/old.cu", "__global__ void k() {}");
+    p.gpu("init").says("set up already");
+    assert_eq!(p.read("Cargo.toml"), manifest);
+}
+
+#[test]
 fn the_first_kernel_is_bound_unless_the_crate_has_a_use_for_the_name() {
     let outcome = |code: &str| {
         let p = library(code);

@@ -35,7 +35,7 @@ pub fn add_archs(
             return Ok(backends);
         }
         if !current.inherited.contains(&ListKey::Archs) {
-            terminal.note("the manifest has `archs` already, and they are kept");
+            terminal.note("the manifest has `archs` already, and they are kept; to change them, edit Cargo.toml");
             return Ok(backends);
         }
     }

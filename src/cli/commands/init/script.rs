@@ -19,6 +19,7 @@ pub const CALL: &str = "cargo_gpu_build::build_script();";
 pub struct OldScript {
     /// The script with `Build::cmake` in place of its one build of a CMake project.
     pub with_our_cmake_build: Option<Edit>,
+    pub calls_this_crate: bool,
     pub uses_cmake: bool,
     pub compiles_cuda_with_cc: bool,
 }
@@ -40,6 +41,7 @@ impl OldScript {
             .with_our_cmake_build()
             .filter(|_| uses("cmake") && !uses(THIS_CRATE));
         Self {
+            calls_this_crate: uses(THIS_CRATE),
             uses_cmake: uses("cmake"),
             compiles_cuda_with_cc: uses("cc") && files().any(|code| code.calls_method("cuda")),
             with_our_cmake_build: text.map(|text| edit.with_text(text)),
@@ -93,7 +95,8 @@ pub fn with_call(
         return Ok(edit);
     }
     terminal.note(&format!(
-        "the kernels are built first in {name}; move that call below any code that writes for them"
+        "the kernels are built first in {name}; if your code there writes files for them, or \
+         returns early to skip them, move that call below it"
     ));
     if !modules
         .iter()

@@ -5,12 +5,12 @@ use std::collections::BTreeSet;
 use gpu_bundle::Backend;
 use toml_edit::{Array, DocumentMut};
 
-use super::adopt::{self, Adopted, Hints, Tree};
+use super::adopt::{self, Adopted, Hints, KERNELS, Tree};
 use super::edit::Edit;
 use super::manifest::insert;
 use super::script::OldScript;
 use crate::cli::args::SourceKind;
-use crate::cli::cargo::{Package, Script};
+use crate::cli::cargo::Package;
 use crate::cli::invocation::Invocation;
 use crate::cli::output::Terminal;
 use crate::manifest::{Manifest, TABLE_NAME};
@@ -48,6 +48,15 @@ pub fn add(
 ) -> Result<Outcome> {
     let tree = Tree::read(package.root());
     let script = OldScript::read(package, document);
+    let defaults = Vec::from_iter(tree.sources().filter(|path| path.starts_with(KERNELS)));
+    // The crate builds these sources already, and Rust code relies on their modules' names.
+    if script.calls_this_crate && !defaults.is_empty() {
+        return Ok(Outcome {
+            has_kernels: true,
+            are_beside_the_header: adopt::are_beside_the_header(defaults),
+            ..Outcome::default()
+        });
+    }
     let cmake_file = tree.cmake_file();
     if let (Some(file), Some(edit)) = (&cmake_file, script.with_our_cmake_build) {
         insert(document, &TABLE, "sources", Array::new())?;
@@ -66,7 +75,6 @@ pub fn add(
 
     let hints = Hints {
         links_objects: script.compiles_cuda_with_cc || (script.uses_cmake && cmake_file.is_some()),
-        is_set_up: package.script == Script::Ours,
         treat_as,
     };
     let adopted = adopt::find(&tree, hints, current, &invocation.machine, terminal)?;
@@ -126,7 +134,9 @@ pub fn add(
     }
     Ok(Outcome {
         has_kernels: adopted.has_kernels(),
-        are_beside_the_header: adopted.are_beside_the_header(),
+        are_beside_the_header: adopt::are_beside_the_header(
+            adopted.files.iter().map(AsRef::as_ref),
+        ),
         cmake_script: None,
         feature: needed_feature(&features, backends),
     })

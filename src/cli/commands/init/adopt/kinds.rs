@@ -6,8 +6,8 @@ use std::path::{Path, PathBuf};
 use cpp_demangle::DemangleOptions;
 use gpu_bundle::Backend;
 
+use super::Hints;
 use super::tree::{Tree, has_extension};
-use super::{Hints, KERNELS};
 use crate::cli::args::SourceKind;
 use crate::image::demangle;
 use crate::image::source_contents::SourceContents;
@@ -145,8 +145,6 @@ impl Survey<'_> {
             };
             match self.hints.treat_as {
                 Some(chosen) => *kind = chosen,
-                // The crate builds this source as a module already.
-                None if self.hints.is_set_up && path.starts_with(KERNELS) => {}
                 None => doubts.push(path.display()),
             }
         }

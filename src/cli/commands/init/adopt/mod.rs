@@ -44,8 +44,6 @@ pub struct Hints {
     /// Whether the crate's old script links the sources' objects. Rust may then launch any kernel by
     /// its symbol, so even a source with no host code belongs to the library.
     pub links_objects: bool,
-    /// Whether the crate's build script uses this tool already.
-    pub is_set_up: bool,
     /// The user's choice for each source that may have host code.
     pub treat_as: Option<SourceKind>,
 }
@@ -111,16 +109,16 @@ pub fn find(
     })
 }
 
+/// Whether every source lies directly in `kernels/`.
+pub fn are_beside_the_header<'a>(sources: impl IntoIterator<Item = &'a Path>) -> bool {
+    (sources.into_iter()).all(|path| path.parent() == Some(Path::new(KERNELS)))
+}
+
 impl Adopted {
     /// Whether a build will find something to compile. If every source is included by another, the
     /// manifest gets no `sources` key, and the default pattern finds those in `kernels/`.
     pub fn has_kernels(&self) -> bool {
         !self.files.is_empty() || self.parts.iter().any(|path| path.starts_with(KERNELS))
-    }
-
-    /// Whether every source lies directly in `kernels/`.
-    pub fn are_beside_the_header(&self) -> bool {
-        (self.files.iter()).all(|path| path.parent() == Some(Path::new(KERNELS)))
     }
 
     /// Whether the manifest's default finds the same files.

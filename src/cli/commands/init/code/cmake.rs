@@ -78,7 +78,15 @@ impl Visit<'_> for Builds<'_> {
 
     fn visit_expr_method_call(&mut self, call: &ExprMethodCall) {
         if call.method == "build" && call.args.is_empty() && self.is_config(&call.receiver) {
-            let config = &self.text[call.receiver.span().byte_range()];
+            // This takes along any comment before the call.
+            let start = call.receiver.span().byte_range().start;
+            let config = &self.text[start..call.dot_token.span.byte_range().start];
+            let receiver = &self.text[call.receiver.span().byte_range()];
+            let config = if config.trim_end() == receiver {
+                receiver
+            } else {
+                config
+            };
             // The methods of `Config` return a reference already.
             let borrow = if matches!(*call.receiver, Expr::MethodCall(_)) {
                 ""
@@ -92,8 +100,8 @@ impl Visit<'_> for Builds<'_> {
 
     fn visit_expr_call(&mut self, call: &ExprCall) {
         if calls(call, ["cmake", "build"]) {
-            let folder = &self.text[call.args.span().byte_range()];
-            let config = format!("&mut cmake::Config::new({folder})");
+            let arguments = &self.text[call.paren_token.span.join().byte_range()];
+            let config = format!("&mut cmake::Config::new{arguments}");
             self.found.push((call.span().byte_range(), config));
         }
         visit::visit_expr_call(self, call);
@@ -133,6 +141,10 @@ mod tests {
             (
                 "cmake::Config::new(p).pic(true).build().join(l)",
                 "B.cmake(cmake::Config::new(p).pic(true)).join(l)",
+            ),
+            (
+                "Config::new(p).pic(true) // Mine.\n.build()",
+                "B.cmake(Config::new(p).pic(true) // Mine.\n)",
             ),
             ("cmake::build(p)", "B.cmake(&mut cmake::Config::new(p))"),
         ] {
