@@ -30,8 +30,15 @@ const FIGURES: [&str; 7] = [
     "shared",
     "size",
 ];
+const SPILLS: usize = 0;
 const OCCUPANCY: usize = 1;
-const STACK: usize = 2;
+
+#[derive(Clone, Copy, PartialEq)]
+struct Figure {
+    value: Option<u64>,
+    /// Whether the kernel may use more than its image records.
+    may_be_more: bool,
+}
 
 /// One kernel of one image.
 #[derive(Clone)]
@@ -209,19 +216,34 @@ impl<'a> Side<'a> {
     }
 
     /// In the order of [`FIGURES`].
-    fn figures(&self) -> [Option<u64>; 7] {
-        let kernel = self.kernel;
+    fn figures(&self) -> [Figure; 7] {
+        let (kernel, details) = (self.kernel, &self.kernel.details);
         [
-            kernel.spill_bytes,
-            self.occupancy.as_ref().map(|it| it.percent),
-            kernel
-                .stack_bytes
-                .filter(|_| !kernel.details.has_dynamic_stack),
-            kernel.registers,
-            kernel.scalar_registers,
-            kernel.shared_bytes,
-            kernel.details.code_bytes,
+            (kernel.spill_bytes, details.has_unrecorded_spills),
+            (self.occupancy.as_ref().map(|it| it.percent), false),
+            (kernel.stack_bytes, details.has_dynamic_stack),
+            (kernel.registers, false),
+            (kernel.scalar_registers, false),
+            (kernel.shared_bytes, false),
+            (details.code_bytes, false),
         ]
+        .map(|(value, may_be_more)| Figure { value, may_be_more })
+    }
+}
+
+impl Figure {
+    /// A figure that may be more counts as larger than any that is exact.
+    fn growth_since(self, before: Self) -> i128 {
+        let known = (self.value.zip(before.value)).map(|(a, b)| i128::from(a) - i128::from(b));
+        let unknown = i128::from(self.may_be_more) - i128::from(before.may_be_more);
+        known.unwrap_or(0) + unknown * i128::from(u64::MAX)
+    }
+
+    fn shown(self, unit: &str) -> String {
+        match self.may_be_more {
+            true => format!("{}+", self.value.unwrap_or(0)),
+            false => figure(self.value.map(|it| format!("{it}{unit}"))),
+        }
     }
 }
 
@@ -245,17 +267,11 @@ impl<'a> Change<'a> {
         let mut harm = [0; 7];
         match self {
             Self::Both { before, now } => {
-                for (at, pair) in before.figures().into_iter().zip(now.figures()).enumerate() {
-                    if let (Some(before), Some(now)) = pair {
-                        harm[at] = i128::from(now) - i128::from(before);
-                    }
-                }
+                let (before, now) = (before.figures(), now.figures());
+                harm = std::array::from_fn(|at| now[at].growth_since(before[at]));
                 harm[OCCUPANCY] = -harm[OCCUPANCY];
-                // A stack of no fixed size has no figure, and is worse than any that has one.
-                let [was, is] = [before, now].map(|it| it.kernel.details.has_dynamic_stack);
-                harm[STACK] += (i128::from(is) - i128::from(was)) * i128::from(u64::MAX);
             }
-            Self::Added(now) => harm[0] = now.kernel.spill_bytes.unwrap_or(0).into(),
+            Self::Added(now) => harm[SPILLS] = now.kernel.spill_bytes.unwrap_or(0).into(),
             Self::Removed(_) => {}
         }
         harm
@@ -275,12 +291,26 @@ impl<'a> Change<'a> {
         let earlier = self.sides().0.unwrap_or(latest).figures();
         for (at, (before, now)) in earlier.into_iter().zip(latest.figures()).enumerate() {
             let unit = if at == OCCUPANCY { "%" } else { "" };
-            let shown = |value: Option<u64>| figure(value.map(|it| format!("{it}{unit}")));
             row.push(match before == now {
-                true => shown(now),
-                false => format!("{} → {}", shown(before), shown(now)),
+                true => now.shown(unit),
+                false => format!("{} → {}", before.shown(unit), now.shown(unit)),
             });
         }
         row
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn spills_that_may_have_moved_into_a_function_are_no_gain() {
+        let [exact, open] = [(28, false), (0, true)].map(|(value, may_be_more)| Figure {
+            value: Some(value),
+            may_be_more,
+        });
+        assert!(open.growth_since(exact) > 0);
+        assert_eq!([exact.shown(""), open.shown("")], ["28", "0+"]);
     }
 }
