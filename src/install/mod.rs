@@ -57,6 +57,28 @@ struct Unpacked {
     new_folder: Option<OwnedFolder>,
 }
 
+impl Unpacked {
+    /// A toolchain from an earlier run, which must still have all its files.
+    fn earlier(installed: Installed, set: Option<PackageSet>) -> Result<Self> {
+        let folder = OwnedFolder::open(&installed.folder);
+        let missing = folder.map_or(Ok(Vec::new()), |folder| folder.missing())?;
+        if !missing.is_empty() {
+            let (place, lost) = (installed.folder.display(), text::short_list(missing));
+            let name = installed.folder.file_name().unwrap_or_default().display();
+            return Err(
+                Error::input(format!("the toolchain in {place} has lost {lost}")).help(format!(
+                    "run `cargo gpu-build toolchain remove {name}`, and then this command again"
+                )),
+            );
+        }
+        Ok(Self {
+            installed,
+            set,
+            new_folder: None,
+        })
+    }
+}
+
 impl Installer<'_> {
     pub fn install(
         &mut self,
@@ -111,11 +133,6 @@ impl Installer<'_> {
 
     fn unpack(&self, request: &ToolchainRequest, reporter: &mut dyn Reporter) -> Result<Unpacked> {
         let env = self.probe.env;
-        let present = |installed: Installed, set: Option<PackageSet>| Unpacked {
-            installed,
-            set,
-            new_folder: None,
-        };
         let is_wanted = |each: &Installed| {
             each.is(request.component, request.release)
                 && route::allows(self.options.route, request, &each.source)
@@ -125,7 +142,7 @@ impl Installer<'_> {
             && let Some(installed) = installed::all(env).into_iter().find(is_wanted)
         {
             if !self.options.update && request.libraries.is_subset(&installed.libraries) {
-                return Ok(present(installed, None));
+                return Unpacked::earlier(installed, None);
             }
             // Builds will prefer the new toolchain, so it must have all that the old one has.
             request.libraries.extend(installed.libraries);
@@ -136,7 +153,7 @@ impl Installer<'_> {
         let folder = self.store.folder_of(&set);
         if let Some(installed) = Installed::read(&folder) {
             clients.report_passed_over(reporter);
-            return Ok(present(installed, Some(set)));
+            return Unpacked::earlier(installed, Some(set));
         }
         self.require_network()?;
         let new_folder = self.store.create(&folder)?;

@@ -349,13 +349,12 @@ impl<'a> PackageJobs<'a> {
             .select(backend, host.compiler.as_deref(), reporter)
             .map_err(|error| self.explain_need(error, backend, targets))?;
         let explain = |error: Error| {
-            selected
-                .explain(error)
+            error
                 .note(format!("the package `{package}` asks for it"))
                 .help("`--arch` and GPU_ARCHS replace a package's list, a dependency's too")
         };
         for &target in targets {
-            selected.toolchain.check_target(target).map_err(explain)?;
+            selected.check_target(target).map_err(explain)?;
         }
         if !self
             .toolchains

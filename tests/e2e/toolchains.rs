@@ -316,6 +316,22 @@ fn a_toolchain_with_only_a_receipt_is_removed_but_for_what_came_after_it() {
 }
 
 #[test]
+fn a_toolchain_that_has_lost_a_file_is_not_fresh_and_the_advice_mends_it() {
+    let p = installed("archs = 'gfx90a'");
+    let name = p
+        .toolchain_folders()
+        .into_iter()
+        .find(|it| it.starts_with("hip-"))
+        .unwrap();
+    let lose = format!("find ../downloads/toolchains/{name} -name METADATA -delete");
+    p.exec("sh", &["-c", &lose]).ok();
+    let cure = format!("toolchain remove {name}");
+    p.gpu("toolchain install").fails(2, "METADATA").says(&cure);
+    p.gpu(&cure).ok();
+    p.gpu("toolchain install").says("Installed hip@7.14.0");
+}
+
+#[test]
 fn an_unpinned_toolchain_comes_last_and_writes_no_lock() {
     let p = installed("archs = 'gfx90a'");
     assert!(!p.root.join("gpu-build.lock").exists());

@@ -15,6 +15,19 @@ fn older(p: Project) -> Project {
 }
 
 #[test]
+fn the_advice_for_a_hipcc_that_is_too_old_leads_to_a_build() {
+    let p = simple("archs = 'gfx1100'").with_amds_index();
+    p.publish_small_rocm("7.14.0", "");
+    p.script("bin/hipcc", "exec /usr/bin/hipcc \"$@\"");
+    p.build("").fails(2, "toolchain install hip");
+    p.gpu("toolchain install hip").ok();
+    let pin = "toolchain.hip = \"7.14\"";
+    p.build("").fails(2, pin);
+    let p = p.manifest(&format!("archs = 'gfx1100'\n{pin}"));
+    p.build("").ok();
+}
+
+#[test]
 fn modules_build_and_equal_a_clean_build() {
     let p = older(project(
         "archs = 'gfx906 gfx1030 sm_61 sm_90a sm_100a sm_120f compute_52'\nhip.force-include = 'hip/hip_runtime.h'",

@@ -108,7 +108,7 @@ fn examine(
     let explain = |error: Error| selected.explain(error);
     selected.toolchain.self_test(probe).map_err(explain)?;
     for &target in wanted {
-        selected.toolchain.check_target(target).map_err(explain)?;
+        selected.check_target(target)?;
     }
     if wanted.is_empty() {
         terminal.show("  an empty kernel compiles");

@@ -242,6 +242,9 @@ fn nothing_built(package: &str, backend: Backend, listed: &BTreeSet<Target>) -> 
     .help(format!(
         "or if a feature does that, name it as `feature` under [package.metadata.gpu.{backend}]"
     ))
+    .help(format!(
+        "or if the project has no {backend} code, remove those targets from `archs`"
+    ))
 }
 
 fn ignored_list(

@@ -103,7 +103,7 @@ impl Tools {
                 };
             let selected = toolchains.select(backend, host.compiler.as_deref(), reporter)?;
             for target in work.targets_of(backend) {
-                (selected.toolchain.check_target(target)).map_err(|it| selected.explain(it))?;
+                selected.check_target(target)?;
             }
             let setup = selected.toolchain.setup(platform, &toolchains.probe)?;
             let root = match backend {

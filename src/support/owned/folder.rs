@@ -80,6 +80,19 @@ impl OwnedFolder {
         Self::adopt(&self.path, |_| true).map(drop)
     }
 
+    /// The files and folders that were there when the folder was sealed, and are gone now.
+    #[cfg(feature = "cli")]
+    pub fn missing(&self) -> Result<Vec<String>> {
+        let text = fs_err::read_to_string(self.path.join(MARKER))?;
+        let present = contents(&self.path);
+        let present = BTreeSet::from_iter(present.iter().filter_map(|it| name_in(&it.line)));
+        let listed = text.lines().skip(1).filter_map(name_in);
+        Ok((listed
+            .filter(|name| !present.contains(name))
+            .map(str::to_owned))
+        .collect())
+    }
+
     /// Removes our files, and returns the user's.
     pub fn remove(&self) -> io::Result<Vec<PathBuf>> {
         let marker = self.path.join(MARKER);
@@ -106,6 +119,15 @@ impl OwnedFolder {
 fn heading(folder: &Path) -> String {
     let name = folder.file_name().unwrap_or_default().display();
     format!("cargo gpu-build made the folder {name}\n")
+}
+
+/// The path in a line of the marker.
+#[cfg(feature = "cli")]
+fn name_in(line: &str) -> Option<&str> {
+    match line.split_once(' ')? {
+        ("folder", name) => Some(name),
+        (_, size_and_name) => Some(size_and_name.split_once(' ')?.1),
+    }
 }
 
 /// A file, link or folder below a marked folder.

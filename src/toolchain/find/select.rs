@@ -6,10 +6,10 @@ use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 use std::rc::Rc;
 
-use gpu_bundle::{Backend, Version};
+use gpu_bundle::{Backend, Target, Version};
 
-use crate::manifest::ToolchainPins;
 use crate::manifest::lock::Lock;
+use crate::manifest::{Release, ToolchainPins};
 use crate::support::error::{Error, ErrorKind, Result};
 use crate::support::event::Reporter;
 use crate::toolchain::{Candidate, Probe, Toolchain, candidates, vendor};
@@ -143,6 +143,27 @@ impl Selected {
             .help(format!(
                 "unset {variable} and run `cargo gpu-build toolchain install`, or change the pin"
             )))
+    }
+
+    /// Fails if the compiler cannot build `target`.
+    pub fn check_target(&self, target: Target) -> Result<()> {
+        let Err(error) = self.toolchain.check_target(target) else {
+            return Ok(());
+        };
+        let error = self.explain(error);
+        // The machine's own compiler comes first, so installing another does not help by itself.
+        let is_the_machines = !self.candidate.is_explicit && self.candidate.installed.is_none();
+        let installed = (self.all_candidates.iter()).find_map(|it| it.installed.as_ref());
+        let version = installed.and_then(|it| Version::parse_start(&it.version));
+        Err(match version.filter(|_| is_the_machines) {
+            Some(version) => error.help(format!(
+                "to use the toolchain that you have installed, add `toolchain.{} = \"{}\"` under \
+                 [package.metadata.gpu]",
+                target.backend(),
+                Release::from(version)
+            )),
+            None => error,
+        })
     }
 
     /// Adds which compiler this is, why it was selected, and which others there are.
