@@ -178,7 +178,19 @@ impl Toolchain {
             Self::Farm => {
                 conda(prefix, &["bubblewrap"])?;
                 // The sccache of conda-forge and of Debian testing comes without sccache-dist.
-                pip(&prefix.join("wheel"), &["sccache==0.16.0"])
+                // Full optimisation would take several times as long to compile.
+                let options = [
+                    "install",
+                    "sccache@0.16.0",
+                    "--locked",
+                    "--no-default-features",
+                    "--features=dist-client,dist-server",
+                    "--config=profile.release.opt-level=1",
+                    "--config=profile.release.lto=false",
+                    "--config=profile.release.codegen-units=16",
+                ];
+                let install = cmd("cargo", options).env("CARGO_INSTALL_ROOT", prefix);
+                step("compiling sccache, which needs OpenSSL's headers", install)
             }
             // clangd needs the headers that come with the clang of its release.
             Self::Clangd => conda(prefix, &["clang-tools=22", "clang=22"]),

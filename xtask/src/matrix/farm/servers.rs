@@ -45,7 +45,7 @@ impl Farm {
         let [scheduler_port, worker_port, client_port] = free_ports()?;
         write_settings(&folder.0, &programs, scheduler_port, worker_port)?;
         let scheduler = cmd!(
-            programs.join("wheel/bin/sccache-dist"),
+            programs.join("bin/sccache-dist"),
             "scheduler",
             "--config=scheduler.toml"
         );
@@ -66,7 +66,7 @@ impl Farm {
     }
 
     pub fn sccache(&self) -> PathBuf {
-        self.programs.join("wheel/bin/sccache")
+        self.programs.join("bin/sccache")
     }
 
     /// Has every sccache that `command` starts talk to this farm, and to no other.
@@ -91,7 +91,7 @@ impl Farm {
             "unshare",
             "--map-root-user",
             "--mount",
-            self.programs.join("wheel/bin/sccache-dist"),
+            self.programs.join("bin/sccache-dist"),
             "server",
             "--config=worker.toml"
         );
