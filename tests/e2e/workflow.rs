@@ -90,6 +90,28 @@ fn the_workflow_gets_the_features_that_the_kernels_need() {
         .ok();
     let test = format!("test --workspace --features={}/cuda --emulate", p.name);
     assert!(p.read(WORKFLOW).contains(&test));
+    p.gpu("init --ci --features nope")
+        .fails(2, "has the feature `nope`");
+}
+
+#[test]
+fn a_later_run_keeps_the_features_the_workspace_and_the_commit() {
+    let p = simple("archs = 'compute_80'\ntoolchain.cuda = '13'\n[features]\nfast = []");
+    p.run("git", "init -q ..").ok();
+    let (url, commit) = p.repository_of_the_tool();
+    p.gpu(&format!("init --ci --git {url} --features fast"))
+        .ok();
+    let workflow = || p.read(&format!("../{WORKFLOW}"));
+    let first = workflow();
+    p.gpu("init --ci").says("was set up already");
+
+    p.gpu("init --prebuilt").ok();
+    assert_eq!(p.read("Cargo.toml").matches(&commit).count(), 3);
+
+    p.run("cp", "-r . ../other").ok();
+    p.gpu("init --ci --manifest-path ../other/Cargo.toml")
+        .says("is for another workspace");
+    assert_eq!(workflow(), first);
 }
 
 #[test]

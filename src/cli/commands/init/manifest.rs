@@ -8,7 +8,6 @@ use toml_edit::{Array, DocumentMut, InlineTable, Item, Table, TableLike, Value};
 
 use super::adopt::KERNELS;
 use super::source::DependencySource;
-use crate::cli::args::Init;
 use crate::cli::commands::targets;
 use crate::cli::invocation::Invocation;
 use crate::cli::output::Terminal;
@@ -97,7 +96,7 @@ pub fn add_bindings(document: &mut DocumentMut, path: &str) -> Result<()> {
 /// Returns whether any was missing.
 pub fn add_dependencies(
     document: &mut DocumentMut,
-    options: &Init,
+    source: impl Fn() -> Result<DependencySource>,
     launches: bool,
     uses_cmake: bool,
 ) -> Result<bool> {
@@ -110,7 +109,7 @@ pub fn add_dependencies(
     if has("dependencies", "gpu-bundle") && has("build-dependencies", "cargo-gpu-build") {
         return Ok(false);
     }
-    let source = DependencySource::choose(options)?;
+    let source = source()?;
     let mut bundle = source.bundle();
     if launches {
         bundle.insert("features", Array::from_iter(["launch"]).into());

@@ -2,6 +2,7 @@
 
 mod adopt;
 mod code;
+mod dependencies;
 mod edit;
 mod manifest;
 mod prebuilt;
@@ -77,13 +78,20 @@ pub fn run(invocation: &Invocation<'_>, options: &Init, terminal: &mut Terminal)
         }
     }
     edits.extend(root.map(|root| root.edit));
+    let source = || DependencySource::for_workspace(invocation.workspace()?, options);
     let mut adds_dependencies =
-        manifest::add_dependencies(&mut document, options, launches, uses_cmake)?;
+        manifest::add_dependencies(&mut document, source, launches, uses_cmake)?;
+    if !adds_dependencies && !options.ci && (options.git.is_some() || options.path.is_some()) {
+        terminal.note(
+            "the dependencies on this tool are kept; to get them from another place, change their \
+             `path` or `git` in Cargo.toml",
+        );
+    }
     if options.prebuilt {
-        adds_dependencies |= prebuilt::add(&mut document, &mut script, options, terminal)?;
+        adds_dependencies |= prebuilt::add(&mut document, &mut script, source, terminal)?;
     }
     if adds_dependencies {
-        let source = DependencySource::choose(options)?;
+        let source = source()?;
         let workspace = &invocation.workspace()?.root;
         if *workspace == current.root {
             manifest::add_patches(&mut document, &source)?;

@@ -8,7 +8,6 @@ use super::edit::Edit;
 use super::manifest::{edit_dependency, insert};
 use super::script::{CALL, THIS_CRATE};
 use super::source::DependencySource;
-use crate::cli::args::Init;
 use crate::cli::output::{Terminal, shortened};
 use crate::manifest::TABLE_NAME;
 use crate::support::error::{Error, Result};
@@ -21,7 +20,7 @@ const FEATURE: &str = "from-source";
 pub fn add(
     document: &mut DocumentMut,
     script: &mut Edit,
-    options: &Init,
+    source: impl Fn() -> Result<DependencySource>,
     terminal: &mut Terminal,
 ) -> Result<bool> {
     let root = Code::parse(&script.path, &script.text)?;
@@ -74,7 +73,7 @@ pub fn add(
     edit_dependency(&mut document["build-dependencies"][THIS_PACKAGE], |keys| {
         keys.insert("optional", value(true));
     });
-    let source = DependencySource::choose(options)?;
+    let source = source()?;
     insert(
         document,
         &["build-dependencies"],

@@ -5,7 +5,9 @@ use std::path::{Path, PathBuf};
 
 use toml_edit::InlineTable;
 
+use super::dependencies::{git_sources, manifests};
 use crate::cli::args::Init;
+use crate::cli::cargo::Workspace;
 use crate::support::error::{Error, Result};
 use crate::support::os;
 
@@ -32,6 +34,20 @@ impl CrateFolders {
 }
 
 impl DependencySource {
+    /// A workspace that gets one of our crates from git gets the others from the same commit, since
+    /// two sources would give it two copies of each.
+    pub fn for_workspace(workspace: &Workspace, options: &Init) -> Result<Self> {
+        let in_use = git_sources(&manifests(workspace)?)?
+            .into_iter()
+            .find(|(url, _)| {
+                options.path.is_none() && options.git.as_ref().is_none_or(|typed| typed == url)
+            });
+        match in_use {
+            Some((url, revision)) => Ok(Self::Git { url, revision }),
+            None => Self::choose(options),
+        }
+    }
+
     pub fn choose(options: &Init) -> Result<Self> {
         if let Some(url) = &options.git {
             return Ok(Self::Git {

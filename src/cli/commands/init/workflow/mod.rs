@@ -8,15 +8,16 @@ use std::path::{Path, PathBuf};
 
 use self::template::Workflow;
 use self::tool::{ToolSource, below};
+use super::dependencies::manifests;
 use super::edit::{self, Edit};
 use crate::cli::args::Init;
-use crate::cli::cargo::{Package, Workspace, requested_features};
+use crate::cli::cargo::{Package, requested_features};
 use crate::cli::invocation::Invocation;
 use crate::cli::output::{Terminal, shortened};
 use crate::cli::project::{Project, nothing_to_build};
 use crate::manifest::lock::Lock;
 use crate::support::env::Env;
-use crate::support::error::Result;
+use crate::support::error::{Error, Result};
 use crate::support::event::Reporter;
 use crate::support::{files, owned, text};
 
@@ -27,6 +28,9 @@ const FILE_NAME: &str = "gpu-release.yml";
 /// so that a refusal leaves no dependency that a runner cannot get.
 pub struct Setup {
     repository: PathBuf,
+    /// The workspace's folder, from the root of the repository.
+    folder: String,
+    features: Vec<String>,
     path: PathBuf,
     existing: Existing,
     tool: ToolSource,
@@ -35,7 +39,7 @@ pub struct Setup {
 /// What lies at the workflow's path.
 enum Existing {
     Nothing,
-    /// A workflow exactly as `init --ci` wrote it.
+    /// A workflow exactly as `init --ci` wrote it, for this workspace.
     Generated(Edit),
     /// Anything else, which is never replaced.
     Users,
@@ -51,8 +55,13 @@ impl Setup {
         let old = Edit::open(&path).ok();
         let old_text = old.as_ref().map_or("", |old| &old.text);
         let pinned = ToolSource::pinned(&manifests(workspace)?, old_text)?;
+        let folder = below(repository, &workspace.root).unwrap_or_default();
         let existing = match old {
-            Some(old) if template::is_unedited(&old.text) => Existing::Generated(old),
+            Some(old)
+                if template::is_unedited(&old.text) && template::is_for(&old.text, &folder) =>
+            {
+                Existing::Generated(old)
+            }
             _ if files::is_taken(&path) => Existing::Users,
             _ => Existing::Nothing,
         };
@@ -62,7 +71,10 @@ impl Setup {
             Some(pinned) if !names_source || matches!(existing, Existing::Users) => pinned,
             _ => ToolSource::new(options, repository, invocation.env())?,
         };
+        let features = features(invocation, &existing)?;
         Ok(Self {
+            features,
+            folder,
             repository: repository.to_owned(),
             path,
             existing,
@@ -99,8 +111,8 @@ pub fn write(
 
     let has = |key: fn(&Project<'_>) -> bool| projects.iter().any(key);
     let text = Workflow {
-        workspace: below(repository, &workspace.root).unwrap_or_default(),
-        features: features(invocation, &projects),
+        workspace: setup.folder,
+        features: setup.features,
         tool: tool.install_args(),
         has_submodules: repository.join(".gitmodules").is_file(),
         has_lfs: uses_lfs(repository, invocation.env()),
@@ -127,7 +139,7 @@ pub fn write(
             owned::has_header(old, template::HEADER)
         })?;
         terminal.note(&format!(
-            "{} is kept, since it may hold your edits; compare it with {}, which is what `init --ci` writes now",
+            "{} is kept, since it has been edited or is for another workspace; compare it with {}, which is what `init --ci` writes now",
             shortened(&path),
             shortened(&proposal)
         ));
@@ -137,39 +149,38 @@ pub fn write(
     }
     if changed > 0 {
         terminal.note(&format!(
-            "run `cargo gpu-build toolchain install`, and commit the {} that it writes",
+            "run `cargo fetch` and `cargo gpu-build toolchain install`, and commit Cargo.lock and {}",
             Lock::FILE_NAME
         ));
     }
     Ok(changed)
 }
 
-/// Any member may depend on the tool's crates, and the workspace's own manifest may name them too.
-fn manifests(workspace: &Workspace) -> Result<Vec<Edit>> {
-    let members = workspace.members.iter();
-    let mut paths = Vec::from_iter(members.map(|member| member.manifest_path.clone()));
-    paths.push(workspace.root.join("Cargo.toml"));
-    paths.sort();
-    paths.dedup();
-    paths.iter().map(|path| Ok(Edit::open(path)?)).collect()
-}
-
-/// The command's options about features, as they must be spelt for the whole workspace.
-fn features(invocation: &Invocation<'_>, projects: &[Project<'_>]) -> Vec<String> {
+/// The command's options about features, as they must be spelt for the whole workspace. A command with
+/// none keeps those of the earlier workflow.
+fn features(invocation: &Invocation<'_>, existing: &Existing) -> Result<Vec<String>> {
     let typed = &invocation.options.cargo.features;
+    let members = &invocation.workspace()?.members;
     let mut words = Vec::new();
     for name in requested_features(typed) {
-        let owners = projects.iter().map(|project| project.package);
-        let owners = owners.filter(|package| package.features.contains_key(name));
+        let owners = members.iter().filter(|it| it.features.contains_key(name));
         let qualified = Vec::from_iter(owners.map(|it| format!("--features={}/{name}", it.name)));
-        if qualified.is_empty() {
+        if name.contains('/') {
             words.push(format!("--features={name}"));
+        } else if qualified.is_empty() {
+            let name = name.escape_debug();
+            return Err(Error::input(format!(
+                "no member of the workspace has the feature `{name}`"
+            )));
         }
         words.extend(qualified);
     }
     words.extend(typed.all_features.then(|| "--all-features".to_owned()));
     words.extend((typed.no_default_features).then(|| "--no-default-features".to_owned()));
-    words
+    Ok(match existing {
+        Existing::Generated(old) if words.is_empty() => template::features_in(&old.text),
+        _ => words,
+    })
 }
 
 /// Whether any `.gitattributes` of the repository gives files to Git LFS, committed or not.

@@ -169,6 +169,6 @@ jobs:
         run: |
           gh release view "$GITHUB_REF_NAME" || gh release create "$GITHUB_REF_NAME" --draft --verify-tag
           gh release upload "$GITHUB_REF_NAME" /tmp/gpu-release/* --clobber || {
-            echo "::error::An immutable release takes no files once it is published. Push the tag first, and then publish the draft."
+            echo "::error::The upload has failed. If releases are immutable here, push the tag first, and then publish the draft."
             exit 1
           }

@@ -82,12 +82,28 @@ impl Workflow {
                 .fill(include_str!("compilers.yml"))
                 .trim_end()
                 .to_owned(),
-            "workspace" => format!("'{}'", self.workspace.replace('\'', "''")),
+            "workspace" => yaml_string(&self.workspace),
             "selection" => format!("--workspace{}", shell(&self.features)),
             "tool" => shell(&self.tool).trim_start().to_owned(),
             _ => unreachable!("the templates have no name `{name}`"),
         }
     }
+}
+
+fn yaml_string(text: &str) -> String {
+    format!("'{}'", text.replace('\'', "''"))
+}
+
+/// Whether a generated workflow builds the workspace in this folder.
+pub fn is_for(text: &str, workspace: &str) -> bool {
+    text.contains(&format!("WORKSPACE: {}\n", yaml_string(workspace)))
+}
+
+/// Cargo's options about features in a generated workflow.
+pub fn features_in(text: &str) -> Vec<String> {
+    let mut commands = text.lines().map(str::trim_start);
+    let options = commands.find_map(|it| it.strip_prefix("cargo gpu-build coverage --workspace"));
+    options.and_then(shlex::split).unwrap_or_default()
 }
 
 fn header(body: &str) -> String {

@@ -4,8 +4,9 @@
 use std::fmt;
 use std::path::Path;
 
-use toml_edit::{DocumentMut, Item, value};
+use toml_edit::{Item, value};
 
+use super::super::dependencies::{for_each_of_ours, git_sources};
 use super::super::edit::Edit;
 use super::super::manifest::edit_dependency;
 use super::super::source::DependencySource;
@@ -15,23 +16,6 @@ use crate::support::error::{Error, Result};
 
 const NAME: &str = env!("CARGO_PKG_NAME");
 const VERSION: &str = env!("CARGO_PKG_VERSION");
-/// Each crate, and its folder in a checkout.
-const CRATES: [(&str, &str); 3] = [
-    (NAME, ""),
-    ("gpu-bundle", "/bundle"),
-    ("gpu-prebuilt", "/prebuilt"),
-];
-/// The tables of a manifest that list dependencies. `*` stands for any key.
-const DEPENDENCY_TABLES: [&[&str]; 8] = [
-    &["dependencies"],
-    &["build-dependencies"],
-    &["dev-dependencies"],
-    &["target", "*", "dependencies"],
-    &["target", "*", "build-dependencies"],
-    &["target", "*", "dev-dependencies"],
-    &["workspace", "dependencies"],
-    &["patch", "crates-io"],
-];
 
 pub enum ToolSource {
     Registry,
@@ -66,13 +50,8 @@ impl ToolSource {
 
     /// The commit that the manifests pin already. Of several, it is the one that `workflow` installs.
     pub fn pinned(manifests: &[Edit], workflow: &str) -> Result<Option<Self>> {
-        let mut pins = Vec::new();
-        for manifest in manifests {
-            for_each_of_ours(&mut manifest.toml()?, |dependency, _| {
-                let text = |key: &str| Some(dependency.get(key)?.as_str()?.to_owned());
-                pins.extend(text("git").zip(text("rev")));
-            });
-        }
+        let sources = git_sources(manifests)?.into_iter();
+        let mut pins = Vec::from_iter(sources.filter_map(|(url, commit)| Some((url, commit?))));
         // `rev` may also name a branch, which moves.
         pins.retain(|(_, commit)| commit.bytes().all(|digit| digit.is_ascii_hexdigit()));
         let pin = (pins.into_iter()).min_by_key(|(_, commit)| !workflow.contains(commit));
@@ -143,27 +122,6 @@ impl fmt::Display for ToolSource {
     }
 }
 
-/// Visits each dependency on one of our crates that names its own source, with that crate's folder.
-fn for_each_of_ours(document: &mut DocumentMut, mut visit: impl FnMut(&mut Item, &str)) {
-    for path in DEPENDENCY_TABLES {
-        let mut items = vec![("".to_owned(), document.as_item_mut())];
-        for step in path.iter().chain(&["*"]) {
-            let tables = items.into_iter().filter_map(|it| it.1.as_table_like_mut());
-            items = (tables.flat_map(|table| table.iter_mut()))
-                .filter(|(key, _)| *step == "*" || key.get() == *step)
-                .map(|(key, item)| (key.get().to_owned(), item))
-                .collect();
-        }
-        for (key, dependency) in items {
-            let name = dependency.get("package").and_then(Item::as_str);
-            let ours = CRATES.iter().find(|it| it.0 == name.unwrap_or(&key));
-            if let Some((_, folder)) = ours.filter(|_| dependency.get("workspace").is_none()) {
-                visit(dependency, folder);
-            }
-        }
-    }
-}
-
 /// A dependency that has this source already keeps its spelling.
 fn set_source(dependency: &mut Item, source: &[(&str, String)]) {
     for key in ["path", "git", "rev", "branch", "tag"] {
@@ -211,7 +169,7 @@ mod tests {
 
     #[test]
     fn every_dependency_on_our_crates_gets_the_source() {
-        let mut document: DocumentMut = "\
+        let mut document: toml_edit::DocumentMut = "\
 [dependencies]
 gpu-bundle = '0.1' # Mine.
 other = { path = 'other' }
