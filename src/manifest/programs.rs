@@ -28,8 +28,9 @@ impl ProgramSet {
             || !field.key.starts_with(|first: char| first != '-')
         {
             let name = field.key.escape_debug();
-            let message =
-                format!("`{name}` cannot name a set of programs: use letters, digits, `_` and `-`");
+            let message = format!(
+                "`{name}` cannot name a set of programs: use ASCII letters, digits, `_` and `-`, and do not start with `-`"
+            );
             return Err(Error::input(message).at(&location));
         }
         let mut set = Self {

@@ -64,16 +64,21 @@ fn a_workspace_is_released_with_the_binary_of_another_member() {
             &format!("archs = 'gfx90a'\nprograms.all = {{ {keys} }}"),
         )
     };
-    let (a, b) = (set("archs = 'gfx90a'"), p.member("b", "archs = 'gfx90a'"));
+    let a = set("archs = 'gfx90a'");
+    let b = p.member("b", "archs = 'gfx90a gfx942'\nprebuilt = 'k.gpub'");
     p.write("a/kernels/k.cu", kernel("1"));
     p.write("b/kernels/k.cu", kernel("1"));
+    let dependencies = format!("{a}.path = '../a'\n{b}.path = '../b'");
     let manifest =
-        format!("[package]\nname = '{app}'\nedition = '2024'\n[dependencies]\n{a}.path = '../a'");
+        format!("[package]\nname = '{app}'\nedition = '2024'\n[dependencies]\n{dependencies}");
     p.write("app/Cargo.toml", manifest);
     p.write(
         "app/src/main.rs",
-        format!("use {a} as gpu;\nfn main() {{ {USES_KERNELS} }}"),
+        format!(
+            "fn main() {{ {{ use {a} as gpu; {USES_KERNELS} }} use {b} as gpu; {USES_KERNELS} }}"
+        ),
     );
+    p.gpu(&format!("prebuild -p {b}")).ok();
 
     p.gpu("dist --workspace --out out")
         .fails(2, "--out 'out/{package}'");
@@ -85,9 +90,19 @@ fn a_workspace_is_released_with_the_binary_of_another_member() {
     dist().fails(2, "detected list");
     set(&format!("archs = 'gfx90a', bins = '{app}'"));
     dist().ok();
+    // The dependency's prebuilt file would have brought gfx942 too.
     p.exec(p.root.join(format!("out/{a}/programs/all/{app}")), &[])
-        .prints("gfx90a\n");
+        .prints("gfx90a\ngfx90a\n");
     assert!(p.root.join(format!("out/{b}/{b}.gpub")).exists());
+
+    // The second package fails, so the first keeps its earlier release too.
+    let kernels = || p.gpu("dist --workspace --kernels-only --out of-{package}");
+    kernels().ok();
+    let sums = p.read(&format!("of-{a}/SHA256SUMS"));
+    p.write("a/kernels/k.cu", kernel("2"));
+    p.write("b/kernels/k.cu", kernel("nonsense"));
+    kernels().exits(101);
+    assert_eq!(p.read(&format!("of-{a}/SHA256SUMS")), sums);
 }
 
 #[test]

@@ -34,7 +34,8 @@ pub const KEEP_GOING_VARIABLE: &str = "__GPU_BUILD_KEEP_GOING";
 pub const QUICK_VARIABLE: &str = "__GPU_BUILD_QUICK";
 /// Lists the packages whose kernels are checked. While it is set, no script compiles anything.
 pub const CHECK_VARIABLE: &str = "__GPU_BUILD_CHECK";
-/// Names a package whose script must not take its prebuilt file, which may hold more than the list.
+/// Lists the packages whose scripts must not take their prebuilt files, which may hold more targets than
+/// the list. Commas separate the names.
 pub const FROM_SOURCE_VARIABLE: &str = "__GPU_BUILD_FROM_SOURCE";
 /// Tells `include_bundle!` where the bundle is. A script sets it only if its latest run built one.
 pub const BUNDLE_FOLDER_VARIABLE: &str = "GPU_BUNDLE_DIR";

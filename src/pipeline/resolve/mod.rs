@@ -136,7 +136,8 @@ fn must_compile(package: &PlannedPackage<'_>) -> bool {
         manifest, config, ..
     } = package;
     manifest.prebuilt.is_some()
-        && config.env.get(super::handover::FROM_SOURCE_VARIABLE) == Some(&manifest.package)
+        && (config.env.get(super::handover::FROM_SOURCE_VARIABLE))
+            .is_some_and(|names| names.split(',').any(|name| name == manifest.package))
 }
 
 /// Leaves out each optional backend that is needed and has no compiler. A library may then turn to

@@ -19,6 +19,7 @@ use crate::cli::invocation::Invocation;
 use crate::cli::output::json::{LossyPath, Message};
 use crate::cli::output::{Terminal, shortened};
 use crate::cli::project::Project;
+use crate::pipeline::Built;
 use crate::pipeline::goals::{self, WithContainers};
 use crate::support::error::{Error, Result};
 use crate::support::event::Reporter;
@@ -27,11 +28,17 @@ use crate::targets;
 
 const MANIFEST: &str = "manifest.json";
 const CHECKSUMS: &str = "SHA256SUMS";
-/// A folder of this name in `--out` stands for each package's name.
+/// In `--out`, this stands for each package's name.
 const PACKAGE_PLACEHOLDER: &str = "{package}";
 
 /// Contents by path within the folder.
 type ReleaseFiles = BTreeMap<String, Vec<u8>>;
+
+/// One package's release, before it is written.
+struct Release {
+    built: Built,
+    files: ReleaseFiles,
+}
 
 pub fn run(
     invocation: &Invocation<'_>,
@@ -40,7 +47,7 @@ pub fn run(
 ) -> Result<(), Stop> {
     let mut packages = invocation.packages_to_plan()?;
     if packages.len() > 1 {
-        if !options.out.iter().any(|part| part == PACKAGE_PLACEHOLDER) {
+        if !options.out.to_string_lossy().contains(PACKAGE_PLACEHOLDER) {
             let names = text::list(packages.iter().map(|package| &package.name));
             let each = options.out.join(PACKAGE_PLACEHOLDER);
             return Err(Error::input("`dist` takes one package for each folder")
@@ -65,29 +72,30 @@ pub fn run(
             packages = with_work;
         }
     }
+    // A package that fails to build must not leave the others' folders ahead of its own.
+    let mut releases = Vec::new();
     for package in packages {
-        let name = Path::new(&package.name).as_os_str();
-        let parts = options.out.iter();
-        let parts = parts.map(|part| {
-            if part == PACKAGE_PLACEHOLDER {
-                name
-            } else {
-                part
-            }
+        let project = release::plan(invocation, package, terminal)?;
+        releases.push(build_release(&project, options, terminal)?);
+    }
+    for release in &releases {
+        let parts = options.out.iter().map(|part| match part.to_str() {
+            Some(text) => text
+                .replace(PACKAGE_PLACEHOLDER, &release.built.plan.package)
+                .into(),
+            None => part.to_owned(),
         });
         let out = std::path::absolute(PathBuf::from_iter(parts))?;
-        let project = release::plan(invocation, package, terminal)?;
-        release_package(&project, &out, options, terminal)?;
+        write_release(release, &out, terminal)?;
     }
     Ok(())
 }
 
-fn release_package(
+fn build_release(
     project: &Project<'_>,
-    out: &Path,
     options: &Dist,
     terminal: &mut Terminal,
-) -> Result<(), Stop> {
+) -> Result<Release, Stop> {
     let sets = project.manifest().programs.iter();
     let sets = sets.filter(|_| !options.kernels_only);
     let sets = sets.map(|set| PlannedSet::new(set, project));
@@ -97,8 +105,7 @@ fn release_package(
     release::check_size(bundle, project.manifest())?;
 
     let package = &project.package.name;
-    let bundle_name = format!("{package}.gpub");
-    let mut files = ReleaseFiles::from([(bundle_name.clone(), bundle.bytes.clone())]);
+    let mut files = ReleaseFiles::from([(bundle_name(package), bundle.bytes.clone())]);
     for container in containers {
         files.insert(
             format!("modules/{}", container.file_name()),
@@ -126,7 +133,17 @@ fn release_package(
         manifest::write(project, &built, &sets, &files)?,
     );
     files.insert(CHECKSUMS.to_owned(), checksum_lines(&files).into_bytes());
-    install::replace_contents(out, package, &files)?;
+    Ok(Release { built, files })
+}
+
+fn bundle_name(package: &str) -> String {
+    format!("{package}.gpub")
+}
+
+fn write_release(release: &Release, out: &Path, terminal: &mut Terminal) -> Result<()> {
+    let Release { built, files } = release;
+    let package = &built.plan.package;
+    install::replace_contents(out, package, files)?;
 
     let count = text::count(files.len(), "file");
     let size = text::bytes(files.values().map(|bytes| bytes.len() as u64).sum());
@@ -136,7 +153,7 @@ fn release_package(
     );
     terminal.json(Message::Bundle {
         package,
-        path: LossyPath(&out.join(bundle_name)),
+        path: LossyPath(&out.join(bundle_name(package))),
     });
     for library in &built.libraries {
         terminal.json(Message::Library {

@@ -10,6 +10,7 @@ use crate::cli::Stop;
 use crate::cli::args::Common;
 use crate::cli::cargo::{Cargo, CargoArgs, Package, ScriptOutput};
 use crate::cli::commands::build::request_missed_reruns;
+use crate::cli::commands::release;
 use crate::cli::invocation::Invocation;
 use crate::cli::output::Terminal;
 use crate::cli::project::Project;
@@ -110,7 +111,9 @@ impl<'a> PlannedSet<'a> {
             .flag("--bins", self.set.bins.is_empty())
             .option("--bin", self.set.bins.iter().map(|it| &it.value));
         let mut cargo = Cargo::new(&invocation, terminal)?;
-        cargo.set(FROM_SOURCE_VARIABLE, package.name.clone());
+        let members = invocation.workspace()?.members.iter();
+        let names = Vec::from_iter(members.map(|member| member.name.as_str()));
+        cargo.set(FROM_SOURCE_VARIABLE, names.join(","));
         let mut scripts = cargo.build("build", &args, terminal)?;
         if request_missed_reruns(&scripts, invocation.env(), terminal)? {
             scripts = cargo.build("build", &args, terminal)?;
@@ -191,9 +194,12 @@ impl<'a> PlannedSet<'a> {
             return Err(self
                 .error(format!("`{package}` builds nothing for {left_out}"))
                 .help("if a feature turns that backend on, add it to this set's `features`")
+                .help("if GPU_BUILD_BACKEND is set, unset it")
                 .into());
         }
-        Ok(project.run(goals::dist, terminal)?.built)
+        let built = project.run(goals::dist, terminal)?.built;
+        release::check_size(&built.bundle, project.manifest())?;
+        Ok(built)
     }
 
     /// The bundle that the build script gave to rustc. Its compression follows the profile, so its
