@@ -242,7 +242,7 @@ fn a_fallback_must_have_the_signatures_of_the_sources_that_it_replaces() {
             .fails(1, "the fallback host/old.c does not match the sources")
             .says(difference);
     }
-    refused(p.build("--arch sm_80"), "and `*mut f64` in host/old.c");
+    refused(p.build("--arch sm_80"), "but now `*mut f64` in host/old.c");
 
     p.write("host/old.c", "void more(void) {}");
     p.gpu("bindings")

@@ -5,13 +5,13 @@ use std::path::Path;
 use anyhow::{Context, Result, ensure};
 use duct::cmd;
 
-use crate::corpus::work_folder;
 use crate::run::quietly;
-use crate::toolchains::Toolchain;
+use crate::toolchains::{self, Toolchain};
 use crate::{fresh_folder, repository, write};
 
 pub fn run(tool: &Path) -> Result<String> {
-    let work = fresh_folder(&work_folder().join("matrix/python"))?;
+    // Below the repository, its workspace would claim the new crate.
+    let work = fresh_folder(&toolchains::folder()?.join("python-trial"))?;
     let programs = work.join("venv/bin");
     quietly(&cmd!("python3", "-m", "venv", work.join("venv")))?;
     quietly(&cmd!(programs.join("pip"), "install", "maturin"))?;
@@ -24,11 +24,6 @@ pub fn run(tool: &Path) -> Result<String> {
         let command = command.env("HIPCC", &hipcc).env("NVCC", &nvcc);
         quietly(&command.env_remove("CARGO_TARGET_DIR"))
     };
-    // The repository's own workspace lies above, and would claim the new crate.
-    write(
-        &work.join("Cargo.toml"),
-        "[workspace]\nexclude = ['fastmath']\n",
-    )?;
 
     let page = fs_err::read_to_string(repository().join("docs/python.md"))?;
     let mut folder = work.clone();
