@@ -8,7 +8,7 @@ use crate::support::{files, owned};
 
 /// Raise this when an entry's encoding changes, or when a step of our own writes other bytes.
 /// Entries of another format or release lie in another folder, so they are misses.
-const FORMAT: u32 = 13;
+const FORMAT: u32 = 14;
 const FOLDER_PREFIX: &str = "gpu-build-";
 
 /// The file that marks a folder as a cache, for backup tools and for us.

@@ -47,7 +47,8 @@ impl Run<'_> {
             ..
         } = *self.engine;
         let wrapper = wrapper.filter(|_| !matches!(command.wrapping, Wrapping::Never));
-        let (mut process, wrappers_args) = match wrapper.zip(cache_key) {
+        let wrapped = wrapper.zip(cache_key);
+        let (mut process, wrappers_args) = match wrapped {
             // A wrapper may start a server, which must not be given a folder that is about to go.
             Some((wrapper, key)) => (
                 environment.wrapped_process(&wrapper.program, &command.program, key),
@@ -82,6 +83,10 @@ impl Run<'_> {
         }
         let cause = self.cause_of(&exit);
         let mut error = Error::compiler(format!("{} {}", tool_name(command), exit.ending));
+        if let Some((wrapper, _)) = wrapped.filter(|_| cause == Cause::Abnormal) {
+            let program = wrapper.program.display();
+            error = error.note(format!("it ran through {program}, which may be at fault"));
+        }
         if let Ending::TimedOut(_) = exit.ending {
             error = error.help("GPU_BUILD_TIMEOUT sets the limit in seconds, and 0 lifts it");
         } else if cause == Cause::OutOfMemory {

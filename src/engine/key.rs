@@ -7,6 +7,7 @@
 //! |---|---|---|---|
 //! | the variables that can change what a compiler does (`Environment::keyed`) | yes | | yes |
 //! | the compiler's identity: its programs, device libraries and configuration, by contents | yes | | yes |
+//! | a wrapper other than sccache and ccache, by contents | yes | | yes |
 //! | files that flags name, by contents | yes | | yes |
 //! | the recipe's `salt` | yes | | yes |
 //! | commands, with paths relative to their roots, and the names of the files that steps read and write | all scans and steps, those of each possible leader too | | the step's own. With a digest, without `-D`, `-U`, `-I`, `-isystem` and `-include` |
@@ -38,7 +39,7 @@ use crate::support::hash::Hash;
 /// Files by their names in a job's folder.
 pub type JobFiles = BTreeMap<String, Hash>;
 
-/// The variables, the compiler, the files that flags name, and the salt. Every key starts from them.
+/// The variables, the compiler and its wrapper, the files that flags name, and the salt. Every key starts from them.
 struct Setup(Vec<(KeyPart, Hash)>);
 
 /// All that a job's result depends on, except for its sources and headers. One list feeds
@@ -51,6 +52,7 @@ pub struct JobKey(Vec<(KeyPart, Hash)>);
 pub enum KeyPart {
     Compiler,
     Environment,
+    Wrapper,
     NamedFile(String),
     Salt,
     CommandLine,
@@ -99,6 +101,10 @@ impl Setup {
             (KeyPart::Environment, engine.environment.key()),
             (KeyPart::Compiler, recipe.compiler.identity),
         ];
+        if let Some(wrapper) = engine.wrapper.filter(|it| !it.is_only_a_cache()) {
+            let hash = engine.cache.hashes.get(&wrapper.program);
+            parts.push((KeyPart::Wrapper, hash.unwrap_or_default()));
+        }
         for path in &recipe.named_files {
             let hash = engine.cache.hashes.get(&engine.root.join(path));
             parts.push((
@@ -208,6 +214,7 @@ impl fmt::Display for KeyPart {
         match self {
             Self::Compiler => f.write_str("the compiler"),
             Self::Environment => f.write_str("the environment"),
+            Self::Wrapper => f.write_str("the wrapper"),
             Self::Salt | Self::CommandLine => f.write_str("the command line"),
             Self::Leaders => f.write_str("the list of targets whose PTX it may share"),
             Self::NamedFile(path) => f.write_str(path),

@@ -39,6 +39,19 @@ pub struct BuiltPch {
     pub args: Vec<String>,
     /// What the compiler has said of the headers, and will not say again.
     pub warnings: String,
+    pub has_project_header: bool,
+}
+
+impl BuiltPch {
+    /// Whether an output might have other symbols without the PCH.
+    ///
+    /// Clang calls unnamed types `$_0`, `$_1` and so on, in the order in which it first needs their
+    /// names. A variable in a project's header is seen earlier from a PCH, so its type can take the
+    /// number of another. The host's code would then launch the wrong instance of a template.
+    pub fn may_have_renamed(&self, output: &[u8]) -> bool {
+        let is_numbered = |name: &[u8]| matches!(name, [b'3'..=b'9', b'$', b'_', b'0'..=b'9']);
+        self.has_project_header && output.windows(4).any(is_numbered)
+    }
 }
 
 /// Builds the prelude or the PCHs of one group of jobs.
@@ -189,6 +202,7 @@ impl<'a> PchWork<'a> {
         Ok(BuiltPch {
             args: self.builder.args(&path, headers),
             warnings: warnings.collect(),
+            has_project_header: ProjectHeader::among(headers).is_some(),
         })
     }
 

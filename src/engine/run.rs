@@ -230,7 +230,7 @@ impl<'a> Run<'a> {
             is_text_enough: matches!(scans.own.sources.whole, SourceKey::Digest(_)),
             extra_args: &[],
         };
-        let result = self.execute_with_pch(execution, files, pch.filter(|_| reads_sources));
+        let result = self.execute(execution, files, pch.filter(|_| reads_sources));
         // Check for edits before reporting a failure, which an edit may have caused.
         if reads_sources {
             self.check_inputs_are_unchanged(scans)?;
@@ -249,43 +249,47 @@ impl<'a> Run<'a> {
         self.lookup.has_all(&result.outputs).then_some(result)
     }
 
-    fn execute_with_pch(
+    fn execute(
         &mut self,
         execution: Execution<'_>,
         files: &JobFiles,
         pch: Option<&BuiltPch>,
     ) -> Result<StepResult, Fault> {
-        if let (Some(_), Some(pch)) = (&self.recipe.pch, pch) {
-            let pch_args = Vec::from_iter(pch.args.iter().map(String::as_str));
-            let with_pch = Execution {
-                extra_args: &pch_args,
-                ..execution
-            };
-            match self.execute(with_pch, files) {
-                // If the compile fails with the PCH, retry without it.
-                Err(fault) if !fault.log.is_empty() && fault.cause != Cause::OutOfMemory => {}
-                Err(fault) => return Err(fault),
-                Ok(mut result) => {
-                    result.log.insert_str(0, &pch.warnings);
-                    return Ok(result);
-                }
-            }
-        }
-        self.execute(execution, files)
-    }
-
-    fn execute(&mut self, execution: Execution<'_>, files: &JobFiles) -> Result<StepResult, Fault> {
         let store = &self.engine.cache.store;
         let reads = &execution.step.reads;
         for (name, hash) in files.iter().filter(|(name, _)| reads.contains(name)) {
             files::write(self.folder.join(name), store.known_blob(*hash)?)?;
         }
-        let Made { files, log, .. } = self.make(execution)?;
+        let made = match pch.filter(|_| self.recipe.pch.is_some()) {
+            Some(pch) => self.make_with_pch(execution, pch)?,
+            None => self.make(execution)?,
+        };
         let mut outputs = JobFiles::new();
-        for (name, bytes) in files {
+        for (name, bytes) in made.files {
             outputs.insert(name, store.put_blob(&bytes)?.0);
         }
-        Ok(StepResult { outputs, log })
+        Ok(StepResult {
+            outputs,
+            log: made.log,
+        })
+    }
+
+    /// Runs the step again without the PCH, if that may be why it fails or may have changed its output.
+    fn make_with_pch(&mut self, execution: Execution<'_>, pch: &BuiltPch) -> Result<Made, Fault> {
+        let pch_args = Vec::from_iter(pch.args.iter().map(String::as_str));
+        let with_pch = Execution {
+            extra_args: &pch_args,
+            ..execution
+        };
+        let is_doubtful = |made: &Made| made.files.iter().any(|(_, it)| pch.may_have_renamed(it));
+        match self.make(with_pch) {
+            Ok(mut made) if !is_doubtful(&made) => {
+                made.log.insert_str(0, &pch.warnings);
+                Ok(made)
+            }
+            Err(fault) if fault.log.is_empty() || fault.cause == Cause::OutOfMemory => Err(fault),
+            _ => self.make(execution),
+        }
     }
 
     fn check_inputs_are_unchanged(&mut self, scans: &Scans) -> Result<(), NoResult> {

@@ -50,6 +50,15 @@ impl Wrapper {
             .is_some_and(|name| name == "sccache")
     }
 
+    /// Any other wrapper may change the compiler's output, as a script that adds a flag does.
+    pub fn is_only_a_cache(&self) -> bool {
+        self.is_sccache()
+            || self
+                .program
+                .file_stem()
+                .is_some_and(|name| name == "ccache")
+    }
+
     /// The arguments that keep a command from the workers, if it must stay on this machine.
     ///
     /// sccache has no switch for that, but it never sends a command that has the word `-v`. Here

@@ -95,15 +95,19 @@ impl<'a> Session<'a> {
 }
 
 fn wrapper(env: &Env) -> Result<Option<Wrapper>> {
-    let Some(name) = env.get_unwatched("GPU_BUILD_WRAPPER") else {
+    const VARIABLE: &str = "GPU_BUILD_WRAPPER";
+    let Some(name) = env.get_unwatched(VARIABLE) else {
         return Ok(None);
     };
-    match env.find_program(name) {
-        Some(program) => Ok(Some(Wrapper { program })),
-        None => Err(Error::input(format!(
-            "GPU_BUILD_WRAPPER is `{name}`, which is not a program"
-        ))),
+    let program = env.find_program(name);
+    let program = program
+        .ok_or_else(|| Error::input(format!("{VARIABLE} is `{name}`, which is not a program")))?;
+    let wrapper = Wrapper { program };
+    if !wrapper.is_only_a_cache() {
+        // Reading the variable has cargo watch it, so these results do not outlive the wrapper.
+        env.get(VARIABLE);
     }
+    Ok(Some(wrapper))
 }
 
 fn time_limit(env: &Env) -> Result<Duration> {

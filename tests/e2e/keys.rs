@@ -34,6 +34,14 @@ fn a_wrapper_is_given_a_key_that_follows_the_inputs_and_not_the_checkout() {
 }
 
 #[test]
+fn what_an_unknown_wrapper_has_made_does_not_outlive_it() {
+    let p = simple("archs = 'gfx90a'");
+    let wrapper = p.script("wrapper", "exec \"$@\" -O0");
+    p.with("GPU_BUILD_WRAPPER", wrapper).build("").ok();
+    p.build("").compiles(&["kernels/k.cu [gfx90a]"]);
+}
+
+#[test]
 fn a_header_beside_a_computed_include_shadows_with_no_scan_in_between() {
     let source = format!("#define NAME \"a/v.h\"\n#include NAME\n{}", kernel("VALUE"));
     let p = project("archs = 'compute_80'\ninclude = 'inc'")

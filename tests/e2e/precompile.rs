@@ -121,6 +121,19 @@ fn every_pass_takes_the_header_and_sees_an_edit_to_it() {
 }
 
 #[test]
+fn unnamed_types_keep_their_numbers() {
+    let p = with_pieces("", &[]);
+    let unnamed = "template <class T> __global__ void size(int *p) { *p = sizeof(T); }\n\
+                   static struct { char a[11]; } one;\n";
+    p.write("kernels/common.h", p.read("kernels/common.h") + unnamed);
+    let launcher = "static struct { char b[22]; } two;\n\
+                    void *pick(int i) { return i ? (void *)size<decltype(two)> : (void *)size<decltype(one)>; }\n";
+    p.write("kernels/a.hip", p.read("kernels/a.hip") + launcher);
+    p.build("-v").lacks("is not precompiled");
+    assert_same_without_the_key(&p, "with unnamed types");
+}
+
+#[test]
 fn a_header_that_clang_would_get_wrong_is_left_out_with_the_reason() {
     for (piece, table, reason) in [
         (

@@ -8,6 +8,7 @@
 //! | `CUDAExternalDeviceDeclODRUsedByHost` | in relocatable code, a kernel or variable that it uses is not linked | the same |
 //! | `CUDAImplicitHostDeviceFunUsedByDevice` | a function is not emitted | its flag is in no table, so there is no PCH |
 //! | `MangleNumberingContexts` | a source's lambda gets the name of the header's, and runs that one's code | [`super::lambdas`] |
+//! | the order in which unnamed types got their numbers | two instances of a template swap their symbols | the engine compiles again if an output has such a symbol |
 //! | the stacks of `push_macro` | the source's `pop_macro` does nothing | no header with that word is precompiled |
 //! | what `redefine_extname`, `clang section` and `GCC visibility` have set | the source's symbols get other names, sections or visibility | [`keeps_pragma`] |
 //! | relative paths | `__PRETTY_FUNCTION__` names the header's lambda by an absolute path | [`path_maps`] |
