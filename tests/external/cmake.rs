@@ -11,6 +11,13 @@ use crate::support::{Project, REPOSITORY, Run, TOOL, project, tools};
 /// The program of `tests/data/cmake/build.rs`.
 static SCRIPT: LazyLock<PathBuf> = LazyLock::new(|| {
     let mut cargo = Command::new(env!("CARGO"));
+    // `cargo test` has set these. The build script of ring watches them, so they would have ring and
+    // the whole tool compiled again.
+    for (name, _) in std::env::vars_os() {
+        if name == "CARGO_MANIFEST_DIR" || name.as_encoded_bytes().starts_with(b"CARGO_PKG_") {
+            cargo.env_remove(name);
+        }
+    }
     Run::of(
         cargo
             .args(["build", "--example=cmake_script"])

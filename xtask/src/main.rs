@@ -62,7 +62,14 @@ fn repository() -> PathBuf {
 }
 
 fn cargo<'a>(args: impl IntoIterator<Item = &'a str>) -> duct::Expression {
-    cmd(std::env::var_os("CARGO").unwrap_or("cargo".into()), args).dir(repository())
+    let cargo = cmd(std::env::var_os("CARGO").unwrap_or("cargo".into()), args).dir(repository());
+    // `cargo run` has set these for xtask. The build script of ring watches them, so they would have
+    // ring and the whole tool compiled again.
+    let names = std::env::vars_os().map(|(name, _)| name);
+    let own = names.filter(|name| {
+        name == "CARGO_MANIFEST_DIR" || name.as_encoded_bytes().starts_with(b"CARGO_PKG_")
+    });
+    own.fold(cargo, |cargo, name| cargo.env_remove(name))
 }
 
 /// The user's own compilers are used if they can build the example's targets.
