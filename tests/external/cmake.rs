@@ -2,30 +2,14 @@
 
 use std::fs;
 use std::path::{Path, PathBuf};
-use std::process::Command;
 use std::sync::LazyLock;
 
+use crate::examples;
 use crate::support::scripts::HOST;
-use crate::support::{Project, REPOSITORY, Run, TOOL, project, tools};
+use crate::support::{Project, Run, project, tools};
 
 /// The program of `tests/data/cmake/build.rs`.
-static SCRIPT: LazyLock<PathBuf> = LazyLock::new(|| {
-    let mut cargo = Command::new(env!("CARGO"));
-    // `cargo test` has set these. The build script of ring watches them, so they would have ring and
-    // the whole tool compiled again.
-    for (name, _) in std::env::vars_os() {
-        if name == "CARGO_MANIFEST_DIR" || name.as_encoded_bytes().starts_with(b"CARGO_PKG_") {
-            cargo.env_remove(name);
-        }
-    }
-    Run::of(
-        cargo
-            .args(["build", "--example=cmake_script"])
-            .current_dir(REPOSITORY),
-    )
-    .ok();
-    Path::new(TOOL).with_file_name("examples/cmake_script")
-});
+static SCRIPT: LazyLock<PathBuf> = LazyLock::new(|| examples::build("cmake_script"));
 
 fn cmake_project(archs: &str, generator: &str, lists: &str) -> Project {
     let p = project(&format!("archs = '{archs}'\nsources = []"));

@@ -99,13 +99,10 @@ fn in_a_users_xtask_as_the_manual_shows_it() {
         .split("```")
         .next()
         .unwrap();
-    let p = crate::support::simple("archs = 'gfx90a'\n[workspace]\nmembers = ['xtask']")
-        .file("xtask/Cargo.toml", &format!("[package]\nname = 'users-xtask'\nedition = '2024'\n[dependencies]\ncargo-gpu-build.path = '{REPOSITORY}'"))
-        .file("xtask/src/main.rs", main)
-        .file(".cargo/config.toml", "[alias]\nxtask = 'run -q -p users-xtask --'")
-        .with_cargo()
-        ;
-    p.cargo("xtask gpu-build --kernels-only")
+    assert!(include_str!("../data/users_xtask.rs").ends_with(main));
+    let xtask = crate::examples::build("users_xtask");
+    let p = crate::support::simple("archs = 'gfx90a'");
+    p.run(&xtask, "gpu-build --kernels-only")
         .compiles(&["kernels/k.cu [gfx90a]"]);
-    p.cargo("xtask gpu-build coverage --gpu sm_80").exits(1);
+    p.run(&xtask, "gpu-build coverage --gpu sm_80").exits(1);
 }

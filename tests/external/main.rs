@@ -7,6 +7,7 @@ mod amds_layout;
 mod cmake;
 mod cross;
 mod differential;
+mod examples;
 mod installed;
 mod older_compilers;
 mod prebuilt;
